@@ -1,0 +1,39 @@
+"""Large probabilistic regression models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lprm.errors import LprmError, LprmWarning
+
+if TYPE_CHECKING:
+    from lprm.distributions.distribution import Distribution
+    from lprm.estimator import NiaqueRegressor
+    from lprm.models.configuration_niaque import NiaqueConfig
+    from lprm.models.modeling_niaque import NiaqueModel
+    from lprm.tables.processor import NiaqueProcessor
+
+__version__ = "0.1.0"
+__all__ = [
+    "Distribution",
+    "LprmError",
+    "LprmWarning",
+    "NiaqueConfig",
+    "NiaqueModel",
+    "NiaqueProcessor",
+    "NiaqueRegressor",
+]
+
+# Imported on first use: torch and transformers take seconds, which `lprm --help` must not pay.
+_HOMES = {
+    "Distribution": "lprm.distributions.distribution",
+    "NiaqueConfig": "lprm.models.configuration_niaque",
+    "NiaqueModel": "lprm.models.modeling_niaque",
+    "NiaqueProcessor": "lprm.tables.processor",
+    "NiaqueRegressor": "lprm.estimator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lprm' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

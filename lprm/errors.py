@@ -1,0 +1,40 @@
+"""How the library tells a user about a mistake."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class LprmError(ValueError):
+    """A mistake that the user can mend. The message names the cause and, where there is one, the cure."""
+
+
+class LprmWarning(UserWarning):
+    """Something in the user's data or run that deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, LprmWarning, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [f'"{name}"' for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """A sentence that points from a wrong name to the nearest right one."""
+    known = {str(choice).casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(name).casefold(), known, n=1):
+        return f'Did you mean "{known[near[0]]}"?'
+    return f"Choose from {listing(known.values(), 12)}." if known else "There are none."
+
+
+def check_format(what: str, found: object, supported: int) -> None:
+    """Refuse stored files that a later release wrote."""
+    if not isinstance(found, int):
+        raise LprmError(f"{what} has no format version, so lprm did not write it.")
+    if found > supported:
+        raise LprmError(f"{what} has format version {found}, and this lprm reads up to {supported}. Upgrade lprm.")
