@@ -1,0 +1,54 @@
+"""What is stored about a table: its columns, how to read them, their statistics."""
+
+from collections import Counter
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lprm.tables.numbers import Mark
+from lprm.tables.text import name_key
+
+Kind = Literal["number", "boolean", "date", "category"]
+
+MAX_COLUMNS = 2_000
+MAX_CATEGORIES = 50_000  # in one column
+N_QUANTILES = 17  # evenly spaced, from the minimum to the maximum
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Column(_Stored):
+    name: str
+    kind: Kind
+    quantiles: dict[str, list[float]] = {}  # for each numeric variable of the column: see `dates.PARTS`
+    categories: list[str] = []
+    unit: str = ""
+    decimal: Mark = "."
+    day_first: bool | None = None
+
+
+class Target(_Stored):
+    name: str
+    center: float
+    scale: float
+    low: float  # the least and the greatest in the training rows
+    high: float
+    bounds: tuple[float | None, float | None] = (None, None)  # set by the user: no answer passes them
+    unit: str = ""
+    decimal: Mark = "."
+
+
+class Table(_Stored):
+    name: str
+    family: str  # tables of one family share the variables of their like-named columns
+    columns: list[Column]  # sorted by name, so that their order in a file changes nothing
+    target: Target
+    inputs: list[str]  # every column that training was given, used or not, in its order there
+
+    def column_keys(self) -> list[str]:
+        """What identifies each column within the family. Names that only differ in case keep their spelling."""
+        keys = [name_key(column.name) for column in self.columns]
+        counts = Counter(keys)
+        return [key if counts[key] == 1 else column.name for key, column in zip(keys, self.columns, strict=True)]

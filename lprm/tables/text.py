@@ -1,0 +1,72 @@
+"""The canonical form of names and labels, so that case, padding and Unicode spelling never matter."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from lprm.errors import LprmError, suggestion
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "?", ".", "-", "--"}
+    | {"–", "—", "#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
+)
+BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "wahr", "vrai"), 1.0) | dict.fromkeys(
+    ("false", "f", "no", "n", "falsch", "faux"), 0.0
+)
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\u200b\u200e\u200f\ufeff]")
+_WHOLE = re.compile(r"0*(\d+?)(\.0*)?")
+
+
+def tidy(cell: object) -> str:
+    text = str(cell)
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
+
+
+def name_key(name: object) -> str:
+    """Two columns are the same if their names agree but for case, spaces and underscores."""
+    return tidy(name).casefold().replace(" ", "").replace("_", "")
+
+
+def match_names(wanted: Sequence[str], present: Iterable[object]) -> dict[str, object]:
+    """Pair each wanted name with the one present: exactly if possible, or else by `name_key`."""
+    exact = {str(name): name for name in present}
+    found = {name: exact.pop(name) for name in wanted if name in exact}
+    loose: dict[str, list[object]] = {}
+    for text, name in exact.items():
+        loose.setdefault(name_key(text), []).append(name)
+    for name in wanted:
+        if name not in found and (candidates := loose.pop(name_key(name), None)):
+            if len(candidates) > 1:
+                raise LprmError(f'Both "{candidates[0]}" and "{candidates[1]}" could be "{name}". Rename one of them.')
+            found[name] = candidates[0]
+    return found
+
+
+def find_column(frame: pd.DataFrame, name: object, where: object = "the table") -> object:
+    if found := match_names([str(name)], frame.columns):
+        return found[str(name)]
+    raise LprmError(f'No column "{name}" in {where}. {suggestion(name, frame.columns)}')
+
+
+def distinct_texts(series: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's index into the column's distinct tidy texts. Whatever stands for "missing" becomes ""."""
+    try:
+        codes, distinct = pd.factorize(series)
+    except TypeError:  # lists and other unhashable cells count as their text
+        codes, distinct = pd.factorize(series.map(str))
+    texts = [tidy(cell) for cell in distinct.tolist()]
+    texts = ["" if text.casefold() in MISSING else text for text in texts]
+    return np.where(codes < 0, len(texts), codes), [*texts, ""]
+
+
+def label(text: str) -> str:
+    """The stored form of a category: 7, "7.0" and "007" are one label, as are "Yes" and True."""
+    text = text.casefold()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return {"yes": "true", "no": "false"}.get(text, text)

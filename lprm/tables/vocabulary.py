@@ -1,0 +1,38 @@
+"""The ids of a model's tables, variables and categories."""
+
+from collections.abc import Sequence
+
+from lprm.tables.schema import Table
+
+VariableKey = tuple[str, str, str]  # family, column, part
+
+
+def variable_keys(table: Table) -> list[tuple[int, VariableKey]]:
+    """Each variable of a table, after the index of its column."""
+    return [
+        (index, (table.family, key, part))
+        for index, (key, column) in enumerate(zip(table.column_keys(), table.columns, strict=True))
+        for part in (["category"] if column.kind == "category" else column.quantiles)
+    ]
+
+
+class Vocabulary:
+    """Ids count up in order of first appearance. They are not stored, so that order is part of the model format."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self.tables = {table.name: index for index, table in enumerate(tables)}
+        self.variables: dict[VariableKey, int] = {}
+        self.categories: dict[tuple[VariableKey, str], int] = {}
+        for table in tables:
+            for index, key in variable_keys(table):
+                self.variables.setdefault(key, len(self.variables))
+                for label in table.columns[index].categories:
+                    self.categories.setdefault((key, label), len(self.categories))
+
+    def ids_in(self, old: "Vocabulary") -> tuple[list[int], list[int], list[int]]:
+        """The id that each table, variable and category had in `old`, or -1 where it is new."""
+        return (
+            [old.tables.get(key, -1) for key in self.tables],
+            [old.variables.get(key, -1) for key in self.variables],
+            [old.categories.get(key, -1) for key in self.categories],
+        )
