@@ -1,0 +1,34 @@
+"""The fixed levels at which a network is asked for its quantiles.
+
+Every answer is interpolated from this grid, so quantiles never cross, and none depends on which others were asked.
+"""
+
+import numpy as np
+import torch
+
+INNER = np.linspace(-3.0, 3.0, 41)  # probit(level)
+KNOTS = np.concatenate([[-6.0], INNER, [6.0]])
+_TAIL = 5  # a tail continues with the mean slope of this many outermost steps
+_MIN_SLOPE = 1e-5  # keeps the quantiles strictly increasing, so that a density exists
+
+
+def complete(inner: torch.Tensor) -> torch.Tensor:
+    """From raw quantiles at `INNER` to increasing ones at `KNOTS`."""
+    inner = inner.sort(dim=1).values
+    reach = (KNOTS[-1] - INNER[-1]) / (INNER[-1] - INNER[-1 - _TAIL])
+    low = inner[:, :1] - reach * (inner[:, _TAIL, None] - inner[:, :1])
+    high = inner[:, -1:] + reach * (inner[:, -1:] - inner[:, -1 - _TAIL, None])
+    return torch.cat([low, inner, high], dim=1) + _MIN_SLOPE * inner.new_tensor(KNOTS)
+
+
+def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
+    """Row by row, the broken line through (xs, ys) at x. The outer segments go on for ever."""
+    xs, ys = torch.broadcast_tensors(xs, ys)  # (rows, points)
+    x = x.expand(len(xs), -1).contiguous()  # (rows, queries)
+    right = torch.searchsorted(xs.contiguous(), x).clamp(1, xs.shape[1] - 1)
+    x0, x1, y0, y1 = xs.gather(1, right - 1), xs.gather(1, right), ys.gather(1, right - 1), ys.gather(1, right)
+    return y0 + (x - x0) / (x1 - x0) * (y1 - y0)
+
+
+def quantiles_at(grid: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
+    return interpolate(z, grid.new_tensor(KNOTS), grid)

@@ -1,0 +1,176 @@
+"""`NiaqueModel`: the network, as a `transformers` model."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from lprm import locate, storage
+from lprm.distributions import calibration, grid
+from lprm.distributions.distribution import check_levels
+from lprm.errors import LprmError, listing, suggestion
+from lprm.models.configuration_niaque import NiaqueConfig
+from lprm.models.embeddings import TokenEmbedding
+from lprm.models.encoders import ENCODERS
+from lprm.models.heads import HEADS
+
+LOSS_LEVELS = 32  # evenly spaced, for a loss that is asked for without levels
+
+
+@dataclass
+class NiaqueOutput(ModelOutput):
+    """Targets here are standardised. `NiaqueProcessor.restore` gives them their units back."""
+
+    loss: torch.Tensor | None = None  # given labels: the mean over rows and members
+    quantiles: torch.Tensor | None = None  # (rows, levels), at the levels asked, in evaluation mode or without labels
+    grid: torch.Tensor | None = None  # (rows, knots), what those are interpolated from
+
+
+class NiaqueNetwork(nn.Module):
+    """One member of the ensemble."""
+
+    def __init__(self, config: NiaqueConfig) -> None:
+        super().__init__()
+        for what, name, known in (("encoder", config.encoder, ENCODERS), ("head", config.head, HEADS)):
+            if name not in known:
+                raise LprmError(f'This lprm has no {what} "{name}". {suggestion(name, known)}')
+        self.embedding = TokenEmbedding(config)
+        self.encoder = ENCODERS[config.encoder](config, self.embedding.size)
+        self.head = HEADS[config.head](config)
+
+    def forward(self, row_ids: torch.Tensor, table_ids: torch.Tensor, **tokens: torch.Tensor) -> torch.Tensor:
+        row_ids = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)])
+        return self.encoder(self.embedding(table_ids=table_ids, **tokens), row_ids, len(table_ids))
+
+
+class NiaqueModel(PreTrainedModel):
+    """One or more networks, whose quantiles are averaged and then calibrated table by table."""
+
+    config_class = NiaqueConfig
+    base_model_prefix = "niaque"
+    main_input_name = "variable_ids"
+
+    def __init__(self, config: NiaqueConfig) -> None:
+        super().__init__(config)
+        self.members = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
+        self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
+        self.post_init()
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear):
+            init.normal_(module.weight, std=max(module.in_features, 16) ** -0.5)
+            if module.bias is not None:
+                init.zeros_(module.bias)
+        elif isinstance(module, TokenEmbedding) and not getattr(module.weight, "_is_hf_initialized", False):
+            init.copy_(module.weight, module.initial_weight())
+        elif isinstance(module, NiaqueModel):
+            init.copy_(module.calibration, torch.tensor(calibration.IDENTITY).expand_as(module.calibration))
+
+    def forward(
+        self,
+        variable_ids: torch.Tensor,
+        category_ids: torch.Tensor,
+        values: torch.Tensor,
+        ranks: torch.Tensor,
+        row_ids: torch.Tensor,
+        table_ids: torch.Tensor,
+        labels: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
+        quantiles: torch.Tensor | Sequence[float] | float | None = None,
+    ) -> NiaqueOutput:
+        """Takes what `NiaqueProcessor` returns. `quantiles` holds levels: (levels,), or (rows, levels)."""
+        tokens = {"variable_ids": variable_ids, "category_ids": category_ids, "values": values, "ranks": ranks}
+        features = [member(row_ids, table_ids, **tokens) for member in self.members]  # each (rows, width)
+        fitting = self.training and labels is not None
+        if quantiles is None:
+            levels = (torch.arange(LOSS_LEVELS, device=values.device)[None] + 0.5) / LOSS_LEVELS
+        else:
+            levels = torch.atleast_2d(torch.as_tensor(quantiles, dtype=None if fitting else torch.float64))
+            if not fitting:
+                check_levels(levels.detach().cpu())
+            levels = levels.to(values.device)
+
+        loss = answer = knots = None
+        if labels is not None:
+            known = ~labels.isnan()
+            shares = known / known.sum().clamp(min=1) * (1.0 if weights is None else weights)
+            losses = [
+                member.head.loss(x, labels.nan_to_num(), levels.float())
+                for member, x in zip(self.members, features, strict=True)
+            ]
+            loss = (torch.stack(losses).mean(dim=0) * shares).sum()
+        if not fitting:
+            z = values.new_tensor(grid.INNER)[None]
+            grids = [
+                grid.complete(member.head(x, z).double()) for member, x in zip(self.members, features, strict=True)
+            ]
+            knots = calibration.apply(torch.stack(grids).mean(dim=0), self.calibration[table_ids].double())
+            if quantiles is not None:
+                answer = grid.quantiles_at(knots, torch.special.ndtri(levels)).float()
+        return NiaqueOutput(loss=loss, quantiles=answer, grid=knots)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | Path, *args: Any, **kwargs: Any) -> Any:
+        """As in `transformers`, from a folder, a Hub id or "default". Only safetensors are read, and all must fit."""
+        hub_options = {key: kwargs.pop(key) for key in locate.HUB_OPTIONS if key in kwargs}
+        folder = locate.locate(pretrained_model_name_or_path, **hub_options)
+        try:
+            safe_open(folder / locate.WEIGHTS, "pt")
+        except SafetensorError as error:
+            raise LprmError(
+                f"{locate.WEIGHTS} of {pretrained_model_name_or_path} is cut short or damaged. Fetch or copy it again."
+            ) from error
+        wants_report = kwargs.pop("output_loading_info", False)
+        kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
+        model, report = super().from_pretrained(folder, *args, **kwargs)
+        if wrong := [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]:
+            raise LprmError(
+                f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
+            )
+        return (model, report) if wants_report else model
+
+    def save_pretrained(
+        self, save_directory: str | Path, state_dict: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        """Write the config and one weights file. The inherited method would import DeepSpeed, and print."""
+        if kwargs.get("push_to_hub"):
+            self.push_to_hub()
+        self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
+        weights = {name: tensor.cpu().contiguous() for name, tensor in (state_dict or self.state_dict()).items()}
+        with storage.new_file(Path(save_directory) / locate.WEIGHTS) as temporary:
+            temporary.write_bytes(save(weights, {"format": "pt"}))
+        storage.write_text(Path(save_directory) / locate.CONFIG, self.config.to_json_string())
+
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LprmError(
+            "A network is of no use without its processor. Save both in one folder, and publish that with "
+            "`lprm publish`, or with NiaqueRegressor.from_pretrained(folder).push_to_hub(repo_id)."
+        )
+
+    def rebuilt(self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int]) -> Any:
+        """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one."""
+        config = copy.deepcopy(self.config)
+        config.n_members, config.n_tables = len(members), len(tables)
+        config.n_variables, config.n_categories = len(variables), len(categories)
+        model = NiaqueModel(config)
+        for new, index in zip(model.members, members, strict=True):
+            old = self.members[index]
+            new.encoder.load_state_dict(old.encoder.state_dict())
+            new.head.load_state_dict(old.head.state_dict())
+            rows = old.embedding.rows_of(tables, variables, categories)
+            new.embedding.weight.data[rows >= 0] = old.embedding.weight.data.cpu()[rows[rows >= 0]].float()
+        return model
+
+
+AutoConfig.register(NiaqueConfig.model_type, NiaqueConfig, exist_ok=True)
+AutoModel.register(NiaqueConfig, NiaqueModel, exist_ok=True)
