@@ -1,0 +1,1 @@
+"""Many tables, from their sources to shards to one stream of batches."""

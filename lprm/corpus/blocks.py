@@ -1,0 +1,34 @@
+"""Rows in blocks: what the stream draws from, be they in shards or in memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lprm.tables.schema import Table
+
+
+class Rows(NamedTuple):
+    cells: np.ndarray  # (rows, columns)
+    targets: np.ndarray  # (rows,)
+    weights: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.cells[rows], self.targets[rows], None if self.weights is None else self.weights[rows])
+
+
+@dataclass(frozen=True)
+class Blocks:
+    tables: Sequence[Table]
+    table: np.ndarray  # (blocks,) index into `tables`
+    rows: np.ndarray  # (blocks,)
+    read: Callable[[int], Rows]
+
+    @classmethod
+    def in_memory(cls, table: Table, rows: Rows, chosen: np.ndarray, block_rows: int = 16_384) -> "Blocks":
+        """The chosen rows. Each block takes from all over them, in case they are sorted."""
+        n_blocks = -(-len(chosen) // block_rows)
+        parts = [chosen[first::n_blocks] for first in range(n_blocks)]
+        sizes = np.array([len(part) for part in parts])
+        return cls([table], np.zeros(n_blocks, int), sizes, lambda block: rows.take(parts[block]))

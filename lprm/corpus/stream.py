@@ -1,0 +1,62 @@
+"""Training batches, addressed by step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lprm.corpus.blocks import Rows
+from lprm.corpus.noise import Noise
+from lprm.corpus.order import Order, Window
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokens import Tokens
+
+
+class Batch(NamedTuple):
+    tokens: Tokens
+    levels: np.ndarray  # (rows, levels)
+
+
+class Stream:
+    """One rank's share of each global batch. It has no state to save: the step is its position."""
+
+    def __init__(
+        self,
+        order: Order,
+        processor: NiaqueProcessor,
+        batch_size: int,
+        noise: Noise,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        self.order, self.processor, self.batch_size, self.noise = order, processor, batch_size, noise
+        self.slots = range(rank * batch_size // world_size, (rank + 1) * batch_size // world_size)
+        self._window: Window | None = None
+        self._rows: Tokens | None = None
+        self._slot_starts = np.empty(0, int)
+
+    def batch(self, step: int) -> Batch:
+        """The batch of a step, counted from 0."""
+        positions = step * self.batch_size + np.arange(self.slots.start, self.slots.stop)
+        parts, rest = [], positions
+        while len(rest):
+            window, rows = self._load(int(rest[0]))
+            here, rest = np.split(rest, [np.searchsorted(rest, window.stop)])
+            parts.append(
+                rows.take(self._slot_starts[here % self.batch_size] + (here - window.start) // self.batch_size)
+            )
+        tokens = self.noise.drop(Tokens.concatenate(parts), self.order.seed, positions)
+        return Batch(tokens, self.noise.levels(self.order.seed, positions))
+
+    def _load(self, position: int) -> tuple[Window, Tokens]:
+        """The window of this position, with the tokens of this rank's stretch of it."""
+        if self._window is None or self._rows is None or not self._window.start <= position < self._window.stop:
+            self._rows = None  # free the last window first
+            self._window = self.order.window_at(position)
+            starts = self._window.slot_starts(self.batch_size)
+            self._slot_starts = starts - starts[self.slots.start]
+            blocks, parts = self.order.blocks, []
+            for piece in self._window.stretch(starts[self.slots.start], starts[self.slots.stop]):
+                rows: Rows = blocks.read(piece.block).take(self.order.rows_of(piece))
+                parts.append(self.processor.tokenizer(blocks.tables[blocks.table[piece.block]].name)(*rows))
+            self._rows = Tokens.concatenate(parts)
+        return self._window, self._rows
