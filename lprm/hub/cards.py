@@ -1,0 +1,102 @@
+"""A model's card."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import yaml
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from lprm import locate
+from lprm.evaluation.plots import plot_calibration
+from lprm.hub.record import Record
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
+
+MAX_LISTED = 200  # tables. The rest are in training.json.
+SNIPPET_COLUMNS = 12
+_METRICS = {"crps": "CRPS", "aad": "Mean absolute error of the median", "coverage95": "Coverage of the 95% interval"}
+
+
+def write_card(folder: Path, model: NiaqueModel, processor: NiaqueProcessor, record: Record | None, name: str) -> None:
+    results = record.results if record else None
+    plotted = bool(results and find_spec("matplotlib"))
+    if results and plotted:
+        plot_calibration(results.calibration_curve, folder / locate.PLOT)
+    tables = list(processor.tables.values())
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lprm.hub", "."), trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {
+        "text": as_text,
+        "literal": as_literal,
+        "count": "{:,.0f}".format,
+        "figure": "{:,.4g}".format,
+    }
+    body = environment.get_template("card.md.jinja").render(
+        name=name,
+        config=model.config,
+        n_parameters=sum(parameter.numel() for parameter in model.parameters()),
+        tables=tables,
+        example=_example_row(tables[0]) if tables else None,
+        record=record,
+        recipe=record and yaml.safe_dump(record.recipe, sort_keys=False, default_flow_style=None).replace("```", "'''"),
+        results=results,
+        plot=plotted and locate.PLOT,
+        most=MAX_LISTED,
+    )
+    card = ModelCard(f"---\n{_metadata(name, record).to_yaml()}\n---\n\n{body}\n")
+    card.save(folder / locate.CARD)
+
+
+def as_text(value: object) -> str:
+    """Markdown that shows the value as it is: nothing in it can open a tag, a link or a table's cell."""
+    plain = " ".join(str(value).split())
+    return re.sub(r"[^\w ,.()%/'-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain)
+
+
+def as_literal(value: object) -> str:
+    """A Python literal that cannot close the block of code around it."""
+    return repr(value).replace("`", r"\x60").replace("<", r"\x3c")
+
+
+def _example_row(table: Table) -> dict[str, object]:
+    """Medians and first labels: no row of the user's."""
+    row: dict[str, object] = {}
+    for column in table.columns[:SNIPPET_COLUMNS]:
+        if column.kind == "category":
+            row[column.name] = column.categories[0]
+        else:
+            quantiles = column.quantiles["value"]
+            median = quantiles[len(quantiles) // 2]
+            row[column.name] = (
+                str(np.datetime64(int(median), "s"))[:10] if column.kind == "date" else float(f"{median:.4g}")
+            )
+    return row
+
+
+def _metadata(name: str, record: Record | None) -> ModelCardData:
+    results = record.results if record else None
+    base = record.base_model if record else None
+    return ModelCardData(
+        model_name=name.rpartition("/")[2],
+        library_name="lprm",
+        pipeline_tag="tabular-regression",
+        tags=["niaque", "tabular", "probabilistic-regression", "quantile-regression"],
+        base_model=base if base and "/" in base else None,
+        eval_results=results
+        and [
+            EvalResult(
+                task_type="tabular-regression",
+                dataset_type="own-tables",
+                dataset_name=f"The model's own tables: {results.rows}",
+                metric_type=key,
+                metric_name=label,
+                metric_value=float(f"{results.pooled[key]:.5g}"),
+            )
+            for key, label in _METRICS.items()
+        ],
+    )

@@ -1,0 +1,61 @@
+"""A model folder: the network, its processor, its record and its card."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lprm import locate, storage
+from lprm.errors import LprmError
+from lprm.hub.cards import write_card
+from lprm.hub.record import Record
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+
+
+@dataclass
+class Bundle:
+    model: NiaqueModel
+    processor: NiaqueProcessor
+    record: Record | None = None
+
+    @classmethod
+    def load(cls, source: str | Path, **hub_options: Any) -> "Bundle":
+        folder = locate.locate(source, **hub_options)
+        model, processor = NiaqueModel.from_pretrained(folder), NiaqueProcessor.from_pretrained(folder)
+        known, config = processor.vocabulary, model.config
+        sizes = (len(known.tables), len(known.variables), len(known.categories))
+        if sizes != (config.n_tables, config.n_variables, config.n_categories):
+            raise LprmError(f"The {locate.PROCESSOR} of {source} belongs to another model: their sizes differ.")
+        if not (path := folder / locate.RECORD).is_file():
+            return cls(model, processor)
+        try:
+            return cls(model, processor, Record.model_validate(locate.read_json(path)))
+        except ValidationError as error:
+            raise LprmError(f"{path} is damaged. The model loads without it: delete it, or restore it.") from error
+
+    def save(self, path: Path, overwrite: bool = False, repo_id: str | None = None) -> None:
+        """`repo_id` is the name by which the card's snippet loads the model. By default it is the folder's."""
+        check_replaceable(path, overwrite)
+        with storage.new_folder(path) as folder:
+            self.model.save_pretrained(folder)
+            self.processor.save_pretrained(folder)
+            if self.record:
+                (folder / locate.RECORD).write_text(self.record.model_dump_json(indent=1) + "\n", encoding="utf-8")
+            write_card(folder, self.model, self.processor, self.record, repo_id or str(path.resolve().name))
+
+    def trunk(self) -> "Bundle":
+        """Only what all tables share."""
+        model = self.model.rebuilt(range(self.model.config.n_members), [], [], [])
+        return Bundle(model, self.processor.with_tables([]), self.record and self.record.without_tables())
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """Replacing a model folder must not take along anything else that the user keeps in it."""
+    storage.check_folder(path, overwrite, lambda name: name in locate.FILES)
+
+
+def base_name(source: str | Path) -> str:
+    """How a record names the model that it started from."""
+    return Path(source).resolve().name if source != "default" and Path(source).expanduser().is_dir() else str(source)

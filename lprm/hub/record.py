@@ -1,0 +1,63 @@
+"""`training.json`: how a model came to be. Its card is made from this."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from lprm.evaluation.metrics import Scores, pooled
+
+
+class TableRecord(BaseModel):
+    name: str
+    rows: int  # for training
+    source: str = ""
+    creators: str = ""
+    license: str = "unknown"
+
+
+class Compute(BaseModel):
+    device: str
+    processes: int = 1
+    threads: int
+    precision: str
+    seconds: float
+    rows_seen: int
+
+
+class Results(BaseModel):
+    rows: str  # which rows were scored, in words
+    unit: str
+    pooled: dict[str, float]
+    by_table: dict[str, dict[str, float]]
+    calibration_curve: list[float]
+
+    @classmethod
+    def of(cls, by_table: dict[str, Scores], rows: str, unit: str) -> "Results | None":
+        if not by_table:
+            return None
+        total, means = pooled(by_table), {name: scores.means() for name, scores in by_table.items()}
+        return cls(
+            rows=rows, unit=unit, pooled=total.means(), by_table=means, calibration_curve=total.calibration_curve()
+        )
+
+
+class Record(BaseModel):
+    stage: Literal["pretrained", "fine-tuned"]
+    base_model: str | None = None  # a Hub id, "default" or a folder's last name: never a path
+    n_tables: int
+    tables: list[TableRecord] = []
+    recipe: dict[str, Any]
+    compute: Compute
+    results: Results | None = None
+    versions: dict[str, str]
+    remarks: str = ""  # Markdown by the model's maker, for the top of the card
+
+    def without_tables(self) -> "Record":
+        """For a trunk: no table's name, source or score."""
+        record = self.model_copy(deep=True, update={"tables": []})
+        record.recipe.get("data", {}).pop("weights", None)
+        if record.stage == "fine-tuned":  # its scores are those of its one table
+            record.results = None
+        elif record.results:
+            record.results.by_table = {}
+        return record
