@@ -1,0 +1,105 @@
+"""An engine takes one optimizer step. This one runs in a single process."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState, PartialState
+from accelerate.utils import patch_environment
+
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.training.hardware import DTYPES
+from lprm.training.optimizer import build_optimizer
+from lprm.training.recipe import Precision, TrainSettings
+from lprm.training.world import World
+
+Tensors = dict[str, torch.Tensor]
+INITIAL_LOSS_SCALE = 2.0**14
+_LOCK = threading.RLock()
+
+
+class Engine:
+    name = "torch"
+
+    def __init__(
+        self, accelerator: Accelerator, model: NiaqueModel, settings: TrainSettings, world: World, precision: Precision
+    ) -> None:
+        self.accelerator, self.settings, self.world, self.precision = accelerator, settings, world, precision
+        self.model = model.to(world.device).train()
+        self.optimizer = build_optimizer(model, settings)
+        # Accelerate refuses fp16 on a CPU, where the tests need it, so the engine casts and scales by itself.
+        self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE, enabled=precision == "fp16")
+
+    def step(self, batches: Sequence[tuple[Tensors, float]]) -> torch.Tensor:
+        """Train on micro-batches, each with its share of the global batch. Returns this rank's part of the loss."""
+        total = torch.zeros((), device=self.world.device)
+        for inputs, share in batches:
+            with torch.autocast(self.world.device.type, DTYPES[self.precision], enabled=self.precision != "fp32"):
+                loss = self.model(**inputs).loss * share
+            self.accelerator.backward(self.scaler.scale(loss))
+            total += loss.detach()
+        self.scaler.unscale_(self.optimizer)
+        if self.settings.gradient_clipping:
+            self.accelerator.clip_grad_norm_(self.model.parameters(), self.settings.gradient_clipping)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return total
+
+    def whole_model(self) -> NiaqueModel:
+        """The model with its current weights, in float32. Every rank must ask at once."""
+        return self.model
+
+    def optimizer_state(self) -> Tensors:
+        """Whole tensors named `parameter/state`, which depend on no layout of ranks. Every rank must ask at once."""
+        return {
+            f"{name}/{key}": value.cpu()
+            for name, parameter in self.model.named_parameters()
+            for key, value in self.optimizer.state[parameter].items()
+        }
+
+    def load_optimizer_state(self, state: Tensors) -> None:
+        parameters = dict(self.model.named_parameters())
+        for path, value in state.items():
+            name, key = path.split("/")
+            self.optimizer.state[parameters[name]][key] = value.to(self.world.device, copy=True)
+
+    def loss_scale(self) -> dict[str, Any]:
+        return self.scaler.state_dict()
+
+    def load_loss_scale(self, state: dict[str, Any]) -> None:
+        if state:
+            self.scaler.load_state_dict(state)
+
+
+@contextmanager
+def single_process(
+    model: NiaqueModel, settings: TrainSettings, device: torch.device, precision: Precision
+) -> Iterator[Engine]:
+    """Accelerate keeps one state for a whole program. This engine gets its own, and gives the caller's back."""
+    shared = [state._shared_state for state in (PartialState, AcceleratorState, GradientState)]
+    alone = dict.fromkeys(("world_size", "pmi_size", "ompi_comm_world_size", "mv2_comm_world_size"), 1)
+    plain = dict.fromkeys(("accelerate_use_deepspeed", "accelerate_use_fsdp"), "false")
+    with _LOCK:
+        saved = [dict(state) for state in shared]
+        try:
+            for state in shared:
+                state.clear()
+            with patch_environment(local_rank=-1, accelerate_gradient_accumulation_steps=1, **alone, **plain):
+                accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no", device_placement=False)
+            yield Engine(accelerator, model, settings, World(device=device), precision)
+        finally:
+            for state, old in zip(shared, saved, strict=True):
+                state.clear()
+                state.update(old)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw initial weights from a seed, and leave the caller's random state as it was."""
+    with _LOCK, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

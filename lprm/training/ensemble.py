@@ -1,0 +1,107 @@
+"""Training the members of an ensemble side by side, until their validation loss stops falling."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from lprm.corpus.blocks import Blocks, Rows
+from lprm.corpus.order import Order
+from lprm.corpus.stream import Stream
+from lprm.evaluation.predicting import batches
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokens import Tokens
+from lprm.training import budget, hardware
+from lprm.training.engine import single_process
+from lprm.training.folds import Fold
+from lprm.training.loop import train
+from lprm.training.recipe import TrainSettings
+
+CHECKS = 25  # validations in a full run
+PATIENCE = 6  # checks without a new best
+STOPPING_ROWS = 2_000  # of all folds together
+AVERAGING = 8  # the running average of the weights remembers about the last 1 / this of the steps
+_LEVELS = (torch.arange(8) + 0.5) / 8
+
+
+@dataclass
+class Trained:
+    members: list[NiaqueModel]  # one for each fold, as they were at the best check
+    loss: float
+    best_step: int
+    steps_taken: int
+
+
+def train_ensemble(
+    members: Sequence[NiaqueModel],
+    processor: NiaqueProcessor,
+    rows: Rows,
+    folds: Sequence[Fold],
+    settings: TrainSettings,
+    device: torch.device,
+    deadline: float,
+    report: Callable[[float, float], None],
+) -> Trained:
+    """All members stop at one step, chosen on all their validation rows: one fold of a small table is too noisy."""
+    table = processor.table()
+    tokenizer, precision = processor.tokenizer(table.name), hardware.pick_precision("auto", device)
+    shared = all(fold.validation is folds[0].validation for fold in folds)
+    most = STOPPING_ROWS if shared else STOPPING_ROWS // sum(len(fold.validation) > 0 for fold in folds)
+    judged = [rows.take(fold.validation[:most]) for fold in folds]
+    checks = [[tokenizer(*part.take(batch)) for batch in batches(part.cells)] for part in judged]
+    # What is judged and kept is a running average, which is as steady at any step as the end of a schedule is.
+    averages = [copy.deepcopy(member).to(device).requires_grad_(False) for member in members]
+    best = Trained(copy.deepcopy(averages), _loss(averages, checks, shared), 0, 0)
+
+    with ExitStack() as stack:
+        runs = []
+        for index, (member, fold) in enumerate(zip(members, folds, strict=True)):
+            blocks = Blocks.in_memory(table, rows, fold.train)
+            order = Order(blocks, np.array([len(fold.train)]), settings.seed + index)
+            engine = stack.enter_context(single_process(member, settings, device, precision))
+            runs.append(train(engine, Stream(order, processor, settings.batch_size, budget.NOISE)))
+        began, last_check, waited = time.monotonic(), 0, 0
+        for step, _ in enumerate(zip(*runs, strict=True), 1):
+            for average, member in zip(averages, members, strict=True):
+                weights = [parameter.detach() for parameter in member.parameters()]
+                torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
+            now = time.monotonic()
+            if step == 5 and math.isfinite(deadline):  # shorten the schedule to what the time allows
+                settings.steps = max(step, min(settings.steps, int(0.9 * step * (deadline - began) / (now - began))))
+            last = step >= settings.steps or now >= deadline
+            # Small tables are at their best after a few steps, so the early checks come closer together.
+            if last or step - last_check >= min(max(3, step // 3), math.ceil(settings.steps / CHECKS)):
+                last_check, waited = step, waited + 1
+                if (loss := _loss(averages, checks, shared)) < best.loss:
+                    best, waited = Trained(copy.deepcopy(averages), loss, step, step), 0
+                report(step / settings.steps, best.loss)
+            best.steps_taken = step
+            if last or (waited >= PATIENCE and step >= max(settings.steps / 5, 1.5 * best.best_step)):
+                break
+    return best
+
+
+@torch.no_grad()
+def _loss(members: Sequence[NiaqueModel], checks: Sequence[Sequence[Tokens]], shared: bool) -> float:
+    """The pinball loss of the ensemble on rows that all members share, or else of each member on its own rows."""
+    levels = _LEVELS.to(members[0].device)
+    judges = (
+        [(members, checks[0])] if shared else [([member], own) for member, own in zip(members, checks, strict=True)]
+    )
+    total = weight = 0.0
+    for models, own in judges:
+        for tokens in own:
+            inputs = tokens.tensors(levels.device, labels=True)
+            labels, weights = inputs.pop("labels"), inputs.pop("weights")
+            networks = [model.members[0] for model in models]
+            answers = [network.head(network(**inputs), torch.special.ndtri(levels)[None]) for network in networks]
+            error = labels[:, None] - torch.stack(answers).mean(dim=0)
+            total += float(torch.maximum(levels * error, (levels - 1) * error).mean(dim=1) @ weights)
+            weight += float(weights.sum())
+    return total / weight

@@ -1,0 +1,114 @@
+"""The optimizers and their schedule."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.adamw import adamw
+
+from lprm.training.recipe import TrainSettings
+
+MOMENTUM = 0.95
+BETAS = (0.9, 0.999)
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): the steepest quintic that keeps values near 1
+_ITERATIONS = 5
+
+
+def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
+    """`rate` in a parameter group is its share of the learning rate."""
+    embeddings, hidden, rest = [], [], []
+    for name, parameter in model.named_parameters():
+        if ".embedding." in name:
+            embeddings.append(parameter)
+        else:
+            (hidden if parameter.ndim == 2 and min(parameter.shape) > 2 else rest).append(parameter)
+    groups = [
+        {"params": embeddings, "rate": settings.embedding_rate, "weight_decay": settings.embedding_decay},
+        {"params": hidden, "rate": 1.0, "weight_decay": settings.weight_decay, "muon": settings.optimizer == "muon"},
+        {"params": rest, "rate": 1.0, "weight_decay": 0.0},
+    ]
+    groups = [group for group in groups if group["params"]]
+    if settings.optimizer == "muon":
+        return Muon(groups, {"lr": settings.learning_rate, "muon": False})
+    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=BETAS, fused=True)
+
+
+def learning_rate(settings: TrainSettings, step: int) -> float:
+    """The rate of a step, counted from 1."""
+    warmup = int(settings.warmup * settings.steps)
+    done = (step - 1 - warmup) / (settings.steps - warmup)
+    if step <= warmup:
+        factor = step / warmup
+    elif settings.schedule == "linear":
+        factor = 1 - done
+    elif settings.schedule == "cosine":
+        factor = (1 + math.cos(math.pi * done)) / 2
+    else:
+        factor = 0.1 ** sum(step > milestone for milestone in settings.milestones)
+    return settings.learning_rate * factor
+
+
+def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
+    """Push every singular value of each of (n, rows, columns) towards 1. In float32, since V100s have no bfloat16."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Muon on the groups marked `muon`, with steps as large as AdamW's, and AdamW on the others."""
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            (self._muon if group["muon"] else self._adamw)(group)
+
+    def _muon(self, group: dict[str, Any]) -> None:
+        by_shape: dict[torch.Size, list[nn.Parameter]] = {}
+        for parameter in group["params"]:
+            if parameter.ndim != 2:
+                raise RuntimeError("Muon was given a flattened matrix. It cannot run under ZeRO stages 1 to 3.")
+            by_shape.setdefault(parameter.shape, []).append(parameter)
+            if not self.state[parameter]:
+                self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+        for shape, parameters in by_shape.items():
+            gradients: list[Any] = [parameter.grad for parameter in parameters]
+            momenta = [self.state[parameter]["momentum"] for parameter in parameters]
+            torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+            updates = orthogonalize(torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM))  # Nesterov
+            torch._foreach_mul_(list(parameters), 1 - group["lr"] * group["weight_decay"])
+            # An AdamW step has a root mean square near 0.2, and an orthogonal matrix has 1 / sqrt(its longer side).
+            torch._foreach_add_(list(parameters), updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+
+    def _adamw(self, group: dict[str, Any]) -> None:
+        parameters = group["params"]
+        for p in parameters:
+            if not self.state[p]:
+                self.state[p] = {
+                    "exp_avg": torch.zeros_like(p),
+                    "exp_avg_sq": torch.zeros_like(p),
+                    "step": p.new_zeros(()),
+                }
+        means, squares, steps = ([self.state[p][key] for p in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
+        adamw(
+            parameters,
+            [p.grad for p in parameters],
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=1e-8,
+            maximize=False,
+        )

@@ -1,0 +1,128 @@
+"""A recipe: the shape of a model, and how it is trained."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+
+from lprm.errors import LprmError, warn
+from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
+
+Precision = Literal["fp32", "fp16", "bf16"]
+
+
+class ModelSettings(Settings):
+    width: int = Field(64, ge=1, le=16_384)
+    n_blocks: int = Field(2, ge=1, le=256)
+    n_layers: int = Field(2, ge=1, le=64)
+    encoder: Literal["prototype"] = "prototype"
+    head: Literal["quantile"] = "quantile"
+    embedding: Literal["tuned", "paper"] = "tuned"
+    embedding_size: int | None = Field(None, ge=1, le=16_384)
+    n_knots: int = Field(8, ge=2, le=256)
+    probit_levels: bool = True
+    n_members: int = Field(1, ge=1, le=64)
+
+
+class DataSettings(Settings):
+    temperature: float = Field(1.0, gt=0)
+    weights: dict[str, NonNegativeFloat] = {}
+    target_scaling: Literal["standard", "range"] = "standard"
+    range_weighting: float = Field(0.0, ge=0, le=1)
+    levels_per_row: int = Field(4, ge=1, le=256)
+    feature_dropout: float = Field(0.03, ge=0, lt=1)
+    single_feature_rows: float = Field(0.05, ge=0, le=1)
+    verify: bool = True
+
+    @model_validator(mode="after")
+    def _mixes_one_way(self) -> Self:
+        if self.weights and self.temperature != 1:
+            raise ValueError("give either weights or a temperature")
+        return self
+
+
+class TrainSettings(Settings):
+    steps: PositiveInt = 1000
+    batch_size: int = Field(512, ge=1, le=1 << 24)
+    seed: int = Field(0, ge=0, lt=1 << 63)
+    optimizer: Literal["auto", "muon", "adamw"] = "auto"
+    learning_rate: float = Field(1e-2, gt=0)
+    embedding_rate: float = Field(1.0, ge=0)
+    weight_decay: float = Field(0.01, ge=0)
+    embedding_decay: float = Field(0.01, ge=0)
+    schedule: Literal["linear", "cosine", "constant", "milestones"] = "linear"
+    warmup: float = Field(0.03, ge=0, lt=1)
+    milestones: list[PositiveInt] = []
+    gradient_clipping: float = Field(1.0, ge=0)
+    gradient_accumulation: PositiveInt = 1
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto"] | Precision = "auto"
+    deterministic: bool = False
+    log_every: PositiveInt = 10
+    eval_every: PositiveInt = 1000
+    eval_rows: PositiveInt = 1000
+    checkpoint_every: PositiveInt = 1000
+    keep_checkpoints: int = Field(3, ge=2)
+
+    @model_validator(mode="after")
+    def _uses_its_milestones(self) -> Self:
+        if bool(self.milestones) != (self.schedule == "milestones"):
+            raise ValueError('milestones and the schedule "milestones" go together')
+        return self
+
+
+class DeepSpeedSettings(Settings):
+    zero_stage: int = Field(0, ge=0, le=3)
+
+
+class Recipe(Settings):
+    model: ModelSettings = ModelSettings()
+    data: DataSettings = DataSettings()
+    train: TrainSettings = TrainSettings()
+    deepspeed: DeepSpeedSettings = DeepSpeedSettings()
+
+    @model_validator(mode="after")
+    def _pairs_muon_with_stage_zero(self) -> Self:
+        if self.train.optimizer == "muon" and self.deepspeed.zero_stage > 0:
+            raise ValueError(
+                "Muon needs whole matrices, and ZeRO stages 1 to 3 flatten them. "
+                "Set train.optimizer=adamw, or deepspeed.zero_stage=0"
+            )
+        return self
+
+    def with_optimizer_chosen(self) -> "Recipe":
+        recipe = self.model_copy(deep=True)
+        if recipe.train.optimizer == "auto":
+            stage = recipe.deepspeed.zero_stage
+            recipe.train.optimizer = "adamw" if stage else "muon"
+            if stage:
+                warn(f"Muon cannot run at ZeRO stage {stage}, so train.optimizer=auto means AdamW for this run.")
+        return recipe
+
+    def flat(self) -> dict[str, Any]:
+        return {f"{part}.{key}": value for part, keys in self.model_dump().items() for key, value in keys.items()}
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """A YAML file or a built-in recipe, with overrides such as `train.steps=100`."""
+    content = read_yaml(find_yaml(name, RECIPES, "recipe"))
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise LprmError(f'"{override}" is not an override. Write KEY=VALUE, such as train.steps=100.')
+        *parents, last = key.strip().split(".", 2)  # a table's name under data.weights may have dots
+        section = content
+        for parent in parents:
+            section[parent] = section.get(parent) or {}
+            if not isinstance(section := section[parent], dict):
+                raise LprmError(f'Unknown key "{key}": "{parent}" has no keys under it.')
+        try:
+            section[last] = yaml.safe_load(text)
+        except yaml.YAMLError as error:
+            raise LprmError(f'The value in "{override}" is not valid YAML.') from error
+    return validate(Recipe, content, f"the recipe {name}")

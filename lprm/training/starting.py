@@ -1,0 +1,81 @@
+"""The model that training starts from: a new one, or a trained one with room for new tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lprm import locate, storage
+from lprm.corpus.shards import Shards
+from lprm.errors import listing, warn
+from lprm.hub.folders import Bundle, base_name
+from lprm.models.configuration_niaque import NiaqueConfig
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+from lprm.training.engine import seeded
+from lprm.training.recipe import ModelSettings, Recipe
+
+
+@dataclass(frozen=True)
+class Base:
+    """The model that a run continues."""
+
+    bundle: Bundle
+    name: str
+    fingerprint: str
+
+    @classmethod
+    def load(cls, source: str, hub_options: dict[str, Any]) -> "Base":
+        folder = locate.locate(source, **hub_options)
+        return cls(Bundle.load(folder), base_name(source), storage.digest(folder / locate.WEIGHTS))
+
+    def impose_on(self, recipe: Recipe) -> Recipe:
+        """The recipe with this model's shape in place of its own."""
+        shape = ModelSettings(**{key: getattr(self.bundle.model.config, key) for key in ModelSettings.model_fields})
+        stated = recipe.model.model_dump(exclude_unset=True, exclude_none=True)
+        if differing := [f"model.{key}" for key, value in stated.items() if value != getattr(shape, key)]:
+            warn(f"The shape of {self.name} stays as it is, so the recipe's {listing(differing)} is not used.")
+        data = recipe.data.model_copy(update={"target_scaling": self.bundle.processor.target_scaling})
+        return recipe.model_copy(update={"model": shape, "data": data})
+
+
+def new_model(settings: ModelSettings, processor: NiaqueProcessor, seed: int) -> NiaqueModel:
+    known = processor.vocabulary
+    sizes = {"n_tables": len(known.tables), "n_variables": len(known.variables), "n_categories": len(known.categories)}
+    with seeded(seed):
+        return NiaqueModel(NiaqueConfig(**settings.model_dump(), **sizes))
+
+
+def carry_over(
+    model: NiaqueModel,
+    old: NiaqueProcessor,
+    new: NiaqueProcessor,
+    seed: int,
+    members: Sequence[int] | None = None,
+    like: str | None = None,
+) -> NiaqueModel:
+    """A model for the tables of `new`, with whatever `model` has learned of them. New tables start as `like`."""
+    tables, variables, categories = new.vocabulary.ids_in(old.vocabulary)
+    if like is not None:
+        tables = [old.vocabulary.tables[like] if table < 0 else table for table in tables]
+    with seeded(seed):
+        return model.rebuilt(
+            range(model.config.n_members) if members is None else members, tables, variables, categories
+        )
+
+
+def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
+    """What a pretraining run starts from. A table that `base` knows keeps its variables, with the shards' statistics."""
+    if base is None:
+        processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
+        return Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
+    known = base.bundle.processor
+    processor = known.with_tables(list((known.tables | {table.name: table for table in shards.tables}).values()))
+    model = carry_over(base.bundle.model, known, processor, recipe.train.seed)
+    absent = [name for name in known.tables if name not in shards.entries]
+    if absent:
+        warn(f"The model keeps {listing(absent, 3)}, but the shards lack them, so its answers for them will drift.")
+    for name in absent:
+        model.calibration[processor.vocabulary.tables[name]] = base.bundle.model.calibration[
+            known.vocabulary.tables[name]
+        ]
+    return Bundle(model, processor)

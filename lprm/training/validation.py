@@ -1,0 +1,64 @@
+"""What pretraining does with validation rows. The ranks share out the tables."""
+
+import math
+from typing import Any
+
+import torch
+
+from lprm.corpus.shards import Shards
+from lprm.distributions import calibration
+from lprm.errors import LprmError
+from lprm.evaluation.evaluating import score_table
+from lprm.evaluation.metrics import Scores, pooled, score
+from lprm.evaluation.predicting import predict_grid, to_distribution
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+from lprm.training.world import World
+
+CALIBRATION_ROWS = 10_000  # of each table
+
+
+def validate(
+    model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, world: World, most_rows: int, step: int
+) -> dict[str, Any]:
+    """The `val_*` entries of the log, or nothing if there are no validation rows."""
+    own = {name: score_table(model, processor, shards, name, "validation", most_rows) for name in _share(shards, world)}
+    by_table = _merge(world.gather(own), shards)
+    if not by_table:
+        return {}
+    crps = {name: scores.means()["crps"] for name, scores in by_table.items()}
+    # The training loss is half the CRPS, in the unit of the labels.
+    loss = 0.0
+    for name, scores in by_table.items():
+        low, high = shards.entries[name].target_range
+        loss += scores.rows * crps[name] / 2 * ((high - low) / 10 or 1.0) / processor.tokenizer(name).scale
+    if not math.isfinite(loss):
+        raise LprmError(f"The validation loss is not finite at step {step}. Try a lower learning rate.")
+    total = pooled(by_table)
+    means = {f"val_{key}": total.means()[key] for key in ("crps", "aad", "coverage95")}
+    return {"val_loss": loss / total.rows, **means, "val_crps_by_table": crps}
+
+
+def calibrate(model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, world: World) -> dict[str, Scores]:
+    """Calibrate each table of the shards in place, and return its scores on those same rows."""
+    own = {}
+    for name in _share(shards, world):
+        cells, targets, _ = shards.rows(name, "validation", CALIBRATION_ROWS)
+        tokenizer = processor.tokenizer(name)
+        grid = predict_grid(model, processor, name, cells)
+        fitted = calibration.fit(grid, torch.from_numpy((targets - tokenizer.center) / tokenizer.scale))
+        calibrated = to_distribution(calibration.apply(grid, fitted[None]), processor, name)
+        own[name] = fitted.tolist(), score(calibrated, targets, shards.entries[name].target_range)
+    results = _merge(world.gather(own), shards)
+    for name, (numbers, _) in results.items():
+        model.calibration[processor.vocabulary.tables[name]] = torch.tensor(numbers)
+    return {name: scores for name, (_, scores) in results.items()}
+
+
+def _share(shards: Shards, world: World) -> list[str]:
+    return [name for name, entry in shards.entries.items() if entry.rows["validation"]][world.rank :: world.size]
+
+
+def _merge(parts: list[dict[str, Any]], shards: Shards) -> dict[str, Any]:
+    merged = {name: value for part in parts for name, value in part.items()}
+    return {name: merged[name] for name in shards.entries if name in merged}

@@ -1,0 +1,52 @@
+"""The processes of a run, and what they tell each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import distributed
+
+from lprm.errors import LprmError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    group: Any = None  # always gloo: these small messages stay off the GPUs, and a dead peer is noticed at once
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, *numbers: float) -> list[float]:
+        if self.size == 1:
+            return list(numbers)
+        totals = torch.tensor(numbers, dtype=torch.float64)
+        distributed.all_reduce(totals, group=self.group)
+        return totals.tolist()
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value, group=self.group)
+        return values
+
+    def together(self, work: Callable[[], T], only_main: bool = False) -> T:
+        """Do some work, and fail on every rank if it fails on one, so that none waits and the cause is said once."""
+        result, mistake = None, None
+        if self.is_main or not only_main:
+            try:
+                result = work()
+            except (LprmError, OSError) as error:
+                mistake = error
+        outcomes = self.gather((result if only_main else None, mistake))
+        for _, error_of_rank in outcomes:
+            if error_of_rank is not None:
+                raise error_of_rank
+        return cast(T, outcomes[0][0] if only_main else result)

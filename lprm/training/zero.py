@@ -1,0 +1,153 @@
+"""The engine of a run with several processes: DeepSpeed, through Accelerate."""
+
+import copy
+import logging
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DeepSpeedPlugin, PartialState
+
+from lprm import extras
+from lprm.errors import LprmError
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.training.engine import INITIAL_LOSS_SCALE, Engine, Tensors
+from lprm.training.launch import Placement
+from lprm.training.optimizer import build_optimizer
+from lprm.training.recipe import Precision, Recipe
+from lprm.training.world import World
+
+PATIENCE = timedelta(hours=2)  # for a rank that is alive but busy, as the first is when it writes a checkpoint
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+_SCALER_FIELDS = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+
+
+@contextmanager
+def joined(placement: Placement, device: torch.device) -> Iterator[World]:
+    """Meet the other ranks. Only in this order does Accelerate see both DeepSpeed and the ranks on a CPU."""
+    os.environ["DS_ACCELERATOR"] = device.type
+    os.environ.setdefault("DEEPSPEED_LOG_LEVEL", "error")
+    deepspeed = extras.require("deepspeed", "pretrain")
+    deepspeed.utils.logger.setLevel(logging.ERROR)
+    # This extension serves inference alone. Building it needs a compiler, and a kill leaves its lock behind.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    deepspeed.init_distributed("nccl" if device.type == "cuda" else "gloo", auto_mpi_discovery=False, verbose=False)
+    if device.type == "cpu":
+        PartialState(cpu=True)
+    yield World(placement.rank, placement.size, device, torch.distributed.new_group(backend="gloo", timeout=PATIENCE))
+    torch.distributed.destroy_process_group()  # only after a good end: with a dead peer it may wait
+
+
+def check_precision(precision: Precision, device: torch.device, stage: int) -> None:
+    if precision == "fp16" and device.type == "cpu" and stage > 0:
+        raise LprmError("On a CPU, DeepSpeed runs fp16 at ZeRO stage 0 only. Set deepspeed.zero_stage=0.")
+
+
+def deepspeed_config(recipe: Recipe, precision: Precision) -> dict[str, Any]:
+    stage, train = recipe.deepspeed.zero_stage, recipe.train
+    config: dict[str, Any] = {
+        "train_micro_batch_size_per_gpu": 1,  # only bookkeeping: the stream deals the rows
+        "gradient_accumulation_steps": train.gradient_accumulation,
+        "gradient_clipping": train.gradient_clipping,
+        "zero_optimization": {"stage": stage, "reduce_bucket_size": 20_000_000},
+    }
+    if precision == "fp16" and stage > 0:
+        config["fp16"] = {"enabled": True, "initial_scale_power": int(math.log2(INITIAL_LOSS_SCALE))}
+    elif precision != "fp32":
+        dtype = "float16" if precision == "fp16" else "bfloat16"
+        config["torch_autocast"] = {"enabled": True, "dtype": dtype, "lower_precision_safe_modules": []}
+    return config
+
+
+class DeepSpeedEngine(Engine):
+    name = "deepspeed"
+
+    def __init__(self, model: NiaqueModel, recipe: Recipe, world: World, precision: Precision) -> None:
+        import deepspeed
+
+        self.settings, self.world, self.precision = recipe.train, world, precision
+        self.stage = recipe.deepspeed.zero_stage
+        plugin = DeepSpeedPlugin(hf_ds_config=deepspeed_config(recipe, precision), zero3_init_flag=False)
+        self.accelerator = Accelerator(deepspeed_plugin=plugin)
+        self.model = model.to(world.device).train()
+        # ZeRO flattens and deals out the parameters, so validation and saving need a copy that stays whole.
+        self._whole = copy.deepcopy(model) if self.stage else model
+        self.optimizer = build_optimizer(model, recipe.train)
+        self.wrapped, _ = self.accelerator.prepare(model, self.optimizer)
+        if not isinstance(self.wrapped, deepspeed.DeepSpeedEngine) or self.accelerator.num_processes != world.size:
+            raise RuntimeError(f"Accelerate did not start DeepSpeed on {world.size} ranks.")
+        if self.wrapped.basic_optimizer is not self.optimizer or self.wrapped.zero_optimization_stage() != self.stage:
+            raise RuntimeError("DeepSpeed replaced the optimizer or the ZeRO stage of the recipe.")
+        self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE, enabled=False)
+        if self.wrapped.torch_autocast_z0_gradscaler is not None:
+            self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE)
+            self.wrapped.torch_autocast_z0_gradscaler = self.scaler
+
+    def step(self, batches: Sequence[tuple[Tensors, float]]) -> torch.Tensor:
+        total = torch.zeros((), device=self.world.device)
+        for index, (inputs, share) in enumerate(batches, 1):
+            loss = self.wrapped(**inputs).loss * share
+            # DeepSpeed averages over ranks and micro-batches, and steps after the last of them.
+            self.accelerator.sync_gradients = index == len(batches)
+            self.accelerator.backward(loss * (self.world.size * len(batches)))
+            total += loss.detach()
+        return total
+
+    @torch.no_grad()
+    def whole_model(self) -> NiaqueModel:
+        from deepspeed.utils import safe_get_full_fp32_param
+
+        if self.stage:
+            for whole, dealt in zip(self._whole.parameters(), self.model.parameters(), strict=True):
+                whole.copy_(safe_get_full_fp32_param(dealt))
+        return self._whole
+
+    def optimizer_state(self) -> Tensors:
+        """At stages 1 to 3, joined through the map of fragments that DeepSpeed's universal checkpoint is built on."""
+        from deepspeed.utils import safe_get_full_optimizer_state
+
+        if not self.stage:
+            return super().optimizer_state()
+        steps = [state["step"] for state in self.optimizer.state.values() if state]
+        if not steps:  # fp16 has skipped every step so far
+            return {}
+        state = {}
+        for name, parameter in self.model.named_parameters():
+            state |= {f"{name}/{key}": safe_get_full_optimizer_state(parameter, key).cpu().clone() for key in _MOMENTS}
+            state[f"{name}/step"] = steps[0].cpu().clone()
+        return state
+
+    def load_optimizer_state(self, state: Tensors) -> None:
+        from deepspeed.utils import safe_set_full_fp32_param, safe_set_full_optimizer_state
+
+        if not self.stage or not state:
+            return super().load_optimizer_state(state)
+        zero = self.wrapped.optimizer
+        step = next(value for path, value in state.items() if path.endswith("/step"))
+        # AdamW makes its state on its first step. Here it is made beforehand, for this rank's flat partitions.
+        for flat in zero.fp32_partitioned_groups_flat if self.stage == 3 else zero.single_partition_of_fp32_groups:
+            self.optimizer.state[flat] = {key: torch.zeros_like(flat) for key in _MOMENTS}
+            self.optimizer.state[flat]["step"] = step.to(flat.device, copy=True)
+        if self.stage < 3:
+            zero._lazy_init_hp_params_optimizer_state()
+        for (name, parameter), whole in zip(self.model.named_parameters(), self._whole.parameters(), strict=True):
+            safe_set_full_fp32_param(parameter, whole.detach())  # under fp16, DeepSpeed took its copy from the halves
+            for key in _MOMENTS:
+                safe_set_full_optimizer_state(parameter, state[f"{name}/{key}"].to(self.world.device), key)
+
+    def loss_scale(self) -> dict[str, Any]:
+        if self.wrapped.fp16_enabled():
+            return {name: getattr(self.wrapped.optimizer.loss_scaler, name) for name in _SCALER_FIELDS}
+        return super().loss_scale()
+
+    def load_loss_scale(self, state: dict[str, Any]) -> None:
+        if not self.wrapped.fp16_enabled():
+            return super().load_loss_scale(state)
+        for name in state.keys() & set(_SCALER_FIELDS):
+            setattr(self.wrapped.optimizer.loss_scaler, name, state[name])

@@ -1,0 +1,21 @@
+# About 30 minutes on 2 cores. The model in the package is this recipe's trunk. docs/recipes.md explains each key.
+model:
+  width: 128
+  n_blocks: 2
+  n_layers: 1 # for the same time on a CPU, wide and shallow does better than narrow and deep
+  embedding_size: 32
+  n_knots: 16
+data:
+  range_weighting: 0.7
+  feature_dropout: 0.03
+  single_feature_rows: 0.01
+train:
+  steps: 12000
+  batch_size: 1024
+  learning_rate: 0.01
+  embedding_rate: 0.7
+  weight_decay: 0.05
+  embedding_decay: 0.1
+  log_every: 50
+  eval_every: 3000
+  checkpoint_every: 1000
