@@ -1,0 +1,55 @@
+"""`lprm evaluate`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, echo
+
+from lprm.cli import console, options
+
+
+def evaluate(
+    model: options.Model,
+    data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table with the target, or a folder of shards.")],
+    table: options.Table = None,
+    split: Annotated[Literal["train", "validation", "test"] | None, Option(help="By default test.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    device: options.Device = "auto",
+    revision: options.Revision = None,
+    token: options.Token = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Score a model: on a file in the target's units, on shards with each target scaled to [0, 10]."""
+    from lprm.corpus.shards import Shards
+    from lprm.evaluation.evaluating import evaluate_frames, evaluate_shards
+    from lprm.evaluation.metrics import pooled
+    from lprm.hub.folders import Bundle
+    from lprm.tables.files import read_chunks
+    from lprm.training.hardware import pick_device
+
+    bundle = Bundle.load(model, revision=revision, token=token)
+    network = bundle.model.to(pick_device(device))
+    if data.is_dir():
+        shards = Shards(data)
+        shards.verify()
+        by_table = evaluate_shards(network, bundle.processor, shards, split or "test", table)
+    else:
+        frames = read_chunks(data, options.read_options(encoding, decimal, day_first, header, sheet))
+        by_table = evaluate_frames(network, bundle.processor, frames, data, split, table)
+    total, means = pooled(by_table).means(), {name: scores.means() for name, scores in by_table.items()}
+    if as_json:
+        echo(json.dumps(_finite(total) | {"tables": {name: _finite(scores) for name, scores in means.items()}}))
+    else:
+        named = [*means.items(), *[("all, pooled", total)] * (len(means) > 1)]
+        echo(console.table(["table", *total], [[name, *map(console.figure, row.values())] for name, row in named]))
+
+
+def _finite(scores: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no infinity, which is the NLL of a target beyond a bound."""
+    return {key: value if math.isfinite(value) else None for key, value in scores.items()}

@@ -1,0 +1,125 @@
+"""`lprm finetune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lprm.cli import console, options
+from lprm.errors import LprmError, listing
+
+if TYPE_CHECKING:
+    from lprm.estimator import NiaqueRegressor
+
+
+def finetune(
+    data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table file, or a folder of shards with --table.")],
+    out: Annotated[Path, Option(help="The folder for the model.")],
+    target: Annotated[str | None, Option(help="The column to predict.")] = None,
+    table: Annotated[str | None, Option(help="The table of the shards, or a name for the file's.")] = None,
+    start: Annotated[str | None, Option("--from", metavar="MODEL", help="By default the model in the package.")] = None,
+    scratch: Annotated[bool, Option("--scratch", help="Start from no model.")] = False,
+    like: Annotated[str | None, Option(metavar="TABLE", help="A related table that MODEL knows.")] = None,
+    head: Annotated[str, Option(help="The kind of distribution.")] = "quantile",
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    kind: Annotated[list[str] | None, Option(metavar="COLUMN=KIND", help="number, category, boolean or date.")] = None,
+    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
+    lower_bound: Annotated[float | None, Option(help="The least that the target can be.")] = None,
+    upper_bound: Annotated[float | None, Option(help="The most that the target can be.")] = None,
+    group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
+    time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
+    time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
+    max_steps: Annotated[int | None, Option(help="By default, set by the table's size.")] = None,
+    device: options.Device = "auto",
+    revision: options.Revision = None,
+    token: options.Token = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit a model to one table."""
+    from lprm.corpus.shards import Shards
+    from lprm.tables.files import read_table, table_name
+    from lprm.tables.processor import NiaqueProcessor
+    from lprm.tables.text import find_column
+
+    if start is not None and scratch:
+        raise LprmError("Give --from or --scratch, not both.")
+    kinds = _kinds(kind or []) | dict.fromkeys(drop or [], "drop")
+    entry = None
+    if data.is_dir():
+        shards = Shards(data)
+        if table is None and len(shards.entries) > 1:
+            raise LprmError(f"Say which table of {data} to fine-tune on, with --table: {listing(shards.entries)}.")
+        entry = shards.entry(table or shards.tables[0].name)
+        table = entry.table.name
+        if target not in (None, entry.table.target.name):
+            raise LprmError(f'The shards fix the target of "{table}": it is "{entry.table.target.name}".')
+        target, frame = entry.table.target.name, shards.frame(table, ("train", "validation"))
+        kinds = {column.name: column.kind for column in entry.table.columns} | kinds
+        if like is None and start is not None:
+            known = NiaqueProcessor.from_pretrained(start, revision=revision, token=token).tables
+            related = [name for name, other in known.items() if other.family == entry.table.family]
+            like = table if table in known else next(iter(related), None)
+    else:
+        frame = read_table(data, options.read_options(encoding, decimal, day_first, header, sheet))
+        if target is None:
+            raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
+    column = find_column(frame, target, data)
+
+    from lprm.estimator import NiaqueRegressor
+    from lprm.hub.folders import check_replaceable
+    from lprm.training.hardware import keep_freed_memory
+
+    keep_freed_memory()
+    check_replaceable(out, overwrite)
+    regressor = NiaqueRegressor(
+        None if scratch else start or "default",
+        like,
+        head,
+        seed,
+        kinds=kinds,
+        bounds=(lower_bound, upper_bound),
+        group_column=group_column,
+        time_column=time_column,
+        time_budget=time_budget,
+        max_steps=max_steps,
+        device=device,
+        table_name=table or table_name(data),
+        revision=revision,
+        token=token,
+    )
+    with console.progress("Fine-tuning") as report:
+        regressor._fit(frame.drop(columns=column), frame[column], None, None, None, report)
+    record: Any = regressor._record
+    if entry:
+        record.tables[0] = record.tables[0].model_copy(
+            update=entry.model_dump(include={"source", "creators", "license"})
+        )
+    regressor.save_pretrained(out, overwrite)
+    _tell(regressor, record)
+    console.say(f"Saved the model in {out}")
+
+
+def _kinds(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise LprmError(f'--kind takes COLUMN=KIND, such as --kind zip=category, and got "{pair}".')
+    return {name: kind.strip() for name, _, kind in (pair.rpartition("=") for pair in pairs)}
+
+
+def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
+    console.say(console.table(["column", "read as", ""], regressor.columns_.to_numpy().tolist(), left=3))
+    if regressor.like_report_:
+        for what, names in regressor.like_report_.items():
+            console.say(f'Beside "{regressor.like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
+        if not record.recipe["kept_related_variables"]:
+            console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
+    scores = record.results.pooled
+    console.say(
+        f"On {scores['rows']:,.0f} validation rows: CRPS {console.figure(scores['crps'])}, "
+        f"mean absolute error {console.figure(scores['aad'])}"
+    )

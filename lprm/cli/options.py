@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lprm.errors import LprmError
+
+if TYPE_CHECKING:
+    from lprm.tables.files import ReadOptions
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Table = Annotated[str | None, Option(help="Which of the model's tables, if the columns do not tell.")]
+Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
+Token = Annotated[str | None, Option(help="A Hub token. By default HF_TOKEN, or that of `hf auth login`.")]
+Nproc = Annotated[int, Option(min=1, max=1024, help="Processes on this machine. More than one runs on DeepSpeed.")]
+
+Encoding = Annotated[str | None, Option(help="The file's text encoding, if it is guessed wrong.")]
+Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",", if the file does not tell.')]
+DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row holds column names.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+
+
+def read_options(
+    encoding: str | None, decimal: Any, day_first: bool | None, header: bool | None, sheet: str | None
+) -> "ReadOptions":
+    from lprm.tables.files import ReadOptions
+
+    if decimal not in (None, ".", ","):
+        raise LprmError(f'--decimal must be "." or ",", not "{decimal}".')
+    return ReadOptions(encoding, decimal, day_first, header, sheet)

@@ -1,0 +1,60 @@
+"""`lprm pretrain`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from lprm import extras
+from lprm.cli import console, options
+
+
+def pretrain(
+    recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base or paper.")],
+    data: Annotated[Path, Option(help="A folder made by `lprm shard`.")],
+    out: Annotated[Path, Option(help="The run folder. The same command again resumes it.")],
+    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=100.")] = None,
+    start: Annotated[str | None, Option("--from", metavar="MODEL", help="Continue this model on the shards.")] = None,
+    nproc: options.Nproc = 1,
+    revision: options.Revision = None,
+    token: options.Token = None,
+    overwrite: options.Overwrite = False,
+    local_rank: Annotated[int | None, Option("--local_rank", "--local-rank", hidden=True)] = None,  # from `deepspeed`
+) -> None:
+    """Train one model on all the tables of some shards."""
+    from lprm.training import launch
+
+    with launch.StopRequest() as asked_to_stop:  # before the slow imports: a signal during them must not kill
+        from lprm.training.recipe import load_recipe
+
+        placement = launch.find_placement()
+        settings = load_recipe(recipe, overrides or ())
+        if nproc > 1 and placement.size == 1:
+            extras.check("deepspeed", "pretrain")
+            flags = {"--data": data, "--out": out, "--from": start, "--revision": revision}
+            arguments = [f"{flag}={value}" for flag, value in flags.items() if value is not None]
+            arguments += [*["--overwrite"] * overwrite, "--", recipe, *(overrides or ())]
+            if code := launch.spawn(
+                ["pretrain", *arguments], nproc, asked_to_stop, {"HF_TOKEN": token} if token else {}
+            ):
+                raise Exit(code)
+            return
+
+        from lprm.training import hardware, pretraining
+        from lprm.training.loop import Step
+
+        hardware.keep_freed_memory()
+        with console.progress("Pretraining") as report:
+
+            def watch(step: Step, scores: dict[str, Any]) -> None:
+                validation = f"  validation CRPS {scores['val_crps']:.4f}" if scores else ""
+                report(step.number / settings.train.steps, f"step {step.number:,}  loss {step.loss:.4f}{validation}")
+
+            hub_options = {"revision": revision, "token": token}
+            finished = pretraining.pretrain(
+                settings, data, out, start, hub_options, overwrite, placement, asked_to_stop, watch
+            )
+    if not finished:
+        console.say("Stopped at a checkpoint. Run the same command to go on.")
+        raise Exit(launch.STOPPED)
+    console.say(f"The finished model is in {out / 'model'}")

@@ -1,0 +1,56 @@
+"""`lprm publish`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+from lprm.cli import console, options
+from lprm.errors import listing
+
+if TYPE_CHECKING:
+    from lprm.hub.folders import Bundle
+
+MOST_LABELS = 50
+
+
+def publish(
+    model: options.Model,
+    repo_id: Annotated[str, Argument(help="Where on the Hub, such as owner/name.")],
+    private: Annotated[bool, Option("--private", help="Create the repository as private.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would go and what it reveals. Send nothing.")] = False,
+    trunk_only: Annotated[bool, Option("--trunk-only", help="Leave out everything about the tables.")] = False,
+    revision: Annotated[str | None, Option(help="The branch to commit to.")] = None,
+    commit_message: Annotated[str | None, Option(help="The commit's summary.")] = None,
+    token: options.Token = None,
+) -> None:
+    """Put a model and its card on the Hugging Face Hub, in one commit."""
+    from lprm.hub import publishing
+    from lprm.hub.folders import Bundle
+
+    bundle = Bundle.load(model, token=token)
+    bundle = bundle.trunk() if trunk_only else bundle
+    if not dry_run:
+        echo(publishing.publish(bundle, repo_id, private, token, revision, commit_message))
+        return
+    with publishing.staged(bundle, repo_id) as files:
+        echo(
+            f"Dry run: nothing is sent. One commit would go to {repo_id} ({'private' if private else 'public, if new'}):"
+        )
+        echo(console.table(["file", "bytes"], [[file.name, f"{file.stat().st_size:,}"] for file in files]))
+    echo(console.printable(_revealed(bundle)))
+
+
+def _revealed(bundle: "Bundle") -> str:
+    if not bundle.processor.tables:
+        return "It reveals no table's name, column names, category labels or statistics."
+    lines = ["It reveals these names and labels, and each numeric column's quantiles (--trunk-only leaves them out):"]
+    for table in bundle.processor.tables.values():
+        lines.append(
+            f'  table "{table.name}", target "{table.target.name}", columns {listing(table.inputs, len(table.inputs))}'
+        )
+        lines += [
+            f'    labels of "{column.name}": {listing(column.categories, MOST_LABELS)}'
+            for column in table.columns
+            if column.categories
+        ]
+    return "\n".join([*lines, f"Lists of over {MOST_LABELS} labels are cut here. processor.json has them all."])

@@ -1,0 +1,29 @@
+"""`lprm shard`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from lprm.cli import console, options
+
+
+def shard(
+    corpus: Annotated[str, Argument(help="A corpus YAML, a built-in one's name (demo), or a folder of tables.")],
+    out: Annotated[Path, Option(help="The folder for the shards.")],
+    role: Annotated[Literal["pretrain", "held_out"] | None, Option(help="Take only the tables of this role.")] = None,
+    target: Annotated[str | None, Option(help='The target column in a folder of tables. By default "target".')] = None,
+    seed: Annotated[int, Option(min=0, help="Of the splits, for tables without a split column.")] = 0,
+    workers: Annotated[int | None, Option(min=1, help="Processes. By default one for each core, up to 4.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Turn a corpus of tables into shards for pretraining."""
+    from lprm.corpus.sharding import write_shards
+    from lprm.corpus.sources import load_corpus
+
+    sources = load_corpus(corpus, role, target)
+    with console.progress("Sharding") as report:
+        manifest = write_shards(
+            sources, out, seed, workers, overwrite, on_table=lambda n: report(n / len(sources), f"{n:,} tables")
+        )
+    console.say(f"Wrote {sum(manifest.blocks.rows):,} rows of {len(manifest.tables):,} tables to {out}")
