@@ -9,13 +9,14 @@ from typing import Annotated
 import typer
 
 from lprm import __version__
-from lprm.cli import console, evaluate, finetune, predict, pretrain, publish, quickstart, shard
+from lprm.cli import console, evaluate, finetune, predict, pretrain, publish, quickstart, shard, tables
 from lprm.errors import LprmError, LprmWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     quickstart.quickstart,
     shard.shard,
+    tables.tables,
     pretrain.pretrain,
     finetune.finetune,
     predict.predict,
@@ -34,6 +35,7 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _lprm(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+    local_rank: Annotated[int, typer.Option("--local_rank", hidden=True)] = 0,  # the `deepspeed` launcher adds it
 ) -> None:
     """Pretrain, fine-tune and publish large probabilistic regression models."""
 

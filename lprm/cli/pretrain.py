@@ -19,7 +19,6 @@ def pretrain(
     revision: options.Revision = None,
     token: options.Token = None,
     overwrite: options.Overwrite = False,
-    local_rank: Annotated[int | None, Option("--local_rank", "--local-rank", hidden=True)] = None,  # from `deepspeed`
 ) -> None:
     """Train one model on all the tables of some shards."""
     from lprm.training import launch

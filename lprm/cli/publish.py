@@ -32,10 +32,9 @@ def publish(
     if not dry_run:
         echo(publishing.publish(bundle, repo_id, private, token, revision, commit_message))
         return
+    visibility = "private" if private else "public, if it is new"
     with publishing.staged(bundle, repo_id) as files:
-        echo(
-            f"Dry run: nothing is sent. One commit would go to {repo_id} ({'private' if private else 'public, if new'}):"
-        )
+        echo(f"Dry run: nothing is sent. One commit would go to {repo_id} ({visibility}):")
         echo(console.table(["file", "bytes"], [[file.name, f"{file.stat().st_size:,}"] for file in files]))
     echo(console.printable(_revealed(bundle)))
 
@@ -53,4 +52,6 @@ def _revealed(bundle: "Bundle") -> str:
             for column in table.columns
             if column.categories
         ]
-    return "\n".join([*lines, f"Lists of over {MOST_LABELS} labels are cut here. processor.json has them all."])
+    if any(len(c.categories) > MOST_LABELS for table in bundle.processor.tables.values() for c in table.columns):
+        lines.append(f"Lists of over {MOST_LABELS} labels are cut here. processor.json has them all.")
+    return "\n".join(lines)

@@ -21,7 +21,10 @@ SNIPPET_COLUMNS = 12
 _METRICS = {"crps": "CRPS", "aad": "Mean absolute error of the median", "coverage95": "Coverage of the 95% interval"}
 
 
-def write_card(folder: Path, model: NiaqueModel, processor: NiaqueProcessor, record: Record | None, name: str) -> None:
+def write_card(
+    folder: Path, model: NiaqueModel, processor: NiaqueProcessor, record: Record | None, name: str, title: str
+) -> None:
+    """`name` is what the snippet loads."""
     results = record.results if record else None
     plotted = bool(results and find_spec("matplotlib"))
     if results and plotted:
@@ -38,6 +41,7 @@ def write_card(folder: Path, model: NiaqueModel, processor: NiaqueProcessor, rec
     }
     body = environment.get_template("card.md.jinja").render(
         name=name,
+        title=title,
         config=model.config,
         n_parameters=sum(parameter.numel() for parameter in model.parameters()),
         tables=tables,
@@ -48,7 +52,7 @@ def write_card(folder: Path, model: NiaqueModel, processor: NiaqueProcessor, rec
         plot=plotted and locate.PLOT,
         most=MAX_LISTED,
     )
-    card = ModelCard(f"---\n{_metadata(name, record).to_yaml()}\n---\n\n{body}\n")
+    card = ModelCard(f"---\n{_metadata(title, record).to_yaml()}\n---\n\n{body}\n")
     card.save(folder / locate.CARD)
 
 
@@ -78,11 +82,11 @@ def _example_row(table: Table) -> dict[str, object]:
     return row
 
 
-def _metadata(name: str, record: Record | None) -> ModelCardData:
+def _metadata(title: str, record: Record | None) -> ModelCardData:
     results = record.results if record else None
     base = record.base_model if record else None
     return ModelCardData(
-        model_name=name.rpartition("/")[2],
+        model_name=title,
         library_name="lprm",
         pipeline_tag="tabular-regression",
         tags=["niaque", "tabular", "probabilistic-regression", "quantile-regression"],

@@ -35,15 +35,16 @@ class Bundle:
         except ValidationError as error:
             raise LprmError(f"{path} is damaged. The model loads without it: delete it, or restore it.") from error
 
-    def save(self, path: Path, overwrite: bool = False, repo_id: str | None = None) -> None:
-        """`repo_id` is the name by which the card's snippet loads the model. By default it is the folder's."""
+    def save(self, path: Path, overwrite: bool = False, name: str | None = None, title: str | None = None) -> None:
+        """The card's snippet loads the model as `name`. By default that and the card's `title` are the folder's."""
         check_replaceable(path, overwrite)
         with storage.new_folder(path) as folder:
             self.model.save_pretrained(folder)
             self.processor.save_pretrained(folder)
             if self.record:
                 (folder / locate.RECORD).write_text(self.record.model_dump_json(indent=1) + "\n", encoding="utf-8")
-            write_card(folder, self.model, self.processor, self.record, repo_id or str(path.resolve().name))
+            title = title or (name or path.resolve().name).rpartition("/")[2]
+            write_card(folder, self.model, self.processor, self.record, name or path.resolve().name, title)
 
     def trunk(self) -> "Bundle":
         """Only what all tables share."""

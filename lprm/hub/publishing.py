@@ -19,7 +19,7 @@ def staged(bundle: Bundle, repo_id: str) -> Iterator[list[Path]]:
     with locate.hub_errors(repo_id, "publish"):
         validate_repo_id(repo_id)
     with tempfile.TemporaryDirectory() as scratch:
-        bundle.save(folder := Path(scratch) / "model", repo_id=repo_id)
+        bundle.save(folder := Path(scratch) / "model", name=repo_id)
         yield sorted(folder.iterdir())
 
 

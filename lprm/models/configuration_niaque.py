@@ -26,6 +26,7 @@ class NiaqueConfig(PreTrainedConfig):
         embedding: str = "tuned",
         embedding_size: int | None = None,
         n_knots: int = 8,
+        knot_scale: float = 1.0,
         probit_levels: bool = True,
         n_members: int = 1,
         n_tables: int = 0,
@@ -42,6 +43,7 @@ class NiaqueConfig(PreTrainedConfig):
         self.embedding = embedding
         self.embedding_size = embedding_size or width
         self.n_knots = n_knots
+        self.knot_scale = knot_scale
         self.probit_levels = probit_levels
         self.n_members = n_members
         self.n_tables = n_tables

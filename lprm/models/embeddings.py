@@ -15,12 +15,13 @@ class TokenEmbedding(nn.Module):
     A variable has `span` rows. With the tuned embedding they are e, a, c and the knots, and a number is
     `e + value * a + centred rank * c + the knots interpolated at its rank`. With the paper's there is only e, and the
     value is joined to it. A category is its variable's e plus its own row, which starts at zero.
+    Knots and categories can learn single rows by heart. `knot_scale` multiplies them, so below 1 they learn slowly.
     """
 
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__()
         self.tuned = config.embedding == "tuned"
-        self.n_knots = config.n_knots
+        self.n_knots, self.knot_scale = config.n_knots, config.knot_scale
         self.span = 3 + config.n_knots if self.tuned else 1
         self.first_category = config.n_tables
         self.first_variable = config.n_tables + config.n_categories
@@ -65,8 +66,9 @@ class TokenEmbedding(nn.Module):
             beyond, left = (position - knot) * number, base + 3 + knot.long()
             rows = [base, base + 1, base + 2, torch.where(is_number, left, category), left + 1]
             shares = [one, values, (2 * ranks - 1) * number, 1 - beyond, beyond]
+            shares[3:] = [self.knot_scale * share for share in shares[3:]]
         else:
-            rows, shares = [base, category], [one, 1 - number]
+            rows, shares = [base, category], [one, self.knot_scale * (1 - number)]
 
         # One weighted sum of rows for each token. A table token is a sum of one.
         n_entries = len(base) * len(rows)

@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, logging
 
 from lprm import locate, storage
 from lprm.distributions import calibration, grid
@@ -132,11 +132,18 @@ class NiaqueModel(PreTrainedModel):
             ) from error
         wants_report = kwargs.pop("output_loading_info", False)
         kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
-        model, report = super().from_pretrained(folder, *args, **kwargs)
+        hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
+        try:  # without a progress bar: every `fit` loads a model, and it takes milliseconds
+            model, report = super().from_pretrained(folder, *args, **kwargs)
+        finally:
+            logging.set_tqdm_hook(hook)
         if wrong := [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]:
             raise LprmError(
                 f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
             )
+        for parameter in model.parameters():
+            # Off the mapped file: its tensors are not aligned, and matrix products would round in another way.
+            parameter.data = parameter.data.clone()
         return (model, report) if wants_report else model
 
     def save_pretrained(
@@ -157,9 +164,12 @@ class NiaqueModel(PreTrainedModel):
             "`lprm publish`, or with NiaqueRegressor.from_pretrained(folder).push_to_hub(repo_id)."
         )
 
-    def rebuilt(self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int]) -> Any:
+    def rebuilt(
+        self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int], **changes: Any
+    ) -> Any:
         """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one."""
         config = copy.deepcopy(self.config)
+        config.update(changes)
         config.n_members, config.n_tables = len(members), len(tables)
         config.n_variables, config.n_categories = len(variables), len(categories)
         model = NiaqueModel(config)

@@ -16,7 +16,7 @@ from lprm.tables.text import MISSING, tidy
 Row = list[str]
 CHUNK_CELLS = 500_000
 HEAD_ROWS = 200  # the header is looked for among these
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.I)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.I)
 
 
 def chunk_rows(n_columns: int) -> int:
@@ -104,7 +104,7 @@ def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path:
     """Rows of one width. A blank line is never a row. A row of empty cells is one, unless only such rows follow."""
     empty = [""] * width
     last: Row | None = None
-    n_empty = 0
+    n_empty, word_was_seen = 0, False  # "Total" further up is a label like any other
     for number, row in enumerate(rows, first_number):
         if not (row and row[0].strip()) and not _filled(row):
             n_empty += len(row) > 1 or width == 1
@@ -117,13 +117,14 @@ def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path:
                 raise LprmError(f"Row {number} of {path} has {len(row)} cells, and the header has {width}. {cause}")
             row = (row + empty)[:width]
         if last is not None:
+            word_was_seen = word_was_seen or bool(_TOTAL.fullmatch(last[0].strip()))
             yield last
         for _ in range(n_empty):
             yield empty
         last, n_empty = row, 0
-    if last is not None and _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())):
-        if word.casefold().rstrip(":") not in ("average", "mean") or _filled(last) < needed:
-            warn(f'The last row of {path} starts with "{word}", so it is taken for a totals row and left out.')
-            return
-    if last is not None:
+    if last is None:
+        return
+    if _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())) and not word_was_seen:
+        warn(f'The last row of {path} starts with "{word}", so it is taken for a totals row and left out.')
+    else:
         yield last

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from lprm.corpus.blocks import Blocks, Rows
+from lprm.corpus.noise import Noise
 from lprm.corpus.order import Order
 from lprm.corpus.stream import Stream
 from lprm.evaluation.predicting import batches
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokens import Tokens
-from lprm.training import budget, hardware
+from lprm.training import hardware
 from lprm.training.engine import single_process
 from lprm.training.folds import Fold
 from lprm.training.loop import train
@@ -44,6 +45,7 @@ def train_ensemble(
     rows: Rows,
     folds: Sequence[Fold],
     settings: TrainSettings,
+    noise: Noise,
     device: torch.device,
     deadline: float,
     report: Callable[[float, float], None],
@@ -65,7 +67,7 @@ def train_ensemble(
             blocks = Blocks.in_memory(table, rows, fold.train)
             order = Order(blocks, np.array([len(fold.train)]), settings.seed + index)
             engine = stack.enter_context(single_process(member, settings, device, precision))
-            runs.append(train(engine, Stream(order, processor, settings.batch_size, budget.NOISE)))
+            runs.append(train(engine, Stream(order, processor, settings.batch_size, noise)))
         began, last_check, waited = time.monotonic(), 0, 0
         for step, _ in enumerate(zip(*runs, strict=True), 1):
             for average, member in zip(averages, members, strict=True):
@@ -82,7 +84,7 @@ def train_ensemble(
                     best, waited = Trained(copy.deepcopy(averages), loss, step, step), 0
                 report(step / settings.steps, best.loss)
             best.steps_taken = step
-            if last or (waited >= PATIENCE and step >= max(settings.steps / 5, 1.5 * best.best_step)):
+            if last or (waited >= PATIENCE and step >= max(settings.steps / 4, 2 * best.best_step)):
                 break
     return best
 

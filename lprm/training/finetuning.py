@@ -51,10 +51,11 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     """A model of this one table, from `base` or from scratch."""
     began, device = time.monotonic(), hardware.pick_device(options.device)
     n_rows = int((~data.is_validation).sum())
-    settings = budget.default_settings(n_rows, len(data.table.columns), options.seed)
+    defaults = budget.default_budget(n_rows, len(data.table.columns), options.seed)
+    settings = defaults.settings
     settings.steps = options.max_steps or settings.steps
     settings.learning_rate = options.learning_rate or settings.learning_rate
-    n_members = max(options.n_members or budget.default_members(n_rows), base.model.config.n_members if base else 1)
+    n_members = max(options.n_members or defaults.n_members, base.model.config.n_members if base else 1)
     folds, rows = make_folds(data, n_members, options.seed), Rows(data.cells, data.targets, data.weights)
     processor = base.processor.with_tables([data.table]) if base else NiaqueProcessor([data.table])
     if base and options.like:
@@ -64,7 +65,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     likes = [options.like, None] if options.like else [None]
     attempts: list[Trained] = []
     for turn, like in enumerate(likes):
-        members = [_member(base, processor, options, index, like) for index in range(n_members)]
+        members = [_member(base, processor, options, index, like, defaults.knot_scale) for index in range(n_members)]
         rate = settings.learning_rate * (budget.LIKE_RATE if like else 1.0)
         deadline = began + (options.deadline - began) * TRAINING_SHARE * (turn + 1) / len(likes)
 
@@ -72,7 +73,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
             report((turn + done) / len(likes), f"validation loss {loss:.4f}")
 
         own = settings.model_copy(update={"learning_rate": rate})
-        attempts.append(train_ensemble(members, processor, rows, folds, own, device, deadline, tell))
+        attempts.append(train_ensemble(members, processor, rows, folds, own, defaults.noise, device, deadline, tell))
     chosen = min(range(len(likes)), key=lambda turn: attempts[turn].loss)
     model = _joined(attempts[chosen].members, options.seed)
     scores = _calibrate(model, attempts[chosen].members, processor, rows, folds, options.calibrate)
@@ -108,18 +109,16 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
 
 
 def _member(
-    base: Bundle | None, processor: NiaqueProcessor, options: Options, index: int, like: str | None
+    base: Bundle | None, processor: NiaqueProcessor, options: Options, index: int, like: str | None, knot_scale: float
 ) -> NiaqueModel:
     seed = options.seed + index
     if base is None:
-        shape = load_recipe("small").model.model_copy(update={"head": options.head, "n_members": 1})
-        return starting.new_model(shape, processor, seed)
-    member = [index % base.model.config.n_members]
+        changes = {"head": options.head, "n_members": 1, "knot_scale": knot_scale}
+        return starting.new_model(load_recipe("small").model.model_copy(update=changes), processor, seed)
+    member = index % base.model.config.n_members
     if like:
-        return starting.carry_over(base.model, base.processor, processor, seed, member, like)
-    known = processor.vocabulary
-    with seeded(seed):
-        return base.model.rebuilt(member, [-1], [-1] * len(known.variables), [-1] * len(known.categories))
+        return starting.carry_over(base.model, base.processor, processor, seed, [member], like)
+    return starting.warm_start(base.model, member, processor, seed, knot_scale)
 
 
 def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str) -> Table:

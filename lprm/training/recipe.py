@@ -22,6 +22,7 @@ class ModelSettings(Settings):
     embedding: Literal["tuned", "paper"] = "tuned"
     embedding_size: int | None = Field(None, ge=1, le=16_384)
     n_knots: int = Field(8, ge=2, le=256)
+    knot_scale: float = Field(1.0, gt=0)
     probit_levels: bool = True
     n_members: int = Field(1, ge=1, le=64)
 

@@ -14,6 +14,8 @@ from lprm.tables.processor import NiaqueProcessor
 from lprm.training.engine import seeded
 from lprm.training.recipe import ModelSettings, Recipe
 
+KEPT = 0.7  # the correlation of a warm start with the trunk
+
 
 @dataclass(frozen=True)
 class Base:
@@ -63,8 +65,30 @@ def carry_over(
         )
 
 
+def warm_start(
+    model: NiaqueModel, member: int, processor: NiaqueProcessor, seed: int, knot_scale: float
+) -> NiaqueModel:
+    """One member's trunk, made ready for a table whose variables all start from noise.
+
+    A long run leaves weights of very unequal size and many idle units, and taken as they are they learn a new table
+    worse than fresh ones do. So each matrix is brought to the size of a fresh one and mixed with it, and the biases
+    start again: "shrink and perturb".
+    """
+    known = processor.vocabulary
+    with seeded(seed):
+        warm = model.rebuilt(
+            [member], [-1], [-1] * len(known.variables), [-1] * len(known.categories), knot_scale=knot_scale
+        )
+        fresh = NiaqueModel(warm.config)
+    for (name, trained), new in zip(warm.named_parameters(), fresh.parameters(), strict=True):
+        if ".embedding." not in name:
+            resized = trained.data * new.data.norm() / trained.data.norm().clamp(min=1e-12)
+            trained.data = KEPT * resized + (1 - KEPT**2) ** 0.5 * new.data
+    return warm
+
+
 def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
-    """What a pretraining run starts from. A table that `base` knows keeps its variables, with the shards' statistics."""
+    """What pretraining starts from. A table that `base` knows keeps its variables, with the shards' statistics."""
     if base is None:
         processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
         return Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)

@@ -117,6 +117,7 @@ class DeepSpeedEngine(Engine):
         steps = [state["step"] for state in self.optimizer.state.values() if state]
         if not steps:  # fp16 has skipped every step so far
             return {}
+        self._link()
         state = {}
         for name, parameter in self.model.named_parameters():
             state |= {f"{name}/{key}": safe_get_full_optimizer_state(parameter, key).cpu().clone() for key in _MOMENTS}
@@ -124,8 +125,6 @@ class DeepSpeedEngine(Engine):
         return state
 
     def load_optimizer_state(self, state: Tensors) -> None:
-        from deepspeed.utils import safe_set_full_fp32_param, safe_set_full_optimizer_state
-
         if not self.stage or not state:
             return super().load_optimizer_state(state)
         zero = self.wrapped.optimizer
@@ -134,12 +133,25 @@ class DeepSpeedEngine(Engine):
         for flat in zero.fp32_partitioned_groups_flat if self.stage == 3 else zero.single_partition_of_fp32_groups:
             self.optimizer.state[flat] = {key: torch.zeros_like(flat) for key in _MOMENTS}
             self.optimizer.state[flat]["step"] = step.to(flat.device, copy=True)
-        if self.stage < 3:
-            zero._lazy_init_hp_params_optimizer_state()
+        self._link()
         for (name, parameter), whole in zip(self.model.named_parameters(), self._whole.parameters(), strict=True):
-            safe_set_full_fp32_param(parameter, whole.detach())  # under fp16, DeepSpeed took its copy from the halves
+            self._deal(parameter, whole.detach())  # under fp16, DeepSpeed took its copy from the halves
             for key in _MOMENTS:
-                safe_set_full_optimizer_state(parameter, state[f"{name}/{key}"].to(self.world.device), key)
+                self._deal(parameter, state[f"{name}/{key}"].to(self.world.device), key)
+
+    def _link(self) -> None:
+        """Stages 1 and 2 map parameters to their state when only the first group has stepped. Map them all."""
+        if self.stage < 3:
+            self.wrapped.optimizer._relink_hp_params_optimizer_state()
+
+    def _deal(self, parameter: Any, whole: torch.Tensor, key: str | None = None) -> None:
+        """Keep this rank's part of a whole weight or, with `key`, of its optimizer state."""
+        if self.stage < 3:
+            parameter.set_full_hp_param(whole, key)
+            return
+        # Stage 3 pads each tensor to a multiple of the ranks, which DeepSpeed's setter for whole tensors forgets.
+        padded = torch.nn.functional.pad(whole.flatten(), (0, -whole.numel() % self.world.size))
+        self.wrapped.optimizer.set_local_hp_param(padded.chunk(self.world.size)[self.world.rank], parameter, key)
 
     def loss_scale(self) -> dict[str, Any]:
         if self.wrapped.fp16_enabled():

@@ -1,0 +1,22 @@
+"""`lprm tables`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, echo
+
+from lprm.cli import console
+from lprm.errors import LprmError
+
+
+def tables(
+    shards: Annotated[Path, Argument(help="A folder made by `lprm shard`.")],
+    role: Annotated[Literal["pretrain", "held_out"] | None, Option(help="Only the tables of this role.")] = None,
+) -> None:
+    """List the tables of some shards, one name on each line."""
+    from lprm.corpus.shards import Shards
+
+    names = [name for name, entry in Shards(shards).entries.items() if role in (None, entry.role)]
+    if not names:
+        raise LprmError(f'No table in {shards} has the role "{role}".')
+    echo(console.printable("\n".join(names)))
