@@ -219,7 +219,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
 
     def _adopt(self, bundle: Bundle, table: Table | None) -> Self:
         self.model_, self.processor_, self._record = bundle.model, bundle.processor, bundle.record
-        self.table_name_ = table and table.name
+        self.table_name_ = table.name if table else None
         self.__dict__.pop("feature_names_in_", None)
         if table:
             self.n_features_in_ = len(table.inputs)

@@ -60,7 +60,7 @@ def run(scratch: Path, kills: int, seed: int = 0, more: Sequence[str] = ()) -> O
         )
 
     whole, broken = scratch / "whole", scratch / "broken"
-    moments, killed_at, during_write = random.Random(seed), [], 0
+    moments, killed_at, during_write = random.Random(seed), list[int](), 0
     for kill in range(kills):
         step = kill * STEPS_PER_KILL + moments.randrange(STEPS_PER_KILL // 2, STEPS_PER_KILL)
         process = launch(broken)

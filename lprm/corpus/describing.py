@@ -24,7 +24,7 @@ def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
     """Describe tables that share variables. Like-named columns get one kind and one set of statistics."""
     samples = [_sample(source, seed, share=1 / len(sources)) for source in sources]
     pooled_names: list[str] = []
-    renamings, kinds = [], {}
+    renamings, kinds = [], dict[str, str]()
     for source, (features, _) in zip(sources, samples, strict=True):
         renaming = {name: name for name in features.columns}
         renaming |= {own: pooled for pooled, own in match_names(pooled_names, features.columns).items()}

@@ -72,7 +72,7 @@ class Order:
         return shuffle.permutation(self.blocks.rows[piece.block])[piece.start : piece.stop]
 
     def _plan(self, epoch: int) -> list[Window]:
-        pieces = np.concatenate([self._pieces(table, epoch) for table in np.flatnonzero(self.quotas)])
+        pieces = np.concatenate([self._pieces(table, epoch) for table in np.flatnonzero(self.quotas).tolist()])
         pieces = pieces[np.random.default_rng([self._keys[_EPOCH], epoch]).permutation(len(pieces))]
         lengths = pieces[:, 3] - pieces[:, 2]
         cells = np.cumsum(lengths * self._widths[self.blocks.table[pieces[:, 0]]])

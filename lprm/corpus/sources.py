@@ -29,7 +29,7 @@ class DatasetsSource(Settings):
 class Source(Settings):
     name: str = ""
     file: Path | None = None
-    rdatasets: str | None = Field(None, pattern=r"^[^/]+/[^/]+$")
+    rdatasets: str | None = Field(default=None, pattern=r"^[^/]+/[^/]+$")
     datasets: DatasetsSource | None = None
     target: str = "target"
     drop: list[str] = []

@@ -11,7 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from lprm import locate
 from lprm.evaluation.plots import plot_calibration
-from lprm.hub.record import Record
+from lprm.hub.record import Record, Results
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
@@ -37,7 +37,7 @@ def write_card(
         "text": as_text,
         "literal": as_literal,
         "count": "{:,.0f}".format,
-        "figure": "{:,.4g}".format,
+        "figure": _figure,
     }
     body = environment.get_template("card.md.jinja").render(
         name=name,
@@ -47,7 +47,8 @@ def write_card(
         tables=tables,
         example=_example_row(tables[0]) if tables else None,
         record=record,
-        recipe=record and yaml.safe_dump(record.recipe, sort_keys=False, default_flow_style=None).replace("```", "'''"),
+        recipe=record
+        and yaml.safe_dump(record.recipe, sort_keys=False, default_flow_style=False).replace("```", "'''"),
         results=results,
         plot=plotted and locate.PLOT,
         most=MAX_LISTED,
@@ -59,12 +60,16 @@ def write_card(
 def as_text(value: object) -> str:
     """Markdown that shows the value as it is: nothing in it can open a tag, a link or a table's cell."""
     plain = " ".join(str(value).split())
-    return re.sub(r"[^\w ,.()%/'-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain)
+    return re.sub(r"[^\w ,.()%/'+=-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain)
 
 
 def as_literal(value: object) -> str:
     """A Python literal that cannot close the block of code around it."""
     return repr(value).replace("`", r"\x60").replace("<", r"\x3c")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _example_row(table: Table) -> dict[str, object]:
@@ -91,16 +96,19 @@ def _metadata(title: str, record: Record | None) -> ModelCardData:
         pipeline_tag="tabular-regression",
         tags=["niaque", "tabular", "probabilistic-regression", "quantile-regression"],
         base_model=base if base and "/" in base else None,
-        eval_results=results
-        and [
-            EvalResult(
-                task_type="tabular-regression",
-                dataset_type="own-tables",
-                dataset_name=f"The model's own tables: {results.rows}",
-                metric_type=key,
-                metric_name=label,
-                metric_value=float(f"{results.pooled[key]:.5g}"),
-            )
-            for key, label in _METRICS.items()
-        ],
+        eval_results=_eval_results(results) if results else None,
     )
+
+
+def _eval_results(results: Results) -> list[EvalResult]:
+    return [
+        EvalResult(
+            task_type="tabular-regression",
+            dataset_type="own-tables",
+            dataset_name="Validation rows of the model's own tables",
+            metric_type=key,
+            metric_name=label,
+            metric_value=float(f"{results.pooled[key]:.5g}"),
+        )
+        for key, label in _METRICS.items()
+    ]

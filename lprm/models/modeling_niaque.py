@@ -61,7 +61,7 @@ class NiaqueModel(PreTrainedModel):
 
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__(config)
-        self.members = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
+        self.members: Any = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
         self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
         self.post_init()
 

@@ -13,6 +13,7 @@ from lprm.tables.schema import Column, Table
 from lprm.tables.text import distinct_texts, label, match_names, tidy
 
 MAX_MAGNITUDE = 1e150  # past this, squares overflow float64
+MANY_ROWS = 10
 
 
 @dataclass
@@ -20,9 +21,18 @@ class Notes:
     """What went wrong in reading, gathered over all the chunks of a file so that each is said once."""
 
     absent: dict[str, None] = field(default_factory=dict)
+    filled: set[str] = field(default_factory=set)
+    empty: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
+
+    def count_filled(self, name: str, series: pd.Series) -> None:
+        """A column that is there, but empty in many rows and filled in none, is missing as a whole too."""
+        if name not in self.filled:
+            self.empty[name] += len(series)
+            if any(distinct_texts(series[:100])[1]) or any(distinct_texts(series)[1]):
+                self.filled.add(name)
 
     def record(self, name: str, series: pd.Series, failed: np.ndarray) -> None:
         if failed.any():
@@ -30,11 +40,12 @@ class Notes:
             self.examples.setdefault(name, tidy(series.iloc[int(failed.argmax())])[:40])
 
     def warn(self) -> None:
+        self.absent |= {name: None for name, n in self.empty.items() if n >= MANY_ROWS and name not in self.filled}
         if self.absent:
             warn(f"Missing as a whole, so the answers do without: column {listing(self.absent, 20)}.")
         for name, count in self.failed.items():
             warn(
-                f'In column "{name}", {count:,} cells did not parse (or have another unit) and count as missing, '
+                f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
                 f'such as "{self.examples[name]}".'
             )
         for remark in self.remarks:
@@ -56,6 +67,7 @@ def read_cells(frame: pd.DataFrame, table: Table, notes: Notes) -> np.ndarray:
             notes.absent[column.name] = None
             continue
         series = frame[found[column.name]]
+        notes.count_filled(column.name, series)
         if column.kind == "category":
             cells[:, index] = _codes(series, column, notes)
             continue
@@ -63,6 +75,9 @@ def read_cells(frame: pd.DataFrame, table: Table, notes: Notes) -> np.ndarray:
             parsed = parse_dates(series, frame.attrs.get("day_first", column.day_first))
         else:
             parsed = _numbers(series, column, decimal or column.decimal, notes)
+            if decimal and parsed.decimal != decimal:
+                remark = f'Column "{column.name}" is read with the decimal mark "{parsed.decimal}", unlike the others.'
+                notes.remarks[f"{remark} Check it: a spreadsheet may have mangled it."] = None
         cells[:, index] = parsed.values.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
         notes.record(column.name, series, parsed.failed)
     return cells

@@ -13,7 +13,9 @@ from lprm.tables.schema import Kind
 from lprm.tables.text import BOOLEANS, distinct_texts, label, tidy
 
 FEW_LABELS = 20  # a column with no more than this keeps even the labels that it has only once
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?)|.*[a-z]I[Dd]")
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?|nr\.?|num)|.*[a-z]I[Dd]"
+)
 _DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([ _.-].*)?)|.*[a-z]Date")
 _SERIALS = (32_874, 54_789)  # the years 1990 to 2049, as a spreadsheet counts days
 

@@ -78,9 +78,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     model = _joined(attempts[chosen].members, options.seed)
     scores = _calibrate(model, attempts[chosen].members, processor, rows, folds, options.calibrate)
 
-    scored = (
-        "the given validation rows" if data.is_validation.any() else "rows that the scoring member did not train on"
-    )
+    scored = "the given validation rows" if data.is_validation.any() else "out-of-fold rows"
     record = Record(
         stage="fine-tuned",
         n_tables=1,
@@ -102,7 +100,9 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
             seconds=time.monotonic() - began,
             rows_seen=sum(attempt.steps_taken for attempt in attempts) * settings.batch_size * n_members,
         ),
-        results=Results.of({data.table.name: scores}, f"{scored}, which also stopped training", "the target's units"),
+        results=Results.of(
+            {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's units"
+        ),
         versions=versions(),
     )
     return Bundle(model.cpu().eval(), processor, record)

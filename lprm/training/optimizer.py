@@ -17,7 +17,7 @@ _ITERATIONS = 5
 
 def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
     """`rate` in a parameter group is its share of the learning rate."""
-    embeddings, hidden, rest = [], [], []
+    embeddings, hidden, rest = (list[nn.Parameter]() for _ in range(3))
     for name, parameter in model.named_parameters():
         if ".embedding." in name:
             embeddings.append(parameter)

@@ -65,7 +65,7 @@ def pretrain(
             world.together(lambda: shards.verify(world.rank, world.size))
         base = None if start is None else world.together(lambda: Base.load(start, hub_options or {}))
         recipe = base.impose_on(recipe) if base else recipe
-        run = RunFolder(out, recipe, shards, base and base.fingerprint)
+        run = RunFolder(out, recipe, shards, base.fingerprint if base else None)
         world.together(lambda: stack.enter_context(run.locked()), only_main=True)
         state = world.together(lambda: run.open(overwrite), only_main=True)
         if state is None:
@@ -143,7 +143,7 @@ def _finish(run: RunFolder, engine: Engine, processor: NiaqueProcessor, state: S
     }
     record = Record(
         stage="pretrained",
-        base_model=base and base.name,
+        base_model=base.name if base else None,
         n_tables=len(tables),
         tables=list(tables.values()),
         recipe=recipe.model_dump(),

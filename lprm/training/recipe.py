@@ -14,27 +14,27 @@ Precision = Literal["fp32", "fp16", "bf16"]
 
 
 class ModelSettings(Settings):
-    width: int = Field(64, ge=1, le=16_384)
-    n_blocks: int = Field(2, ge=1, le=256)
-    n_layers: int = Field(2, ge=1, le=64)
+    width: int = Field(default=64, ge=1, le=16_384)
+    n_blocks: int = Field(default=2, ge=1, le=256)
+    n_layers: int = Field(default=2, ge=1, le=64)
     encoder: Literal["prototype"] = "prototype"
     head: Literal["quantile"] = "quantile"
     embedding: Literal["tuned", "paper"] = "tuned"
-    embedding_size: int | None = Field(None, ge=1, le=16_384)
-    n_knots: int = Field(8, ge=2, le=256)
-    knot_scale: float = Field(1.0, gt=0)
+    embedding_size: int | None = Field(default=None, ge=1, le=16_384)
+    n_knots: int = Field(default=8, ge=2, le=256)
+    knot_scale: float = Field(default=1.0, gt=0)
     probit_levels: bool = True
-    n_members: int = Field(1, ge=1, le=64)
+    n_members: int = Field(default=1, ge=1, le=64)
 
 
 class DataSettings(Settings):
-    temperature: float = Field(1.0, gt=0)
+    temperature: float = Field(default=1.0, gt=0)
     weights: dict[str, NonNegativeFloat] = {}
     target_scaling: Literal["standard", "range"] = "standard"
-    range_weighting: float = Field(0.0, ge=0, le=1)
-    levels_per_row: int = Field(4, ge=1, le=256)
-    feature_dropout: float = Field(0.03, ge=0, lt=1)
-    single_feature_rows: float = Field(0.05, ge=0, le=1)
+    range_weighting: float = Field(default=0.0, ge=0, le=1)
+    levels_per_row: int = Field(default=4, ge=1, le=256)
+    feature_dropout: float = Field(default=0.03, ge=0, lt=1)
+    single_feature_rows: float = Field(default=0.05, ge=0, le=1)
     verify: bool = True
 
     @model_validator(mode="after")
@@ -46,17 +46,17 @@ class DataSettings(Settings):
 
 class TrainSettings(Settings):
     steps: PositiveInt = 1000
-    batch_size: int = Field(512, ge=1, le=1 << 24)
-    seed: int = Field(0, ge=0, lt=1 << 63)
+    batch_size: int = Field(default=512, ge=1, le=1 << 24)
+    seed: int = Field(default=0, ge=0, lt=1 << 63)
     optimizer: Literal["auto", "muon", "adamw"] = "auto"
-    learning_rate: float = Field(1e-2, gt=0)
-    embedding_rate: float = Field(1.0, ge=0)
-    weight_decay: float = Field(0.01, ge=0)
-    embedding_decay: float = Field(0.01, ge=0)
+    learning_rate: float = Field(default=1e-2, gt=0)
+    embedding_rate: float = Field(default=1.0, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    embedding_decay: float = Field(default=0.01, ge=0)
     schedule: Literal["linear", "cosine", "constant", "milestones"] = "linear"
-    warmup: float = Field(0.03, ge=0, lt=1)
+    warmup: float = Field(default=0.03, ge=0, lt=1)
     milestones: list[PositiveInt] = []
-    gradient_clipping: float = Field(1.0, ge=0)
+    gradient_clipping: float = Field(default=1.0, ge=0)
     gradient_accumulation: PositiveInt = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto"] | Precision = "auto"
@@ -65,7 +65,7 @@ class TrainSettings(Settings):
     eval_every: PositiveInt = 1000
     eval_rows: PositiveInt = 1000
     checkpoint_every: PositiveInt = 1000
-    keep_checkpoints: int = Field(3, ge=2)
+    keep_checkpoints: int = Field(default=3, ge=2)
 
     @model_validator(mode="after")
     def _uses_its_milestones(self) -> Self:
@@ -75,7 +75,7 @@ class TrainSettings(Settings):
 
 
 class DeepSpeedSettings(Settings):
-    zero_stage: int = Field(0, ge=0, le=3)
+    zero_stage: int = Field(default=0, ge=0, le=3)
 
 
 class Recipe(Settings):

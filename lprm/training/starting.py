@@ -42,7 +42,11 @@ class Base:
 
 def new_model(settings: ModelSettings, processor: NiaqueProcessor, seed: int) -> NiaqueModel:
     known = processor.vocabulary
-    sizes = {"n_tables": len(known.tables), "n_variables": len(known.variables), "n_categories": len(known.categories)}
+    sizes: dict[str, Any] = {
+        "n_tables": len(known.tables),
+        "n_variables": len(known.variables),
+        "n_categories": len(known.categories),
+    }
     with seeded(seed):
         return NiaqueModel(NiaqueConfig(**settings.model_dump(), **sizes))
 

@@ -118,7 +118,7 @@ class DeepSpeedEngine(Engine):
         if not steps:  # fp16 has skipped every step so far
             return {}
         self._link()
-        state = {}
+        state: Tensors = {}
         for name, parameter in self.model.named_parameters():
             state |= {f"{name}/{key}": safe_get_full_optimizer_state(parameter, key).cpu().clone() for key in _MOMENTS}
             state[f"{name}/step"] = steps[0].cpu().clone()

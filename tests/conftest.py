@@ -1,0 +1,93 @@
+"""Shared fixtures. The environment is set first, because the libraries read it when they are imported."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+import hypothesis
+import pytest
+
+from tests.hub_server import Hub
+
+HUB = Hub()  # every test and every process that a test starts sees this as the Hub
+HF_HOME = tempfile.mkdtemp(prefix="lprm-test-hub-")
+atexit.register(shutil.rmtree, HF_HOME, ignore_errors=True)
+for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN_PATH"):
+    os.environ.pop(name, None)
+os.environ.update(HF_ENDPOINT=HUB.url, HF_HOME=HF_HOME, OMP_NUM_THREADS="1", NO_PROXY="127.0.0.1")
+os.environ.update(HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.helpers")
+
+
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def hub():
+    yield HUB
+    HUB.refuse_uploads = False
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    from tests.helpers import houses
+    from tools.synthetic import write_corpus
+
+    folder = write_corpus(tmp_path_factory.mktemp("corpus") / "tables", 2, 1000, 4)
+    houses(300).rename(columns={"price": "target"}).to_csv(folder / "houses.csv", index=False)
+    (folder / "catalog.json").write_text('[{"name": "houses", "role": "held_out", "license": "CC0"}]')
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shards(corpus):
+    from lprm.corpus.sharding import write_shards
+    from lprm.corpus.sources import load_corpus
+
+    write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
+    return corpus.parent / "shards"
+
+
+@pytest.fixture(scope="session")
+def run(shards):
+    """A finished one-process run of `helpers.SHORT`."""
+    from tests.helpers import pretrain
+
+    return pretrain(shards, shards.parent / "run")
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    from lprm import NiaqueRegressor
+    from tests.helpers import houses
+
+    frame = houses(600)
+    regressor = NiaqueRegressor(n_members=2, max_steps=150, table_name="houses")
+    return regressor.fit(frame.drop(columns="price"), frame.price)
+
+
+@pytest.fixture(scope="session")
+def saved(fitted, tmp_path_factory):
+    fitted.save_pretrained(folder := tmp_path_factory.mktemp("saved") / "houses")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process. Returns its exit status, standard output and standard error."""
+    from lprm.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from lprm import LprmError, LprmWarning, NiaqueProcessor
+from lprm.tables.cells import Notes, cells_to_frame, read_cells
+from lprm.tables.fitting import fit_table
+from lprm.tables.labelled import Reading, prepare
+from lprm.tables.targets import fit_target
+from tests.helpers import houses
+
+TARGET = fit_target("y", np.array([0.0, 2.0, 4.0]))
+FRAME = pd.DataFrame({"x": np.arange(17.0), "c": ["a", "b"] * 8 + ["a"]})
+
+
+def test_tokens_follow_their_formulas():
+    rows = pd.DataFrame({"x": [12.0, None, 1e300], "c": ["B ", "a", "unseen"], "y": [2, None, 4]})
+    inputs = NiaqueProcessor([fit_table("t", FRAME, TARGET)])(rows)
+    assert inputs["row_ids"].tolist() == [0, 0, 1, 2]
+    assert inputs["category_ids"].tolist() == [1, -1, 0, -1]
+    z = (12 - 8) / (12 - 4)
+    assert inputs["values"].tolist() == pytest.approx([0, z / np.sqrt(1 + (z / 3) ** 2), 0, 3])
+    assert inputs["ranks"].tolist() == [0, 0.75, 0, 1]
+    np.testing.assert_allclose(inputs["labels"], [0, np.nan, 2 / np.std([0, 2, 4])], rtol=1e-6)
+
+
+def test_the_papers_coding():
+    processor = NiaqueProcessor([fit_table("t", FRAME[["x"]], TARGET)], "paper", "range")
+    inputs = processor(pd.DataFrame({"x": [-5.0, 100.0], "y": [0, 4]}))
+    assert inputs["values"].tolist() == pytest.approx([-np.log(6), np.log(101)])
+    assert inputs["labels"].tolist() == [0, 10]
+    assert processor.restore(inputs["labels"]).tolist() == [0, 4]
+
+
+def test_statistics_come_from_training_rows_only():
+    frame = houses(90).assign(split=["train", "validation", "test"] * 30)
+    wild = frame.copy()
+    wild.loc[wild.split != "train", ["Living area", "price", "City"]] = [1e9, 1e12, "Oslo"]
+    tables = [prepare(f.drop(columns="price"), f.price, np.ones(90), None, Reading("t")).table for f in (frame, wild)]
+    assert tables[0] == tables[1]
+    assert "split" not in [column.name for column in tables[0].columns]
+
+
+def test_a_saved_processor_makes_the_same_tokens(tmp_path):
+    frame = houses(50)
+    processor = NiaqueProcessor([fit_table("t", frame, TARGET)])
+    processor.save_pretrained(tmp_path)
+    (tmp_path / "config.json").write_text('{"model_type": "niaque", "format_version": 1}')
+    (tmp_path / "model.safetensors").touch()
+    torch.testing.assert_close(NiaqueProcessor.from_pretrained(tmp_path)(frame), processor(frame), rtol=0, atol=0)
+
+
+def test_cells_go_back_to_a_frame_without_loss():
+    frame = houses(50).astype({"garden": "boolean"}).mask(np.random.default_rng(0).random((50, 6)) < 0.2)
+    table = fit_table("t", frame, TARGET)
+    cells = read_cells(frame, table, Notes())
+    np.testing.assert_array_equal(read_cells(cells_to_frame(cells, table), table, Notes()), cells)
+
+
+def test_columns_tell_which_table_or_the_user_must():
+    tables = [fit_table(name, frame, TARGET) for name, frame in (("a", FRAME), ("b", FRAME), ("houses", houses(30)))]
+    processor = NiaqueProcessor(tables)
+    assert processor.table(frame=houses(2)).name == "houses"
+    with pytest.raises(LprmError, match=r'Say which table.*"a", "b"\.'):
+        processor(FRAME)
+    with pytest.raises(LprmError, match='Did you mean "houses"'):
+        processor(FRAME, table="house")
+
+
+def test_names_that_differ_only_in_case_stay_apart():
+    processor = NiaqueProcessor([fit_table("t", pd.DataFrame({"T": [0.0, 1.0], "t": [5.0, 9.0]}), TARGET)])
+    inputs = processor(pd.DataFrame({"t": [9.0], "T": [0.0]}))
+    assert inputs["variable_ids"].tolist() == [0, 1] and inputs["ranks"].tolist() == [0, 1]
+
+
+def test_prediction_keeps_to_the_unit_of_training():
+    table = fit_table("t", pd.DataFrame({"way": ["5 km", "9 km"], "share": [0.1, 0.9]}), TARGET)
+    rows, notes = pd.DataFrame({"way": ["7 km", "7 mi", "7"], "share": ["50%"] * 3}), Notes()
+    np.testing.assert_array_equal(read_cells(rows, table, notes), [[0.5, 7], [0.5, np.nan], [0.5, 7]])
+    with pytest.warns(LprmWarning, match='"way".*"7 mi"'):
+        notes.warn()

@@ -1,0 +1,58 @@
+"""What users stored with a release must open, whole, in every later one.
+
+`fixtures/v1` was written by format version 1, from generated tables. Never write it again:
+a new version gets a folder of its own beside it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lprm import LprmError, NiaqueRegressor
+from lprm.corpus.shards import Shards
+from lprm.training import pretraining
+from lprm.training.recipe import load_recipe
+from tests.helpers import about, losses
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+
+
+def resume(folder):
+    pretraining.pretrain(load_recipe(folder / "run" / "recipe.yaml"), folder / "shards", folder / "run")
+
+
+def test_a_model_folder():
+    model = NiaqueRegressor.from_pretrained(V1 / "model")
+    quantiles = model.predict_quantiles(pd.DataFrame(EXPECTED["rows"]), [0.05, 0.5, 0.95])
+    np.testing.assert_allclose(quantiles, EXPECTED["quantiles"], rtol=1e-4)
+    assert model.model_.config.n_members == 2 and model._record.stage == "fine-tuned"
+
+
+def test_shards():
+    shards = Shards(V1 / "shards")
+    shards.verify()
+    for name, sums in EXPECTED["sums"].items():
+        cells, targets, _ = shards.rows(name, "train")
+        assert [*np.nansum(cells, axis=0), targets.sum()] == pytest.approx(sums)
+
+
+def test_a_checkpoint_goes_on_as_its_run_did(tmp_path):
+    resume(folder := shutil.copytree(V1, tmp_path / "v1"))
+    assert about(folder / "run")["resumed_from"] == 4
+    assert losses(folder / "run") == pytest.approx(EXPECTED["losses"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["model/config.json", "model/processor.json", "shards/manifest.json", "run/checkpoints/step-00000004/state.json"],
+)
+def test_a_newer_format_is_refused_by_name(file, tmp_path):
+    folder = shutil.copytree(V1, tmp_path / "v1")
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | {"format_version": 99}))
+    with pytest.raises(LprmError, match="format version 99"):
+        NiaqueRegressor.from_pretrained(folder / "model") if file.startswith("model") else resume(folder)

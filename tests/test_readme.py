@@ -1,0 +1,40 @@
+"""The Python of the README and the manual runs, and the manual names every key of a recipe."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from lprm import locate
+from lprm.hub.folders import Bundle
+from lprm.training import budget
+from lprm.training.recipe import Recipe
+from tests.hub_server import WRITE_TOKEN
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"```python\n(.*?)```", re.S)
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
+    monkeypatch.setattr(budget, "_STEPS", [10] * len(budget._STEPS))
+    exec("\n".join(BLOCK.findall(page.read_text("utf-8"))), {})
+    printed = capsys.readouterr().out
+    assert printed and "nan" not in printed
+
+
+def test_every_recipe_key_is_documented():
+    manual = (ROOT / "docs" / "recipes.md").read_text("utf-8")
+    assert [key for key in Recipe().flat() if f"`{key}`" not in manual] == []
+
+
+def test_the_default_model_is_a_small_trunk_with_its_card():
+    bundle = Bundle.load("default")
+    assert not bundle.processor.tables and not bundle.record.tables and not bundle.record.results.by_table
+    assert bundle.record.n_tables == 70 and sum(path.stat().st_size for path in locate.DEFAULT_MODEL.iterdir()) < 3e6
+    assert bundle.record.remarks in (ROOT / "model_cards" / "niaque-small" / "README.md").read_text("utf-8")

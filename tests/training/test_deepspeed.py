@@ -1,0 +1,106 @@
+"""Real DeepSpeed ranks over gloo. The shards have one training tar, so there are fewer shards than ranks."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.helpers import (
+    about,
+    log,
+    losses,
+    pretrain,
+    pretrain_arguments,
+    pretrain_command,
+    succeed,
+    wait_for,
+    weights,
+)
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only")
+
+
+def rewound(run, out):
+    """A copy of a finished run, as it was after the checkpoint of step 10."""
+    shutil.copytree(run, out)
+    for made_later in ("model", "checkpoints/step-00000020"):
+        shutil.rmtree(out / made_later)
+    return out
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_two_ranks_match_one_process_and_resume_on_any_number(stage, shards, tmp_path):
+    settings = [
+        f"deepspeed.zero_stage={stage}",
+        "train.gradient_clipping=0.3",
+        f"train.gradient_accumulation={1 + stage // 2}",
+    ]
+    one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
+    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    assert (about(two)["engine"], about(two)["world_size"]) == ("deepspeed", 2)
+    assert about(two)["optimizer"] == about(one)["optimizer"] == ("AdamW" if stage else "Muon")
+    assert len(losses(two)) == 20 and losses(two) == pytest.approx(losses(one), rel=1e-3)
+    assert log(two)[-1]["val_crps_by_table"] == pytest.approx(log(one)[-1]["val_crps_by_table"], rel=1e-3)
+
+    two_to_one = pretrain(shards, rewound(two, tmp_path / "two-to-one"), *settings)
+    assert about(two_to_one)["resumed_from"] == 10 and losses(two_to_one) == pytest.approx(losses(one), rel=1e-3)
+
+    # Two ranks resume their own checkpoint bit for bit. Where the layout matters least, they take one process's.
+    origin = two if stage % 2 else one
+    again = rewound(origin, tmp_path / "again")
+    succeed(pretrain_command(shards, again, "--nproc=2", *settings))
+    assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
+    assert losses(again) == pytest.approx(losses(one), rel=1e-3)
+    assert origin is one or weights(again) == weights(two)
+
+
+def test_torchrun_in_fp16_keeps_its_loss_scale(shards, run, tmp_path):
+    out = rewound(pretrain(shards, tmp_path / "one", "train.precision=fp16"), tmp_path / "two")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    arguments = pretrain_arguments(shards, out, "train.precision=fp16")
+    succeed([*torchrun, f"--master-port={free_port()}", "-m", "lprm", "pretrain", *arguments])
+    assert about(out).items() >= {"engine": "deepspeed", "world_size": 2, "precision": "fp16"}.items()
+    assert losses(out) == pytest.approx(losses(run), rel=0.03)
+    scale = json.loads((out / "checkpoints/step-00000020/state.json").read_text())["loss_scale"]
+    assert scale["_growth_tracker"] == 20  # steps without an overflow, ten of them before the resume
+
+
+def test_the_deepspeed_launcher(shards, run, tmp_path):
+    (hosts := tmp_path / "hosts").write_text("localhost slots=2\n")
+    launcher = [Path(sys.executable).with_name("deepspeed"), "--hostfile", hosts, "--no_ssh", "--node_rank=0"]
+    launcher += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+    succeed([*launcher, "--module", "lprm", "pretrain", *pretrain_arguments(shards, tmp_path / "run")])
+    assert about(tmp_path / "run")["world_size"] == 2 and losses(tmp_path / "run") == pytest.approx(
+        losses(run), rel=1e-3
+    )
+
+
+def test_one_rank_dying_ends_the_job(shards, tmp_path):
+    job = subprocess.Popen(pretrain_command(shards, tmp_path, "--nproc=2", "train.steps=100000"))
+    try:
+        wait_for(lambda: log(tmp_path))
+        ranks = psutil.Process(job.pid).children()
+        os.kill(ranks[1].pid, signal.SIGKILL)
+        assert job.wait(60) == 128 + signal.SIGKILL and not any(rank.is_running() for rank in ranks)
+    finally:
+        job.kill()
+
+
+def test_a_mistake_on_one_rank_is_told_once(shards, tmp_path):
+    damaged = shutil.copytree(shards, tmp_path / "shards")
+    tar = damaged / "validation-00000.tar"  # the second shard, which the second rank checks
+    tar.write_bytes(tar.read_bytes()[:-1] + b"x")
+    done = subprocess.run(pretrain_command(damaged, tmp_path / "run", "--nproc=2"), capture_output=True, text=True)
+    assert done.returncode == 2 and done.stderr.count(tar.name) == 1 and "Traceback" not in done.stderr

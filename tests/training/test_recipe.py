@@ -1,0 +1,84 @@
+import pytest
+import torch
+
+from lprm import LprmError, LprmWarning
+from lprm.training import hardware
+from lprm.training.optimizer import Muon, learning_rate, orthogonalize
+from lprm.training.recipe import TrainSettings, load_recipe
+
+
+def test_the_paper_recipe_is_as_published():
+    paper = load_recipe("paper")
+    assert (paper.model.width, paper.model.n_blocks, paper.model.n_layers) == (1024, 4, 2)
+    assert (paper.train.batch_size, paper.data.feature_dropout) == (512, 0.2)
+    rates = [learning_rate(paper.train, step) for step in (1, 500_000, 500_001, 600_001, 700_001)]
+    assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-6, 1e-7])
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("tiny", ["train.step=5"], 'Unknown key "train.step".*Did you mean "train.steps"'),
+        ("tiny", ["trian.steps=5"], 'Did you mean "train"'),
+        ("tiny", ["steps=5"], 'Did you mean "train.steps"'),
+        ("tiny", ["train.steps=-1"], 'Bad "train.steps"'),
+        ("tiny", ["train.learning_rate=.nan"], "finite"),
+        ("tiny", ["train.steps"], "KEY=VALUE"),
+        ("tiny", ["train.optimizer=muon", "deepspeed.zero_stage=2"], "Muon needs whole matrices"),
+        ("smal", [], 'Did you mean "small"'),
+    ],
+)
+def test_mistakes(name, overrides, message):
+    with pytest.raises(LprmError, match=message):
+        load_recipe(name, overrides)
+
+
+def test_overrides_and_the_resolved_recipe(tmp_path):
+    recipe = load_recipe("base", ["train.learning_rate=3e-4", "data.weights.v1.2=4", "deepspeed.zero_stage=1"])
+    assert recipe.train.learning_rate == 3e-4 and recipe.data.weights == {"v1.2": 4}
+    with pytest.warns(LprmWarning, match="AdamW"):
+        recipe = recipe.with_optimizer_chosen()
+    (tmp_path / "r.yaml").write_text(recipe.to_yaml())
+    assert load_recipe(tmp_path / "r.yaml").flat() == recipe.flat() and recipe.train.optimizer == "adamw"
+
+
+@pytest.mark.parametrize(("schedule", "late"), [("linear", 0.25), ("cosine", (1 - 0.5**0.5) / 2), ("constant", 1)])
+def test_schedules(schedule, late):
+    settings = TrainSettings(steps=100, warmup=0.2, learning_rate=1, schedule=schedule)
+    assert [learning_rate(settings, step) for step in (10, 20, 81)] == pytest.approx([0.5, 1, late])
+
+
+def test_muon_agrees_with_torchs_and_refuses_flat_matrices():
+    random = torch.Generator().manual_seed(0)
+    start, *gradients = torch.randn(4, 24, 10, generator=random)
+    ours, theirs = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
+    optimizers = [
+        Muon([ours], {"lr": 0.1, "weight_decay": 0.1, "muon": True}),
+        torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for gradient in gradients:
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.05 * (ours - start).norm()  # torch's works in bfloat16
+    assert 0.6 < torch.linalg.svdvals(orthogonalize(start[None])).min() < 1.2
+    with pytest.raises(RuntimeError, match="flattened"):
+        Muon([torch.nn.Parameter(start.flatten())], {"muon": True}).step()
+
+
+def test_a_torch_build_without_the_cards_code_is_refused():
+    cuda13 = ["sm_75", "sm_80", "sm_90", "compute_90"]
+    with pytest.raises(LprmError, match=r"V100 \(sm_70\).*cu126"):
+        hardware.check_build("V100", (7, 0), cuda13)
+    with pytest.raises(LprmError, match="CUDA 13"):
+        hardware.check_build("B200", (10, 0), ["sm_70", "sm_90"])
+    for capability in ((8, 6), (12, 0)):
+        hardware.check_build("newer", capability, cuda13)
+
+
+@pytest.mark.parametrize(
+    ("device", "capability", "chosen"), [("cpu", None, "fp32"), ("cuda", (7, 0), "fp16"), ("cuda", (8, 0), "bf16")]
+)
+def test_precision_auto(device, capability, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert hardware.pick_precision("auto", torch.device(device)) == chosen
