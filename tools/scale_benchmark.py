@@ -2,7 +2,7 @@
 
     python -m tools.scale_benchmark
 
-Each measurement runs in a process of its own, on one thread. A row has 13 columns.
+Each measurement runs in a process of its own, on one thread. A corpus is TABLESxROWSxCOLUMNS.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from lprm.corpus.stream import Stream
 from lprm.tables.processor import NiaqueProcessor
 from tools.synthetic import write_corpus
 
-CORPORA = ["100x1000000", "100x10000000", "1000x1000000", "1000x10000000", "1x10000000"]
-STREAM_BATCH, STREAM_ROWS = 4096, 8_000_000
+CORPORA = [f"{size}x8" for size in ("100x1000000", "100x10000000", "1000x1000000", "1000x10000000", "1x10000000")]
+CORPORA += ["100x1000000x13", "10000x1000000x8"]
+STREAM_BATCH, STREAM_ROWS = 4096, 6_000_000
 NOISE = Noise(levels_per_row=4, feature_dropout=0.03, single_feature_rows=0.01)
 
 
@@ -37,6 +38,9 @@ def shard_seconds(scratch: Path) -> float:
 
 def stream_rate(scratch: Path) -> float:
     """From the first batch on, so reading, checking and tokenising every window count."""
+    from lprm.training import hardware
+
+    hardware.keep_freed_memory()  # as `lprm pretrain` does
     stream = _stream(scratch, STREAM_BATCH)
     began = time.perf_counter()
     rows = sum(len(stream.batch(step).tokens) for step in range(STREAM_ROWS // STREAM_BATCH))
@@ -77,17 +81,18 @@ def _measure(work: Callable[[Path], float], scratch: Path) -> tuple[float, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("corpora", nargs="*", default=CORPORA, metavar="TABLESxROWS")
+    parser.add_argument("corpora", nargs="*", default=CORPORA, metavar="CORPUS")
     os.environ["OMP_NUM_THREADS"] = "1"
-    print("| Tables | Rows | Sharding, s | its peak, MB | Stream, rows/s | its peak, MB | Step, ms |\n|" + "--:|" * 7)
+    print("| Tables | Rows | Columns | Sharding, s | its peak, MB | Stream, rows/s | its peak, MB | Step, ms |")
+    print("|--:" * 8 + "|")
     for corpus in parser.parse_args().corpora:
-        n_tables, n_rows = map(int, corpus.split("x"))
+        n_tables, n_rows, n_columns = map(int, corpus.split("x"))
         with tempfile.TemporaryDirectory() as name:
-            write_corpus(Path(name) / "tables", n_tables, n_rows)
+            write_corpus(Path(name) / "tables", n_tables, n_rows, n_columns)
             sharding, streaming, step = (
                 _measure(work, Path(name)) for work in (shard_seconds, stream_rate, step_seconds)
             )
-        figures = [n_tables, n_rows, *sharding, round(streaming[0], -4), streaming[1], 1000 * step[0]]
+        figures = [n_tables, n_rows, n_columns, *sharding, round(streaming[0], -4), streaming[1], 1000 * step[0]]
         print("| " + " | ".join(f"{figure:,.0f}" for figure in figures) + " |", flush=True)
 
 

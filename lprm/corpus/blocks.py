@@ -15,7 +15,8 @@ class Rows(NamedTuple):
     weights: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.cells[rows], self.targets[rows], None if self.weights is None else self.weights[rows])
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows, axis=0)
+        return Rows(cells, self.targets[rows], None if self.weights is None else self.weights[rows])
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lprm.corpus.blocks import Rows
 from lprm.corpus.noise import Noise
-from lprm.corpus.order import Order, Window
+from lprm.corpus.order import Order, Piece, Window
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
 from lprm.tables.tokens import Tokens
 
 
@@ -33,6 +33,7 @@ class Stream:
         self._window: Window | None = None
         self._rows: Tokens | None = None
         self._slot_starts = np.empty(0, int)
+        self._buffer = np.empty((0, 4), np.int32)
 
     def batch(self, step: int) -> Batch:
         """The batch of a step, counted from 0."""
@@ -54,9 +55,16 @@ class Stream:
             self._window = self.order.window_at(position)
             starts = self._window.slot_starts(self.batch_size)
             self._slot_starts = starts - starts[self.slots.start]
-            blocks, parts = self.order.blocks, []
-            for piece in self._window.stretch(starts[self.slots.start], starts[self.slots.stop]):
-                rows: Rows = blocks.read(piece.block).take(self.order.rows_of(piece))
-                parts.append(self.processor.tokenizer(blocks.tables[blocks.table[piece.block]].name)(*rows))
-            self._rows = Tokens.concatenate(parts)
+            pieces = self._window.stretch(starts[self.slots.start], starts[self.slots.stop])
+            n_tokens = sum((piece.stop - piece.start) * len(self._tokenizer(piece).columns) for piece in pieces)
+            if n_tokens > len(self._buffer):  # used again for each window: fresh pages cost as much as the copying
+                self._buffer = np.empty((n_tokens + n_tokens // 8, 4), np.int32)
+            self._rows = Tokens.collect(map(self._tokens, pieces), self._buffer)
         return self._window, self._rows
+
+    def _tokenizer(self, piece: Piece) -> Tokenizer:
+        blocks = self.order.blocks
+        return self.processor.tokenizer(blocks.tables[blocks.table[piece.block]].name)
+
+    def _tokens(self, piece: Piece) -> Tokens:
+        return self._tokenizer(piece)(*self.order.blocks.read(piece.block).take(self.order.rows_of(piece)))

@@ -142,7 +142,7 @@ class NiaqueModel(PreTrainedModel):
                 f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
             )
         for parameter in model.parameters():
-            # Off the mapped file: its tensors are not aligned, and matrix products would round in another way.
+            # Off the mapped file, which may be replaced, and whose alignment could change how products round.
             parameter.data = parameter.data.clone()
         return (model, report) if wants_report else model
 

@@ -10,7 +10,7 @@ from lprm.errors import LprmError, listing, warn
 from lprm.tables.dates import parse_dates
 from lprm.tables.numbers import Mark, Parsed, decimal_mark, parse_numbers
 from lprm.tables.schema import Column, Table
-from lprm.tables.text import distinct_texts, label, match_names, tidy
+from lprm.tables.text import MISSING, distinct_texts, label, match_names, tidy
 
 MAX_MAGNITUDE = 1e150  # past this, squares overflow float64
 MANY_ROWS = 10
@@ -31,7 +31,7 @@ class Notes:
         """A column that is there, but empty in many rows and filled in none, is missing as a whole too."""
         if name not in self.filled:
             self.empty[name] += len(series)
-            if any(distinct_texts(series[:100])[1]) or any(distinct_texts(series)[1]):
+            if any(tidy(cell).casefold() not in MISSING for cell in series.array):
                 self.filled.add(name)
 
     def record(self, name: str, series: pd.Series, failed: np.ndarray) -> None:

@@ -5,41 +5,47 @@ from typing import Literal
 import numpy as np
 
 from lprm.tables.dates import PARTS
-from lprm.tables.schema import Table
-from lprm.tables.tokens import Tokens
+from lprm.tables.schema import N_QUANTILES, Table
+from lprm.tables.tokens import CATEGORY, RANK, VALUE, VARIABLE, Tokens
 from lprm.tables.vocabulary import Vocabulary, variable_keys
 
 Embedding = Literal["tuned", "paper"]
 TargetScaling = Literal["standard", "range"]
 MAX_LABEL = 1e4  # the pinball loss has the same gradient beyond it, and stays finite
+MAX_Z = 1e15  # its square fits float32
 
 
 class Tokenizer:
-    """Makes the tokens of one table."""
+    """Makes the tokens of one table. It works on all variables at once, since the stream waits for it."""
 
     def __init__(self, table: Table, vocabulary: Vocabulary, embedding: Embedding, scaling: TargetScaling) -> None:
         variables = variable_keys(table)
         self.table_id = vocabulary.tables[table.name]
         self.embedding = embedding
         self.columns = np.array([index for index, _ in variables], int)
-        self.variable_ids = np.array([vocabulary.variables[key] for _, key in variables], np.int32)
-        self.centers, self.spreads = np.zeros((len(variables), 1)), np.ones((len(variables), 1))
-        self.numeric: list[tuple[int, str, np.ndarray, np.ndarray]] = []
-        self.categorical: list[tuple[int, np.ndarray]] = []
-        for slot, (index, key) in enumerate(variables):
-            column = table.columns[index]
-            if column.kind == "category":
-                ids = [vocabulary.categories[key, label] for label in column.categories]
-                self.categorical.append((slot, np.array(ids, np.int32)))
-                continue
-            q = np.array(column.quantiles[key[2]])
-            # Tied quantiles make one knot, at the middle of their ranks.
-            knots, first, ties = np.unique(q, return_index=True, return_counts=True)
-            self.numeric.append((slot, key[2], knots, (first + (ties - 1) / 2) / (len(q) - 1)))
-            quarter = len(q) // 4
-            self.centers[slot] = q[len(q) // 2]
-            # The interquartile range or, where most cells are equal, the next wider range that is not empty.
-            self.spreads[slot] = q[-1 - quarter] - q[quarter] or q[-2] - q[1] or q[-1] - q[0] or np.inf
+        self.blank_words = np.full((len(variables), 4), -1, np.int32)
+        self.blank_words[:, VARIABLE] = [vocabulary.variables[key] for _, key in variables]
+        self.dates = [
+            (slot, PARTS[key[2]]) for slot, (_, key) in enumerate(variables) if key[2] in PARTS.keys() - {"value"}
+        ]
+        self.categorical = [
+            (slot, np.array([vocabulary.categories[key, label] for label in table.columns[index].categories], np.int32))
+            for slot, (index, key) in enumerate(variables)
+            if key[2] == "category"
+        ]
+        quantiles = [table.columns[index].quantiles.get(key[2], [0.0] * N_QUANTILES) for index, key in variables]
+        q = np.array(quantiles).reshape(-1, N_QUANTILES)  # (variables, quantiles)
+        self.centers = q[:, [N_QUANTILES // 2]]
+        # The interquartile range or, where most cells are equal, the next wider range that is not empty.
+        ranges = [q[:, [-1 - inset]] - q[:, [inset]] for inset in (N_QUANTILES // 4, 1, 0)]
+        self.spreads = np.select([width > 0 for width in ranges], ranges, np.inf)
+        self.knots = self._standardise(q)
+        # Tied quantiles share the middle of their ranks.
+        below, tied = (compare(self.knots[:, None], self.knots[..., None]).sum(2) for compare in (np.less, np.equal))
+        self.ranks = ((below + (tied - 1) / 2) / (N_QUANTILES - 1)).astype(np.float32)
+        gaps = np.diff(self.knots, append=self.knots[:, -1:])
+        self.slopes = np.diff(self.ranks, append=self.ranks[:, -1:]) / np.maximum(gaps, 1e-30)
+        self.first_knots = np.arange(len(q))[:, None] * N_QUANTILES
 
         target = table.target
         self.center, self.scale = target.center, target.scale
@@ -51,35 +57,48 @@ class Tokenizer:
     ) -> Tokens:
         n_rows = len(cells)
         x = np.ascontiguousarray(cells.T[self.columns])  # (variables, rows)
-        present = ~np.isnan(x.T, order="C")  # (rows, variables)
-        ranks = np.zeros(x.shape, np.float32)
-        categories = np.full(x.shape, -1, np.int32)
-        for slot, part, knots, knot_ranks in self.numeric:
-            if part != "value":
-                x[slot] = PARTS[part](x[slot])
-            ranks[slot] = np.interp(x[slot], knots, knot_ranks)
+        words = np.empty((n_rows, len(x), 4), np.int32)
+        words[:] = self.blank_words
+        absent = np.isnan(x)
+        if any_absent := absent.any():
+            np.copyto(x, 0, where=absent)
+        for slot, part in self.dates:
+            x[slot] = part(x[slot])
         for slot, ids in self.categorical:
-            categories[slot] = ids[np.where(present[:, slot], x[slot], 0).astype(int)]
+            words[:, slot, CATEGORY] = ids[x[slot].astype(int)]
             x[slot] = 0
 
-        if self.embedding == "paper":
-            values = (np.sign(x) * np.log1p(np.abs(x))).astype(np.float32)
-        else:
-            x -= self.centers
-            with np.errstate(over="ignore"):
-                x /= self.spreads
-            z = x.clip(-1e6, 1e6, out=x).astype(np.float32)
-            values = z / np.sqrt(1 + z * z / 9)
-
-        kept = slice(None) if present.all() else present.ravel()
+        with np.errstate():  # which also restores the buffer's size
+            np.setbufsize(256)  # rows longer than the buffer are broadcast over in place, at twice the speed
+            z = self._standardise(x)
+            ranks = self._rank(z)
+        values = np.sign(x) * np.log1p(np.abs(x)) if self.embedding == "paper" else z / np.sqrt(1 + z * z / 9)
+        words.view(np.float32)[..., VALUE] = values.T
+        words.view(np.float32)[..., RANK] = ranks.T
+        packed, lengths = words.reshape(-1, 4), np.full(n_rows, len(x))
+        if any_absent:
+            packed, lengths = packed.compress(~absent.T.ravel(), axis=0), lengths - absent.sum(axis=0)
         labels = np.full(n_rows, np.nan) if targets is None else (targets - self.center) / self.scale
         return Tokens(
-            variable_ids=np.tile(self.variable_ids, n_rows)[kept],
-            category_ids=categories.T.ravel()[kept],
-            values=values.T.ravel()[kept],
-            ranks=ranks.T.ravel()[kept],
-            lengths=present.sum(axis=1),
+            words=packed,
+            lengths=lengths,
             table_ids=np.full(n_rows, self.table_id, np.int32),
             labels=labels.clip(-MAX_LABEL, MAX_LABEL).astype(np.float32),
             weights=np.ones(n_rows, np.float32) if weights is None else weights.astype(np.float32),
         )
+
+    def _standardise(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            z = x - self.centers
+            z /= self.spreads
+            return z.astype(np.float32).clip(np.float32(-MAX_Z), np.float32(MAX_Z))
+
+    def _rank(self, z: np.ndarray) -> np.ndarray:
+        """Interpolate between each variable's quantiles. Counting the knots below is quicker than searching them."""
+        z = np.maximum(z, self.knots[:, :1])
+        passed = (z >= self.knots.T[1:, :, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        knot = passed + self.first_knots
+        z -= self.knots.take(knot, mode="clip")
+        z *= self.slopes.take(knot, mode="clip")
+        z += self.ranks.take(knot, mode="clip")
+        return z

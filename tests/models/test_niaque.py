@@ -112,7 +112,7 @@ def test_a_reloaded_model_predicts_identically_also_through_the_auto_classes(tmp
     assert AutoConfig.from_pretrained(tmp_path).n_members == 2
     expected = model(**processor(FRAME), quantiles=[0.1, 0.9])
     for loader in (NiaqueModel, AutoModel):
-        output = loader.from_pretrained(tmp_path)(**processor(FRAME), quantiles=torch.tensor([0.1, 0.9]).double())
+        output = loader.from_pretrained(tmp_path)(**processor(FRAME), quantiles=np.array([0.1, 0.9]))
         assert torch.equal(output.quantiles, expected.quantiles) and output.loss == expected.loss
     with pytest.raises(LprmError, match="between 0 and 1"):
         model(**processor(FRAME), quantiles=[95])

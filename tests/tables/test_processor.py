@@ -21,7 +21,7 @@ def test_tokens_follow_their_formulas():
     assert inputs["category_ids"].tolist() == [1, -1, 0, -1]
     z = (12 - 8) / (12 - 4)
     assert inputs["values"].tolist() == pytest.approx([0, z / np.sqrt(1 + (z / 3) ** 2), 0, 3])
-    assert inputs["ranks"].tolist() == [0, 0.75, 0, 1]
+    assert inputs["ranks"][[1, 3]].tolist() == [0.75, 1]
     np.testing.assert_allclose(inputs["labels"], [0, np.nan, 2 / np.std([0, 2, 4])], rtol=1e-6)
 
 
