@@ -50,7 +50,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
     calibrate : whether to correct the intervals on rows that training did not see.
     device : "auto", "cpu", "cuda" or "cuda:N".
     table_name : what the fitted model calls this table, for a later `like`.
-    revision, token : for a `pretrained` on the Hub.
+    revision : of a `pretrained` on the Hub. A token comes from HF_TOKEN or `hf auth login`: as a parameter, it would be
+        printed and pickled with the estimator.
     """
 
     def __init__(
@@ -72,7 +73,6 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         device: str = "auto",
         table_name: str = "table",
         revision: str | None = None,
-        token: str | None = None,
     ) -> None:
         self.pretrained = pretrained
         self.like = like
@@ -90,7 +90,6 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         self.device = device
         self.table_name = table_name
         self.revision = revision
-        self.token = token
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """`X_val` and `y_val` only stop and calibrate. Without them, each member is judged on a fold of its own."""
@@ -124,7 +123,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
     ) -> str:
         """Publish in one commit, and return its URL. `trunk_only` leaves out everything about the tables."""
         bundle = self._bundle().trunk() if trunk_only else self._bundle()
-        return publishing.publish(bundle, repo_id, private, token or self.token, revision, commit_message)
+        return publishing.publish(bundle, repo_id, private, token, revision, commit_message)
 
     @classmethod
     def from_pretrained(
@@ -141,7 +140,16 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, report: finetuning.Report) -> Self:
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        X_val: Any,
+        y_val: Any,
+        report: finetuning.Report,
+        token: str | None = None,
+    ) -> Self:
         options = self._options()
         features = arrays.features_of(X)
         if not len(features):
@@ -156,7 +164,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
 
         base = like = None
         if self.pretrained is not None:
-            base = Bundle.load(self.pretrained, revision=self.revision, token=self.token)
+            base = Bundle.load(self.pretrained, revision=self.revision, token=token)
         if self.like is not None:
             if base is None or not base.processor.tables:
                 raise LprmError(

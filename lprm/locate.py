@@ -71,7 +71,7 @@ def hub_errors(repo_id: str, action: str) -> Iterator[None]:
         elif statuses:
             reason = f"the Hub answered with HTTP status {statuses[0]}. Try again later"
         elif kinds & {"TransportError", "ConnectionError", "TimeoutError"} and not constants.HF_HUB_OFFLINE:
-            reason = "the Hub cannot be reached. Check the network"
+            reason = "no such folder here, and " * (action == "load") + "the Hub cannot be reached. Check the network"
         elif kinds & {"OfflineModeIsEnabled", "LocalEntryNotFoundError"}:
             reason = "offline mode is on" + (", and it is neither a folder nor in the cache" * (action == "load"))
         else:

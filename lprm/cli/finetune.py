@@ -90,10 +90,9 @@ def finetune(
         device=device,
         table_name=table or table_name(data),
         revision=revision,
-        token=token,
     )
     with console.progress("Fine-tuning") as report:
-        regressor._fit(frame.drop(columns=column), frame[column], None, None, None, report)
+        regressor._fit(frame.drop(columns=column), frame[column], None, None, None, report, token)
     record: Any = regressor._record
     if entry:
         record.tables[0] = record.tables[0].model_copy(

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import lzma
+import math
 import zipfile
 import zlib
 from collections import Counter
@@ -29,7 +30,7 @@ FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjso
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 SEPARATORS = ",;\t|"
 # What spreadsheets save. A longer list makes short files come out in the wrong alphabet.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 SAMPLE_BYTES = 4 << 20
 _DAMAGE = (EOFError, OSError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -106,11 +107,14 @@ def _open(path: Path) -> IO[bytes]:
 def _text(path: Path, encoding: str | None) -> IO[str]:
     if encoding is None:
         with _open(path) as file:
-            sample = file.read(SAMPLE_BYTES) + file.readline()
-        guess = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
-        if guess is None:
+            sample = file.read(SAMPLE_BYTES)
+            if rest := file.readline(SAMPLE_BYTES):  # end on a whole character, also where one has two or four bytes
+                sample += rest + bytes(-len(rest) % 4)
+        guesses = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+        if not guesses:
             raise LprmError(f"{path} is not text in a known encoding. Save it as UTF-8, or pass --encoding.")
-        encoding = guess.encoding
+        # The library's own ranking is made for prose: in a table, it takes valid UTF-8 for a code page now and then.
+        encoding = min(guesses, key=lambda g: (g.encoding != "utf_8", g.chaos, ENCODINGS.index(g.encoding))).encoding
     try:
         return io.TextIOWrapper(_open(path), encoding=encoding, newline="")
     except LookupError as error:
@@ -121,6 +125,8 @@ def _separated(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
     with _text(path, options.encoding) as file:
         head = [line.removeprefix("\ufeff") for line in islice(file, 200)]
         separator = max(SEPARATORS, key=lambda separator: _regularity(head, separator))
+        if head and "\0" in head[0]:
+            raise LprmError(f"{path} is not text, or is UTF-16 without a BOM. Save it as UTF-8, or pass --encoding.")
         if head and head[0].strip('\r\n"').lower()[:-1] == "sep=":
             head[0] = "\n"
         reader = csv.reader(chain(head, file), delimiter=separator, skipinitialspace=True)
@@ -181,7 +187,7 @@ def _parquet(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
         for batch in parquet.iter_batches(chunk_rows(len(names)), columns=names, use_threads=False):
-            yield as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False))
+            yield as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
 
 
 def _json_lines(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:

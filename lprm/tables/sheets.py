@@ -65,7 +65,13 @@ def _header(head: list[Row], path: Path, header: bool | None) -> tuple[Row, int]
     # Above the first row with numbers may stand titles, details of the export, group names, the header and units.
     first = next((i for i in range(at, len(head)) if 2 * values_in(head[i]) > len(numeric) and counts[i] > 0), at)
     later = next((i for i in range(first + 1, min(len(head), at + 12)) if counts[i] > counts[first]), None)
-    if first == at and later is not None and not values_in(head[later]) and counts[later] >= max(counts[at:]):
+    if (
+        numeric
+        and first == at
+        and later is not None
+        and not values_in(head[later])
+        and counts[later] >= max(counts[at:])
+    ):
         at = later  # the rows above it were details such as "Rows,60"
     elif first > at:
         at = max(range(at, first), key=lambda i: (len({cell for cell in head[i] if cell.strip()}), -i))

@@ -71,8 +71,8 @@ class Engine:
         return self.scaler.state_dict()
 
     def load_loss_scale(self, state: dict[str, Any]) -> None:
-        if state:
-            self.scaler.load_state_dict(state)
+        if state:  # it may come from DeepSpeed's scaler, which shares only `scale` with this one
+            self.scaler.load_state_dict(self.scaler.state_dict() | state)
 
 
 @contextmanager

@@ -68,14 +68,16 @@ def train_ensemble(
             order = Order(blocks, np.array([len(fold.train)]), settings.seed + index)
             engine = stack.enter_context(single_process(member, settings, device, precision))
             runs.append(train(engine, Stream(order, processor, settings.batch_size, noise)))
-        began, last_check, waited = time.monotonic(), 0, 0
+        began, most_steps, last_check, waited = 0.0, settings.steps, 0, 0
         for step, _ in enumerate(zip(*runs, strict=True), 1):
             for average, member in zip(averages, members, strict=True):
                 weights = [parameter.detach() for parameter in member.parameters()]
                 torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
             now = time.monotonic()
-            if step == 5 and math.isfinite(deadline):  # shorten the schedule to what the time allows
-                settings.steps = max(step, min(settings.steps, int(0.9 * step * (deadline - began) / (now - began))))
+            if step == 1:  # which also loaded the rows, so it says little about the others
+                began = now
+            elif math.isfinite(deadline) and now > began:  # fit the schedule to the time that is left
+                settings.steps = min(most_steps, step + max(0, int((deadline - now) * (step - 1) / (now - began))))
             last = step >= settings.steps or now >= deadline
             # Small tables are at their best after a few steps, so the early checks come closer together.
             if last or step - last_check >= min(max(3, step // 3), math.ceil(settings.steps / CHECKS)):

@@ -23,7 +23,7 @@ from lprm.training.world import World
 
 PATIENCE = timedelta(hours=2)  # for a rank that is alive but busy, as the first is when it writes a checkpoint
 _MOMENTS = ("exp_avg", "exp_avg_sq")
-_SCALER_FIELDS = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+_SCALER_FIELDS = {"scale": "cur_scale"} | {name: name for name in ("cur_iter", "last_overflow_iter", "cur_hysteresis")}
 
 
 @contextmanager
@@ -155,11 +155,11 @@ class DeepSpeedEngine(Engine):
 
     def loss_scale(self) -> dict[str, Any]:
         if self.wrapped.fp16_enabled():
-            return {name: getattr(self.wrapped.optimizer.loss_scaler, name) for name in _SCALER_FIELDS}
+            return {key: getattr(self.wrapped.optimizer.loss_scaler, name) for key, name in _SCALER_FIELDS.items()}
         return super().loss_scale()
 
     def load_loss_scale(self, state: dict[str, Any]) -> None:
         if not self.wrapped.fp16_enabled():
             return super().load_loss_scale(state)
-        for name in state.keys() & set(_SCALER_FIELDS):
-            setattr(self.wrapped.optimizer.loss_scaler, name, state[name])
+        for key in state.keys() & _SCALER_FIELDS.keys():
+            setattr(self.wrapped.optimizer.loss_scaler, _SCALER_FIELDS[key], state[key])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError
-from lprm.tables import sheets
+from lprm.tables import files, sheets
 from lprm.tables.cells import Notes, cells_to_frame, read_cells
 from lprm.tables.files import ReadOptions, read_table
 from lprm.tables.fitting import fit_table
@@ -80,6 +80,7 @@ def test_formats_and_encodings(name, tmp_path, monkeypatch):
         ("cp1252", ["£5", "£6", "£7"]),
         ("cp1252", ["O’Neil", "Peña", "Smith"]),
         ("cp1251", ["Москва", "Казань", "Самара"]),
+        ("utf-8", ["≥5", "x", "à"]),
         ("utf-8", ["東京", "Москва", "Köln"]),
     ],
 )
@@ -103,6 +104,7 @@ def test_labels_survive_their_encoding(encoding, words, tmp_path):
         ("t.parquet", TEXT, "Cannot read"),
         ("t.xlsx", TEXT, "Cannot read"),
         ("t.csv.gz", TEXT, "Cannot read"),
+        ("t.csv", "a,b\n1,2\n".encode("utf-16-le").decode(), "without a BOM"),
         ("t.docx", TEXT, "should end in"),
     ],
 )
@@ -110,6 +112,13 @@ def test_bad_files_name_their_cause(name, content, message, tmp_path):
     (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(LprmError, match=message):
         read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
+def test_a_file_longer_than_the_sample_for_its_encoding(encoding, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "SAMPLE_BYTES", 1000)
+    (tmp_path / "t.csv").write_text(TEXT, encoding=encoding)
+    assert_reads_as_the_frame(tmp_path / "t.csv")
 
 
 def test_options_settle_what_a_file_leaves_open(tmp_path):
