@@ -35,6 +35,7 @@ def write_card(
     )
     environment.filters |= {
         "text": as_text,
+        "source": as_source,
         "literal": as_literal,
         "count": "{:,.0f}".format,
         "figure": _figure,
@@ -60,7 +61,14 @@ def write_card(
 def as_text(value: object) -> str:
     """Markdown that shows the value as it is: nothing in it can open a tag, a link or a table's cell."""
     plain = " ".join(str(value).split())
-    return re.sub(r"[^\w ,.()%/'+=-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain)
+    return re.sub(
+        r"[^\w ,.;:()%/'+=-]|:(?=//)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain
+    )
+
+
+def as_source(value: str) -> str:
+    """A table's source may be a link, if it is a plain web address and nothing else."""
+    return f"<{value}>" if re.fullmatch(r"https?://[\w./%?=#+~-]+", value) else as_text(value)
 
 
 def as_literal(value: object) -> str:

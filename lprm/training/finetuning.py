@@ -101,7 +101,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
             rows_seen=sum(attempt.steps_taken for attempt in attempts) * settings.batch_size * n_members,
         ),
         results=Results.of(
-            {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's units"
+            {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's own"
         ),
         versions=versions(),
     )

@@ -155,7 +155,9 @@ def _finish(run: RunFolder, engine: Engine, processor: NiaqueProcessor, state: S
             seconds=state.seconds,
             rows_seen=state.step * recipe.train.batch_size,
         ),
-        results=Results.of(scores, "the validation rows, which also set the calibration", "a target scaled to [0, 10]"),
+        results=Results.of(
+            scores, "the validation rows, which also set the calibration", "a tenth of each target's range"
+        ),
         versions=versions(with_deepspeed=world.size > 1),
     )
     world.together(lambda: run.finish(Bundle(model, processor, record)), only_main=True)
