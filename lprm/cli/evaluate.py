@@ -26,6 +26,8 @@ def evaluate(
     sheet: options.Sheet = None,
 ) -> None:
     """Score a model: on a file in the target's units, on shards with each target scaled to [0, 10]."""
+    options.check_exists(data)
+
     from lprm.corpus.shards import Shards
     from lprm.evaluation.evaluating import evaluate_frames, evaluate_shards
     from lprm.evaluation.metrics import pooled
@@ -46,6 +48,8 @@ def evaluate(
     if as_json:
         echo(json.dumps(_finite(total) | {"tables": {name: _finite(scores) for name, scores in means.items()}}))
     else:
+        unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
+        console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
         named = [*means.items(), *[("all, pooled", total)] * (len(means) > 1)]
         echo(console.table(["table", *total], [[name, *map(console.figure, row.values())] for name, row in named]))
 

@@ -119,6 +119,6 @@ def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
     scores = record.results.pooled
     console.say(
-        f"On {scores['rows']:,.0f} validation rows: CRPS {console.figure(scores['crps'])}, "
+        f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {console.figure(scores['crps'])}, "
         f"mean absolute error {console.figure(scores['aad'])}"
     )

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -22,6 +23,12 @@ Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",", if th
 DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row holds column names.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+
+
+def check_exists(path: Path) -> None:
+    """Before the slow imports."""
+    if not path.exists():
+        raise LprmError(f"No such file or folder: {path}.")
 
 
 def read_options(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TextIO
 from typer import Argument, Option
 
 from lprm import storage
-from lprm.cli import options
+from lprm.cli import console, options
 from lprm.errors import LprmError
 
 CHUNK_ROWS = 20_000
@@ -35,6 +35,8 @@ def predict(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write the mean and quantiles of each row as CSV."""
+    options.check_exists(file)
+
     import pandas as pd
 
     from lprm.evaluation import predicting
@@ -56,7 +58,7 @@ def predict(
                 f"--out would replace the input, {file}. Choose another name, and copy columns with --keep."
             )
     bundle = Bundle.load(model, revision=revision, token=token)
-    network, notes, known = bundle.model.to(pick_device(device)), Notes(), None
+    network, notes, known, n_rows = bundle.model.to(pick_device(device)), Notes(), None, 0
     with ExitStack() as stack:
         output: TextIO = sys.stdout
         if out is not None:
@@ -66,7 +68,7 @@ def predict(
         for frame in read_chunks(file, options.read_options(encoding, decimal, day_first, header, sheet)):
             first, known = known is None, known or bundle.processor.table(table, frame)
             kept = [find_column(frame, name, file) for name in _names(keep or [], list(frame.columns))]
-            cells = read_cells(frame, known, notes)
+            cells, n_rows = read_cells(frame, known, notes), n_rows + len(frame)
             for start in range(0, len(cells), CHUNK_ROWS):
                 rows = slice(start, start + CHUNK_ROWS)
                 answer = predicting.predict(network, bundle.processor, known.name, cells[rows])
@@ -83,6 +85,8 @@ def predict(
                     output, header=first and not start, index=False, lineterminator="\n"
                 )
     notes.warn()
+    if out is not None:
+        console.say(f"Wrote {n_rows:,} rows to {out}")
 
 
 def _levels(text: str) -> list[float]:

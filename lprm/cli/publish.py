@@ -32,17 +32,18 @@ def publish(
     if not dry_run:
         echo(publishing.publish(bundle, repo_id, private, token, revision, commit_message))
         return
-    visibility = "private" if private else "public, if it is new"
     with publishing.staged(bundle, repo_id) as files:
-        echo(f"Dry run: nothing is sent. One commit would go to {repo_id} ({visibility}):")
-        echo(console.table(["file", "bytes"], [[file.name, f"{file.stat().st_size:,}"] for file in files]))
-    echo(console.printable(_revealed(bundle)))
+        sizes = [[file.name, f"{file.stat().st_size:,}"] for file in files]
+    echo(console.printable(_revealed(bundle)))  # first, because it can be long
+    visibility = "private" if private else "public, if it is new"
+    echo(f"\nDry run: nothing is sent. One commit would go to {repo_id} ({visibility}):")
+    echo(console.table(["file", "bytes"], sizes))
 
 
 def _revealed(bundle: "Bundle") -> str:
     if not bundle.processor.tables:
-        return "It reveals no table's name, column names, category labels or statistics."
-    lines = ["It reveals these names and labels, and each numeric column's quantiles (--trunk-only leaves them out):"]
+        return "The model reveals no table's name, column names, category labels or statistics."
+    lines = ["The model reveals these names and labels, and each number's quantiles (--trunk-only leaves them out):"]
     for table in bundle.processor.tables.values():
         lines.append(
             f'  table "{table.name}", target "{table.target.name}", columns {listing(table.inputs, len(table.inputs))}'

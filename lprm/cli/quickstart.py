@@ -49,7 +49,7 @@ def quickstart(
     _announce("3/5 Fine-tune on a held-out table", "finetune", file, *flags)
     finetune(file, model, target, start=str(run / "model"), lower_bound=0, overwrite=True)
 
-    _announce("4/5 Predict its test rows", "evaluate", model, file)
+    console.say("\n== 4/5 Predict its test rows")
     _show_predictions(model, file, target)
 
     _announce("5/5 See what publishing would send", "publish", model, "your-name/saratoga-houses", "--dry-run")
@@ -60,6 +60,7 @@ def quickstart(
     )
     for command in (
         ["predict", model, file, "--exceeds", "300000", "--out", out / "predictions.csv"],
+        ["evaluate", model, file],
         ["evaluate", run / "model", shards],
         ["finetune", "YOUR_TABLE.csv", "--target", "COLUMN", "--out", out / "yours"],
     ):

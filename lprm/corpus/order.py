@@ -59,6 +59,7 @@ class Order:
         counts = np.bincount(blocks.table, minlength=len(blocks.tables))
         self._by_table = np.split(np.argsort(blocks.table, kind="stable"), np.cumsum(counts)[:-1])
         self._widths = np.array([len(table.columns) + 2 for table in blocks.tables])  # a row itself costs about 2
+        self.fits_one_window = bool(blocks.rows @ self._widths[blocks.table] <= window_cells)
         self._keys = [hashing.key_of(seed, stream) for stream in (_EPOCH, _BLOCKS, _ROWS)]
         self._epoch, self._windows = -1, list[Window]()
 

@@ -34,6 +34,7 @@ class Stream:
         self._rows: Tokens | None = None
         self._slot_starts = np.empty(0, int)
         self._buffer = np.empty((0, 4), np.int32)
+        self._kept: dict[int, Tokens] = {}
 
     def batch(self, step: int) -> Batch:
         """The batch of a step, counted from 0."""
@@ -67,4 +68,10 @@ class Stream:
         return self.processor.tokenizer(blocks.tables[blocks.table[piece.block]].name)
 
     def _tokens(self, piece: Piece) -> Tokens:
-        return self._tokenizer(piece)(*self.order.blocks.read(piece.block).take(self.order.rows_of(piece)))
+        read, rows = self.order.blocks.read, self.order.rows_of(piece)
+        if not self.order.fits_one_window:
+            return self._tokenizer(piece)(*read(piece.block).take(rows))
+        # A small corpus comes round every few steps, so its tokens are kept.
+        if piece.block not in self._kept:
+            self._kept[piece.block] = self._tokenizer(piece)(*read(piece.block))
+        return self._kept[piece.block].take(rows)

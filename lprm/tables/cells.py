@@ -103,9 +103,11 @@ def cells_to_frame(cells: np.ndarray, table: Table) -> pd.DataFrame:
 def _codes(series: pd.Series, column: Column, notes: Notes) -> np.ndarray:
     codes, texts = distinct_texts(series)
     index = {name: float(code) for code, name in enumerate(column.categories)}
-    for digit, word in (("1", "true"), ("0", "false")):
-        if word in index:
-            index.setdefault(digit, index[word])
+    index_of_alias: dict[str, float] = {}  # a two-valued column may come back as booleans
+    for spellings in (("true", "yes", "1"), ("false", "no", "0")):
+        if len(index) <= 2 and (known := [word for word in spellings if word in index]):
+            index_of_alias |= dict.fromkeys(spellings, index[known[0]])
+    index = index_of_alias | index
     values = np.array([index.get(label(text), np.nan) for text in texts])
     if len(texts) > 2 and np.isnan(values).all() and any(texts):
         notes.remarks[f'Column "{column.name}" has only labels that training never saw, so they count as missing.'] = (

@@ -75,7 +75,8 @@ def _fit_column(series: pd.Series, kind: Kind, decimal: Mark, constant: bool = F
                 "Group them, or drop the column."
             )
         useless = not labels or (counts.max() == len(series) and not constant)
-        return None if useless else Column(name=name, kind=kind, categories=labels)
+        missing = 1 - counts[labels].sum() / len(series)
+        return None if useless else Column(name=name, kind=kind, categories=labels, missing=missing)
 
     parsed = parse_dates(series, series.attrs.get("day_first")) if kind == "date" else parse_numbers(series, decimal)
     values = parsed.values[~np.isnan(parsed.values)].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -88,7 +89,13 @@ def _fit_column(series: pd.Series, kind: Kind, decimal: Mark, constant: bool = F
         if part == "value" or np.ptp(x) > 0
     }
     return Column(
-        name=name, kind=kind, quantiles=quantiles, unit=parsed.unit, decimal=parsed.decimal, day_first=parsed.day_first
+        name=name,
+        kind=kind,
+        quantiles=quantiles,
+        missing=1 - len(values) / len(series),
+        unit=parsed.unit,
+        decimal=parsed.decimal,
+        day_first=parsed.day_first,
     )
 
 
@@ -100,7 +107,10 @@ def _adopt(series: pd.Series, twin: Column, decimal: Mark) -> Column | None:
     own = _fit_column(series, twin.kind, decimal, constant=True)
     if twin.kind == "category":
         added = sorted(set(own.categories) - set(twin.categories)) if own else []
-        return twin.model_copy(update={"name": str(series.name), "categories": twin.categories + added})
+        missing = own.missing if own else 1.0
+        return twin.model_copy(
+            update={"name": str(series.name), "categories": twin.categories + added, "missing": missing}
+        )
     if own is None or (own.unit and twin.unit and own.unit != twin.unit):
         return None
     return own.model_copy(update={"quantiles": own.quantiles | twin.quantiles})

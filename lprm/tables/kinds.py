@@ -57,12 +57,14 @@ def _number_kind(name: str, numbers: np.ndarray, n_distinct: int) -> Kind | None
     if len(numbers) < 10 or (numbers % 1).any():
         return "number"
     if n_distinct == len(numbers) and _ID_NAME.fullmatch(name):
-        warn(f'Column "{name}" looks like an identifier, so it is left out. To use it, set its kind to number.')
+        warn(
+            f'Column "{name}" looks like an identifier, so it is left out. To use it, set its kind to number (--kind).'
+        )
         return None
     if _SERIALS[0] <= numbers.min() < numbers.max() <= _SERIALS[1]:
         if _DATE_NAME.fullmatch(name):
             return "date"
-        warn(f'Column "{name}" is read as numbers. If they are a spreadsheet\'s serial dates, set its kind to date.')
+        warn(f'Column "{name}" is read as numbers. If they are serial dates, set its kind to date (--kind).')
     elif (np.diff(numbers) == 1).all():
         warn(f'Column "{name}" counts up by one. If it is only an identifier of the row, drop it.')
     return "number"

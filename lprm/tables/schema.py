@@ -24,6 +24,7 @@ class Column(_Stored):
     kind: Kind
     quantiles: dict[str, list[float]] = {}  # for each numeric variable of the column: see `dates.PARTS`
     categories: list[str] = []
+    missing: float = 0.0  # the share of the training rows that had no token for it
     unit: str = ""
     decimal: Mark = "."
     day_first: bool | None = None

@@ -38,6 +38,11 @@ def compare(table: Table, like: Table) -> dict[str, list[str]]:
 
 
 def _details(column: Column) -> str:
+    missing = f"{max(column.missing, 0.001):.1%} missing" if column.missing else ""
+    return "; ".join(filter(None, [_contents(column), missing]))
+
+
+def _contents(column: Column) -> str:
     if column.kind == "category":
         return f"{len(column.categories):,} labels: {listing((label[:24] for label in column.categories), 3)}"
     low, *_, high = column.quantiles["value"]

@@ -65,8 +65,6 @@ def distinct_texts(series: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def label(text: str) -> str:
-    """The stored form of a category: 7, "7.0" and "007" are one label, as are "Yes" and True."""
-    text = text.casefold()
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
-    return {"yes": "true", "no": "false"}.get(text, text)
+    """The stored form of a category: 7, "7.0" and "007" are one label."""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text.casefold()

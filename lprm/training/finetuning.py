@@ -78,7 +78,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     model = _joined(attempts[chosen].members, options.seed)
     scores = _calibrate(model, attempts[chosen].members, processor, rows, folds, options.calibrate)
 
-    scored = "the given validation rows" if data.is_validation.any() else "out-of-fold rows"
+    scored = "validation rows" if data.is_validation.any() else "out-of-fold rows"
     record = Record(
         stage="fine-tuned",
         n_tables=1,

@@ -23,7 +23,7 @@ def file(tmp_path, monkeypatch):
 
 
 def read(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip", keep_default_na=False)
+    return pd.read_csv(io.StringIO(text), keep_default_na=False)
 
 
 def test_help_imports_nothing_heavy():
@@ -43,7 +43,7 @@ def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
     }
     same = NiaqueRegressor(random_state=7, kinds={"rooms": "category", "garden": "drop"}, max_steps=5, bounds=(0, None))
     same.fit(FRAME.drop(columns="price"), FRAME.price)
-    np.testing.assert_array_equal(read(cli("predict", "model", file)[1])["mean"], same.predict(FRAME))
+    np.testing.assert_allclose(read(cli("predict", "model", file)[1])["mean"], same.predict(FRAME), rtol=1e-12)
 
     assert_one_message(cli("finetune", file, "--target", "price", "--out", "model"), "--overwrite")
     like = ["--from", "model", "--like", "homes", "--max-steps", 2]

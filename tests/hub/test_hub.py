@@ -99,9 +99,9 @@ def test_each_failure_has_its_own_message(hub, saved, cli, tmp_path):
         "me/closed": "no permission",
         "me/absent": "no such repository",
     }.items():
-        assert_one_message(cli("predict", name, "rows.csv"), words)
+        assert_one_message(cli("predict", name, __file__), words)
     assert not [path for _, path in hub.log if re.search(r"bert/.*safetensors|\.bin", path)]
-    assert_one_message(cli("predict", "me/cut", "rows.csv", "--revision", "v9"), "no such revision")
+    assert_one_message(cli("predict", "me/cut", __file__, "--revision", "v9"), "no such revision")
     assert_one_message(cli("publish", saved, "me/new"), "no token")
     assert_one_message(cli("publish", saved, "me/new", "--token", READ_TOKEN), "no permission")
     assert_one_message(cli("publish", saved, "me/new", "--token", "hf_wrong"), "rejected your token")
@@ -116,7 +116,7 @@ def test_no_network(saved, cli, monkeypatch):
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
         monkeypatch.setattr(constants, "ENDPOINT", url)
-        assert_one_message(cli("predict", "me/far", "rows.csv"), "cannot be reached")
+        assert_one_message(cli("predict", "me/far", __file__), "cannot be reached")
         assert_one_message(cli("publish", saved, "me/far", "--token", WRITE_TOKEN), "cannot be reached")
 
 

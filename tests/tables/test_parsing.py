@@ -109,6 +109,11 @@ def test_the_user_can_set_a_kind():
         fit_columns(frame, {"zip": "categorical"})
 
 
+def test_labels_keep_their_words_and_gaps_are_counted():
+    (column,) = fit_columns(pd.DataFrame({"c": ["No", "Av", "007", "7.0", None] * 2}))
+    assert column.categories == ["7", "av", "no"] and column.missing == pytest.approx(0.2)
+
+
 def test_limits():
     with pytest.raises(LprmError, match="limit is 2,000"):
         fit_columns(pd.DataFrame(np.zeros((2, MAX_COLUMNS + 1))))
