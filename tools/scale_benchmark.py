@@ -32,7 +32,7 @@ from tools.synthetic import table, write_corpus
 
 CORPORA = [f"{size}x8" for size in ("100x1000000", "100x10000000", "1000x1000000", "1000x10000000", "1x10000000")]
 CORPORA += ["100x10000000x13"]
-STREAM_BATCH, STREAM_ROWS = 4096, 6_000_000
+STREAM_BATCH, STREAM_ROWS = 4096, 16_000_000  # two epochs of the larger corpora
 NOISE = Noise(levels_per_row=4, feature_dropout=0.03, single_feature_rows=0.01)
 
 

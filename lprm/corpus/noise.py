@@ -21,9 +21,11 @@ class Noise:
 
     def levels(self, seed: int, positions: np.ndarray) -> np.ndarray:
         """One level from each of `levels_per_row` equal parts of (0, 1)."""
-        parts = np.arange(self.levels_per_row)
-        draws = hashing.uniform(hashing.key_of(seed, _LEVELS), positions[:, None] * len(parts) + parts)
-        return ((parts + draws) / len(parts)).clip(1e-5, 1 - 1e-5).astype(np.float32)
+        parts = np.arange(self.levels_per_row)[:, None]
+        draws = hashing.uniform(hashing.key_of(seed, _LEVELS), positions * len(parts) + parts)  # (levels, rows)
+        draws += parts
+        draws /= len(parts)
+        return draws.astype(np.float32).clip(np.float32(1e-5), np.float32(1 - 1e-5)).T
 
     def drop(self, tokens: Tokens, seed: int, positions: np.ndarray) -> Tokens:
         """At dropout d, a share sqrt(d) of the rows lose each token with probability sqrt(d). One always stays."""

@@ -58,7 +58,7 @@ class Tokenizer:
         n_rows = len(cells)
         x = np.ascontiguousarray(cells.T[self.columns])  # (variables, rows)
         words = np.empty((n_rows, len(x), 4), np.int32)
-        words[:] = self.blank_words
+        words.reshape(n_rows, 4 * len(x))[:] = self.blank_words.ravel()
         absent = np.isnan(x)
         if any_absent := absent.any():
             np.copyto(x, 0, where=absent)

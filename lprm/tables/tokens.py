@@ -61,7 +61,7 @@ class Tokens:
         keep = np.ones(len(self.words), bool)
         keep[tokens] = False
         lengths = self.lengths - np.bincount(rows, minlength=len(self))
-        return replace(self, words=self.words.view("V16")[:, 0][keep].view(np.int32).reshape(-1, 4), lengths=lengths)
+        return replace(self, words=self.words.take(np.flatnonzero(keep), axis=0, mode="clip"), lengths=lengths)
 
     def tensors(self, device: "torch.device | str" = "cpu", labels: bool = False) -> "dict[str, torch.Tensor]":
         """The keyword arguments of `NiaqueModel.forward`."""

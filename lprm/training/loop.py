@@ -41,6 +41,8 @@ def _micro_batches(batch: Batch, engine: Engine) -> list[tuple[Tensors, float]]:
     micro_batches = []
     for rows in np.array_split(np.arange(len(batch.tokens)), settings.gradient_accumulation):
         tokens = batch.tokens if settings.gradient_accumulation == 1 else batch.tokens.take(rows)
-        inputs = tokens.tensors(device, labels=True) | {"quantiles": torch.from_numpy(batch.levels[rows]).to(device)}
+        inputs = tokens.tensors(device, labels=True) | {
+            "quantiles": torch.from_numpy(batch.levels[rows]).contiguous().to(device)
+        }
         micro_batches.append((inputs, len(rows) / settings.batch_size))
     return micro_batches
