@@ -35,7 +35,7 @@ def quick(**options):
     return NiaqueRegressor(**{"n_members": 1, "max_steps": 12, **options})
 
 
-@parametrize_with_checks([quick(max_steps=15)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
+@parametrize_with_checks([quick(max_steps=40)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -25,9 +25,7 @@ class Tokenizer:
         self.columns = np.array([index for index, _ in variables], int)
         self.blank_words = np.full((len(variables), 4), -1, np.int32)
         self.blank_words[:, VARIABLE] = [vocabulary.variables[key] for _, key in variables]
-        self.dates = [
-            (slot, PARTS[key[2]]) for slot, (_, key) in enumerate(variables) if key[2] in PARTS.keys() - {"value"}
-        ]
+        self.dates = [(slot, key[2]) for slot, (_, key) in enumerate(variables) if key[2] in PARTS.keys() - {"value"}]
         self.categorical = [
             (slot, np.array([vocabulary.categories[key, label] for label in table.columns[index].categories], np.int32))
             for slot, (index, key) in enumerate(variables)
@@ -63,7 +61,7 @@ class Tokenizer:
         if any_absent := absent.any():
             np.copyto(x, 0, where=absent)
         for slot, part in self.dates:
-            x[slot] = part(x[slot])
+            x[slot] = PARTS[part](x[slot])
         for slot, ids in self.categorical:
             words[:, slot, CATEGORY] = ids[x[slot].astype(int)]
             x[slot] = 0
