@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from lprm import extras
+from lprm.corpus.fetching import Fetcher
 from lprm.corpus.sources import DatasetsSource, Source
 from lprm.errors import LprmError
 from lprm.tables.cells import Notes
-from lprm.tables.files import ReadOptions, read_chunks
+from lprm.tables.files import read_chunks
 from lprm.tables.frames import as_frame
 from lprm.tables.numbers import decimal_mark
 from lprm.tables.splits import seeded_splits, take_splits
@@ -54,9 +55,8 @@ def labelled_chunks(source: Source, seed: int, notes: Notes) -> Iterator[Chunk]:
 
 
 def frames(source: Source) -> Iterator[pd.DataFrame]:
-    if source.file:
-        options = ReadOptions(source.encoding, source.decimal, source.day_first, source.header, source.sheet)
-        yield from read_chunks(source.file, options)
+    if source.file or source.fetch:
+        yield from read_chunks(source.file or Fetcher().file(source), source.read_options())
     elif source.datasets:
         yield from _datasets(source.datasets)
     else:
