@@ -22,12 +22,14 @@ from lprm.evaluation.predicting import predict
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle, base_name
 from lprm.models.heads import HEADS
+from lprm.settings import validate
 from lprm.tables import arrays, summary
 from lprm.tables.cells import Notes, read_cells
 from lprm.tables.frames import as_frame, has_names
 from lprm.tables.labelled import Reading, prepare
 from lprm.tables.schema import Table
 from lprm.training import finetuning, hardware
+from lprm.training.recipe import ModelSettings
 
 CHUNK_ROWS = 20_000  # of distributions held at once, where only a summary of them is asked for
 
@@ -39,7 +41,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
     ----------
     pretrained : a model folder, a Hub id, "default" for the model in the package, or None for scratch.
     like : a table that `pretrained` knows. Like-named columns start from what was learned there.
-    head : the kind of distribution. There is one: "quantile".
+    head : the kind of distribution. "quantile", "bernstein", "mixture", "gaussian" or "gaussian-constant".
+    bernstein_order, n_components : the size of the "bernstein" head, and that of the "mixture" head.
     random_state : the seed. None takes a new one each time.
     kinds : for any column, "number", "category", "boolean", "date" or "drop", in place of the guess.
     bounds : (least, greatest) of the target. Either may be None.
@@ -73,6 +76,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         device: str = "auto",
         table_name: str = "table",
         revision: str | None = None,
+        bernstein_order: int | None = None,
+        n_components: int | None = None,
     ) -> None:
         self.pretrained = pretrained
         self.like = like
@@ -90,6 +95,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         self.device = device
         self.table_name = table_name
         self.revision = revision
+        self.bernstein_order = bernstein_order
+        self.n_components = n_components
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """`X_val` and `y_val` only stop and calibrate. Without them, each member is judged on a fold of its own."""
@@ -193,6 +200,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         for name, kind in (
             ("n_members", Integral),
             ("max_steps", Integral),
+            ("bernstein_order", Integral),
+            ("n_components", Integral),
             ("learning_rate", Real),
             ("time_budget", Real),
         ):
@@ -200,6 +209,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
                 isinstance(value, kind) and 0 < float(value) < math.inf
             ):
                 raise LprmError(f"{name} must be a positive {'number' if kind is Real else 'integer'}, not {value!r}.")
+        sizes = {key: int(size) for key in ("bernstein_order", "n_components") if (size := getattr(self, key))}
+        validate(ModelSettings, sizes, "the head's settings")
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
@@ -207,6 +218,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         return finetuning.Options(
             seed=int(check_scalar(seed, "random_state", Integral, min_val=0, max_val=2**32 - 1)),
             head=self.head,
+            head_sizes=sizes,
             like=self.like,
             n_members=self.n_members and int(self.n_members),
             max_steps=self.max_steps and int(self.max_steps),

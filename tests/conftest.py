@@ -17,7 +17,9 @@ for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN_PATH"):
     os.environ.pop(name, None)
 os.environ.update(HF_ENDPOINT=HUB.url, HF_HOME=HF_HOME, OMP_NUM_THREADS="1", NO_PROXY="127.0.0.1")
 os.environ.update(HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=["explicit", "generate"]
+)
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.helpers")
 

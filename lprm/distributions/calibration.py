@@ -2,43 +2,70 @@
 
 A calibration is four numbers. The first is a blur, `blur * z` added to each quantile: it gives width to answers that
 are nearly a point. The others say at which |z| to read the model for each of the central intervals in `COVERAGES`.
+
+A head that was trained for its density comes with a `resolution`. Its three numbers are one stretch of z, since
+three stretches would put steps into the density.
 """
 
 import numpy as np
 import torch
 from scipy.special import ndtr, ndtri
 
-from lprm.distributions.grid import KNOTS, interpolate, quantiles_at
+from lprm.distributions.distribution import Distribution
+from lprm.distributions.grid import KNOTS, interpolate
+from lprm.distributions.line import Line
+from lprm.distributions.pinball import pinball
+from lprm.distributions.resolution import least_scale
 
 COVERAGES = np.array([0.5, 0.8, 0.95])
 _Z = ndtri((1 + COVERAGES) / 2)
 IDENTITY = (0.0, *_Z.tolist())
 _BLURS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4)  # in standard deviations of the target
 _PRIOR_ROWS = 10  # the uncalibrated model counts as this many rows
+_WILD = 5.0  # a row further out than this many typical |z| counts as if it were there
 
 
-def apply(grid: torch.Tensor, calibration: torch.Tensor) -> torch.Tensor:
-    """Calibrate `grid` (rows, knots) with `calibration` (rows or 1, 4)."""
-    z = grid.new_tensor(KNOTS)
-    read = calibration[:, 1:]
-    read = torch.cat([torch.zeros_like(read[:, :1]), read, read[:, -1:] * (KNOTS[-1] / _Z[-1])], dim=1)
-    moved = z.sign() * interpolate(z.abs(), grid.new_tensor([0.0, *_Z, KNOTS[-1]]), read)
-    return quantiles_at(grid + calibration[:, :1] * z, moved)
+def apply(line: Line, calibration: torch.Tensor, resolution: torch.Tensor | None = None) -> Line:
+    """`calibration` is (rows or 1, 4), and `resolution` (rows or 1,)."""
+    blur, read = calibration[:, :1], calibration[:, 1:]
+    blurred, stretch = Line(line.y + blur * line.knots(), line.z), read[:, -1:] / _Z[-1]
+    z = line.y.new_tensor(KNOTS)
+    if resolution is not None:
+        stretched = Line(blurred.at(z * stretch)) if line.z is None else Line(blurred.y, line.z / stretch)
+        return stretched.no_sharper_than(least_scale(resolution))
+    read = torch.cat([torch.zeros_like(blur), read, stretch * KNOTS[-1]], dim=1)
+    return Line(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), read)))
 
 
-def fit(grid: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """For each blur, the conformal quantiles of the rows' |z|. Of those calibrations, the one with the least CRPS."""
-    n = len(labels)
-    z, y = grid.new_tensor(KNOTS), labels.to(grid)[:, None]
-    levels = grid.new_tensor(ndtr(KNOTS))
-    mass = grid.new_tensor(np.gradient(ndtr(KNOTS)))
-    trust = n / (n + _PRIOR_ROWS)
+def fit(line: Line, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
+    """For each blur, the readings that suit the rows' |z|. Of those calibrations, the one that scores best."""
+    z, y = line.knots(), labels.to(line.y)[:, None]
+    trust = len(y) / (len(y) + _PRIOR_ROWS)
     candidates, scores = [], []
     for blur in _BLURS:
-        reached = interpolate(y, grid + blur * z, z).abs().clamp(0.01, 12).flatten().numpy()
-        read = _Z * (np.quantile(reached, COVERAGES, method="weibull") / _Z) ** trust
-        read = np.maximum.accumulate(read) + 1e-3 * np.arange(len(read))
-        candidates.append(grid.new_tensor([blur, *read]))
-        error = y - apply(grid, candidates[-1][None])
-        scores.append(float((torch.maximum(levels * error, (levels - 1) * error) @ mass).mean()))
+        reached = interpolate(y, line.y + blur * z, z).abs().flatten().numpy()
+        read = _conformal(reached, trust) if resolution is None else _Z * _likeliest_stretch(reached) ** trust
+        candidates.append(y.new_tensor([blur, *read]))
+        calibrated = apply(line, candidates[-1][None], resolution)
+        scores.append(_crps(calibrated, y) if resolution is None else _nll(calibrated, y))
     return candidates[int(np.argmin(scores))]
+
+
+def _conformal(reached: np.ndarray, trust: float) -> np.ndarray:
+    read = _Z * (np.quantile(reached.clip(0.01, 12), COVERAGES, method="weibull") / _Z) ** trust
+    return np.maximum.accumulate(read) + 1e-3 * np.arange(len(read))
+
+
+def _likeliest_stretch(reached: np.ndarray) -> float:
+    typical = max(np.quantile(reached, COVERAGES[1]) / _Z[1], 1.0)
+    return float(np.sqrt(np.mean(reached.clip(0.01, _WILD * typical) ** 2)))
+
+
+def _crps(line: Line, y: torch.Tensor) -> float:
+    levels = ndtr(KNOTS)
+    return float((pinball(y - line.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
+
+
+def _nll(line: Line, y: torch.Tensor) -> float:
+    nll = -Distribution.of(line).log_prob(y[:, 0].numpy())
+    return float(nll.clip(max=np.median(nll) + _WILD**2).mean())

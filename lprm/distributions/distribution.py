@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from lprm.distributions.grid import KNOTS, interpolate
+from lprm.distributions.line import Line
 from lprm.errors import LprmError
 
 _FAR = 40.0  # a z beyond which no probability is left in float64
@@ -34,9 +35,23 @@ class Distribution:
         bounds: tuple[float | None, float | None] = (None, None),
     ) -> None:
         self._grid = np.ascontiguousarray(grid, np.float64)  # (rows, knots), strictly increasing
+        self._knots = KNOTS[None]  # (rows or 1, knots), the z of each
         self._center, self._scale = center, scale
         self._low = -np.inf if bounds[0] is None else bounds[0]
         self._high = np.inf if bounds[1] is None else bounds[1]
+
+    @classmethod
+    def of(
+        cls,
+        line: Line,
+        center: float = 0.0,
+        scale: float = 1.0,
+        bounds: tuple[float | None, float | None] = (None, None),
+    ) -> "Distribution":
+        distribution = cls(line.y.numpy(), center, scale, bounds)
+        if line.z is not None:
+            distribution._knots = line.z.numpy()
+        return distribution
 
     def __len__(self) -> int:
         return len(self._grid)
@@ -73,7 +88,7 @@ class Distribution:
         """The log density or, on a bound, the log of the probability that lies there."""
         y = self._per_row(y)
         z = self._z(y)
-        segment = (np.searchsorted(KNOTS, z) - 1).clip(0, len(KNOTS) - 2)
+        segment = (self._knots[:, 1:-1] < z[:, None]).sum(axis=1)
         slope = self._lines()[1][np.arange(len(self)), segment]
         density = -0.5 * z**2 - np.log(np.sqrt(2 * np.pi) * slope * self._scale)
         outside = (y < self._low) | (y > self._high)
@@ -101,20 +116,20 @@ class Distribution:
         return np.broadcast_to(array, len(self))
 
     def _at(self, z: np.ndarray) -> np.ndarray:
-        standard = interpolate(torch.tensor(z), torch.tensor(KNOTS), torch.from_numpy(self._grid)).numpy()
+        standard = interpolate(torch.tensor(z), torch.from_numpy(self._knots), torch.from_numpy(self._grid)).numpy()
         return (self._center + self._scale * standard).clip(self._low, self._high)
 
     def _z(self, y: np.ndarray) -> np.ndarray:
         standard = torch.tensor((y[:, None] - self._center) / self._scale)
-        return interpolate(standard, torch.from_numpy(self._grid), torch.tensor(KNOTS))[:, 0].numpy()
+        return interpolate(standard, torch.from_numpy(self._grid), torch.from_numpy(self._knots))[:, 0].numpy()
 
     def _bounded_z(self, y: np.ndarray) -> np.ndarray:
         return np.select([y < self._low, y >= self._high], [-np.inf, np.inf], self._z(y))
 
     def _lines(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercept and the slope of each segment: (rows, knots - 1)."""
-        slope = np.diff(self._grid) / np.diff(KNOTS)
-        return self._grid[:, :-1] - slope * KNOTS[:-1], slope
+        slope = np.diff(self._grid) / np.diff(self._knots)
+        return self._grid[:, :-1] - slope * self._knots[:, :-1], slope
 
     def _integral(self, upto: np.ndarray, signed: bool = False) -> np.ndarray:
         """The integral of x(z) phi(z) from minus infinity, with the factor 2 Phi(z) - 1 if `signed`."""
@@ -126,7 +141,10 @@ class Distribution:
             return cdf, -pdf
 
         low, high = (np.minimum(self._z(self._per_row(b)).clip(-_FAR, _FAR), upto) for b in (self._low, self._high))
-        constant, linear = primitives(np.concatenate([[-_FAR], KNOTS[1:-1], [_FAR]]).clip(low[:, None], high[:, None]))
+        ends = np.pad(self._knots[:, 1:-1], ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
+        if np.isfinite([self._low, self._high]).any() or (upto < _FAR).any():  # otherwise rows may share their ends
+            ends = ends.clip(low[:, None], high[:, None])
+        constant, linear = primitives(ends)
         intercept, slope = self._lines()
         total = (intercept * np.diff(constant) + slope * np.diff(linear)).sum(axis=1)
         for bound, mass in ((self._low, constant[:, 0]), (self._high, primitives(upto)[0] - constant[:, -1])):

@@ -28,7 +28,3 @@ def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Te
     right = torch.searchsorted(xs.contiguous(), x).clamp(1, xs.shape[1] - 1)
     x0, x1, y0, y1 = xs.gather(1, right - 1), xs.gather(1, right), ys.gather(1, right - 1), ys.gather(1, right)
     return y0 + (x - x0) / (x1 - x0) * (y1 - y0)
-
-
-def quantiles_at(grid: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
-    return interpolate(z, grid.new_tensor(KNOTS), grid)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lprm.distributions.distribution import Distribution
+from lprm.distributions.pinball import pinball
 
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
 N_BINS = 20  # of the targets' own levels, for the calibration plot
 _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
-_LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
+LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
 
 
 @dataclass
@@ -32,26 +33,32 @@ class Scores:
         return [0.0, *(np.cumsum(self.sums[-N_BINS:]) / self.rows).tolist()]
 
 
+def unit_of(target_range: tuple[float, float]) -> float:
+    """The length that counts as 1 on the scale that puts a range's ends at 0 and 10."""
+    return (target_range[1] - target_range[0]) / 10 or 1.0
+
+
+def quantile_errors(quantiles: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's part in the metrics that need only its quantiles at `LEVELS`. That of `rmse` is a square."""
+    lower, median, upper = quantiles[:, :3].T
+    error, size = median - y, np.abs(y) + np.abs(median)
+    return {
+        "crps": 2 * pinball(y[:, None] - quantiles[:, 3:], CRPS_LEVELS).mean(axis=1),
+        "aad": np.abs(error),
+        "rmse": error**2,
+        "bias": error,
+        "smape": 200 * np.abs(error) / np.where(size > 0, size, 1),
+        "coverage95": 100.0 * ((lower <= y) & (y <= upper)),
+    }
+
+
 def score(distribution: Distribution, targets: np.ndarray, target_range: tuple[float, float] | None = None) -> Scores:
     """With `target_range`, on the scale that puts its ends at 0 and 10."""
-    low, high = target_range or (0.0, 10.0)
-    unit = (high - low) / 10 or 1.0
-    y = (targets - low) / unit
-    quantiles = (distribution.quantiles(_LEVELS) - low) / unit
-    lower, median, upper = quantiles[:, :3].T
-    misses = y[:, None] - quantiles[:, 3:]
-    error, size = median - y, np.abs(y) + np.abs(median)
-    per_row = (
-        2 * np.maximum(CRPS_LEVELS * misses, (CRPS_LEVELS - 1) * misses).mean(axis=1),
-        np.abs(error),
-        error**2,
-        error,
-        200 * np.abs(error) / np.where(size > 0, size, 1),
-        100.0 * ((lower <= y) & (y <= upper)),
-        -distribution.log_prob(targets) - np.log(unit),
-    )
+    low, unit = (target_range[0], unit_of(target_range)) if target_range else (0.0, 1.0)
+    per_row = quantile_errors((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit)
+    per_row["nll"] = -distribution.log_prob(targets) - np.log(unit)
     bins = np.minimum((np.nan_to_num(distribution.cdf(targets)) * N_BINS).astype(int), N_BINS - 1)
-    return Scores(np.concatenate([[values.sum() for values in per_row], np.bincount(bins, minlength=N_BINS)]))
+    return Scores(np.concatenate([[per_row[key].sum() for key in _MEANS], np.bincount(bins, minlength=N_BINS)]))
 
 
 def pooled(by_table: dict[str, Scores]) -> Scores:

@@ -6,36 +6,43 @@ import numpy as np
 import torch
 
 from lprm.distributions.distribution import Distribution
-from lprm.distributions.grid import KNOTS
+from lprm.distributions.line import Line
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 
-BATCH_ROWS = 256  # small enough for the decoder's work on all levels to stay in cache
-BATCH_CELLS = 32_768
+BATCH_ROWS = {"cpu": 256, "cuda": 4096}  # on a CPU, few enough for a head's work on all levels to stay in cache
+CELLS_PER_ROW = 128  # wider tables get fewer rows
 
 
-def batches(cells: np.ndarray) -> Iterator[slice]:
-    size = min(BATCH_ROWS, BATCH_CELLS // (cells.shape[1] + 1))
-    return (slice(start, start + size) for start in range(0, len(cells), size))
+def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
+    """The indices of each batch's rows. A table without rows is one empty batch."""
+    most = BATCH_ROWS[device.type]
+    size = min(most, most * CELLS_PER_ROW // (cells.shape[1] + 1))
+    return (np.arange(start, min(start + size, len(cells))) for start in range(0, len(cells) or 1, size))
 
 
 @torch.no_grad()
-def predict_grid(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> torch.Tensor:
-    """The standardised quantiles at `KNOTS`: (rows, knots), float64, on the CPU."""
-    was_training = model.training
+def predict_line(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> Line:
+    """Standardised, and on the CPU."""
+    was_training, tokenizer = model.training, processor.tokenizer(table)
     model.eval()
-    tokenizer = processor.tokenizer(table)
-    grid = torch.empty(len(cells), len(KNOTS), dtype=torch.float64)
-    for rows in batches(cells):
-        grid[rows] = model(**tokenizer(cells[rows]).tensors(model.device)).grid.cpu()
+    outputs = (model(**tokenizer(cells[rows]).tensors(model.device)) for rows in batches(cells, model.device))
+    line = Line.concatenate([Line(output.grid, output.grid_z).cpu() for output in outputs])
     model.train(was_training)
-    return grid
+    return line
 
 
-def to_distribution(grid: torch.Tensor, processor: NiaqueProcessor, table: str) -> Distribution:
+def to_distribution(line: Line, processor: NiaqueProcessor, table: str) -> Distribution:
     tokenizer = processor.tokenizer(table)
-    return Distribution(grid.numpy(), tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
+    return Distribution.of(line, tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
 
 
 def predict(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> Distribution:
-    return to_distribution(predict_grid(model, processor, table, cells), processor, table)
+    return to_distribution(predict_line(model, processor, table, cells), processor, table)
+
+
+@torch.no_grad()
+def embed(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> np.ndarray:
+    tokenizer = processor.tokenizer(table)
+    inputs = (tokenizer(cells[rows]).tensors(model.device) for rows in batches(cells, model.device))
+    return torch.cat([model.embed(**batch).float().cpu() for batch in inputs]).numpy()

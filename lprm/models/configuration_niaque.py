@@ -33,6 +33,11 @@ class NiaqueConfig(PreTrainedConfig):
         n_variables: int = 0,
         n_categories: int = 0,
         format_version: int = FORMAT_VERSION,
+        *,
+        bernstein_order: int = 16,
+        n_components: int = 5,
+        query: str = "prototype",
+        n_attention_heads: int = 4,
         **kwargs: Any,
     ) -> None:
         self.width = width
@@ -45,6 +50,10 @@ class NiaqueConfig(PreTrainedConfig):
         self.n_knots = n_knots
         self.knot_scale = knot_scale
         self.probit_levels = probit_levels
+        self.bernstein_order = bernstein_order
+        self.n_components = n_components
+        self.query = query
+        self.n_attention_heads = n_attention_heads
         self.n_members = n_members
         self.n_tables = n_tables
         self.n_variables = n_variables

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from lprm.models.bags import weighted_sums
 from lprm.models.configuration_niaque import NiaqueConfig
 
 INITIAL_STD = 0.5  # of a new table's vector and a new variable's e, a and c. Knots and categories start at zero.
@@ -28,6 +29,7 @@ class TokenEmbedding(nn.Module):
         self.size = config.embedding_size + (not self.tuned)
         n_rows = self.first_variable + config.n_variables * self.span
         self.weight = nn.Parameter(torch.empty(n_rows, config.embedding_size))
+        self.sparse = False  # whether the gradient holds only the rows in use
 
     def initial_weight(self) -> torch.Tensor:
         std = torch.zeros(len(self.weight), 1)
@@ -54,8 +56,9 @@ class TokenEmbedding(nn.Module):
         values: torch.Tensor,
         ranks: torch.Tensor,
         table_ids: torch.Tensor,
+        order: torch.Tensor,
     ) -> torch.Tensor:
-        """The cells' tokens, then each row's table token: (n_tokens + n_rows, size)."""
+        """The cells' tokens and then each row's table token, taken in this order: (n_tokens + n_rows, size)."""
         base = self.first_variable + variable_ids.long() * self.span
         is_number = category_ids < 0
         number, one = is_number.to(values.dtype), torch.ones_like(values)
@@ -70,17 +73,13 @@ class TokenEmbedding(nn.Module):
         else:
             rows, shares = [base, category], [one, self.knot_scale * (1 - number)]
 
-        # One weighted sum of rows for each token. A table token is a sum of one.
-        n_entries = len(base) * len(rows)
-        offsets = torch.cat(
-            [
-                torch.arange(0, n_entries, len(rows), device=base.device),
-                torch.arange(n_entries, n_entries + len(table_ids), device=base.device),
-            ]
+        # One weighted sum of rows for each token. In a table token's, only the first counts.
+        table_shares = F.pad(values.new_ones(len(table_ids), 1), (0, len(rows) - 1))
+        all_rows = torch.cat([torch.stack(rows, dim=1), table_ids.long()[:, None].expand_as(table_shares)])
+        all_shares = torch.cat([torch.stack(shares, dim=1), table_shares]).to(self.weight.dtype)
+        tokens = weighted_sums(
+            self.weight, all_rows.index_select(0, order), all_shares.index_select(0, order), self.sparse
         )
-        indices = torch.cat([torch.stack(rows, dim=1).flatten(), table_ids.long()])
-        weights = F.pad(torch.stack(shares, dim=1).flatten(), (0, len(table_ids)), value=1.0).to(self.weight.dtype)
-        tokens = F.embedding_bag(indices, self.weight, offsets, mode="sum", per_sample_weights=weights)
         if self.tuned:
             return tokens
-        return torch.cat([tokens, F.pad(values, (0, len(table_ids)))[:, None].to(tokens.dtype)], dim=1)
+        return torch.cat([tokens, F.pad(values, (0, len(table_ids)))[order, None].to(tokens.dtype)], dim=1)

@@ -15,15 +15,13 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput, logging
 
 from lprm import locate, storage
-from lprm.distributions import calibration, grid
+from lprm.distributions import calibration
 from lprm.distributions.distribution import check_levels
 from lprm.errors import LprmError, listing, suggestion
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.encoders import ENCODERS
-from lprm.models.heads import HEADS
-
-LOSS_LEVELS = 32  # evenly spaced, for a loss that is asked for without levels
+from lprm.models.heads import HEADS, Head
 
 
 @dataclass
@@ -33,6 +31,7 @@ class NiaqueOutput(ModelOutput):
     loss: torch.Tensor | None = None  # given labels: the mean over rows and members
     quantiles: torch.Tensor | None = None  # (rows, levels), at the levels asked, in evaluation mode or without labels
     grid: torch.Tensor | None = None  # (rows, knots), what those are interpolated from
+    grid_z: torch.Tensor | None = None  # (rows, knots), the probit of each knot's level, where rows differ in that
 
 
 class NiaqueNetwork(nn.Module):
@@ -45,15 +44,15 @@ class NiaqueNetwork(nn.Module):
                 raise LprmError(f'This lprm has no {what} "{name}". {suggestion(name, known)}')
         self.embedding = TokenEmbedding(config)
         self.encoder = ENCODERS[config.encoder](config, self.embedding.size)
-        self.head = HEADS[config.head](config)
+        self.head = HEADS[config.head].from_config(config)
 
     def forward(self, row_ids: torch.Tensor, table_ids: torch.Tensor, **tokens: torch.Tensor) -> torch.Tensor:
-        row_ids = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)])
-        return self.encoder(self.embedding(table_ids=table_ids, **tokens), row_ids, len(table_ids))
+        row_ids, order = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)]).sort(stable=True)
+        return self.encoder(self.embedding(table_ids=table_ids, order=order, **tokens), row_ids, len(table_ids))
 
 
 class NiaqueModel(PreTrainedModel):
-    """One or more networks, whose quantiles are averaged and then calibrated table by table."""
+    """One or more networks, whose answers are averaged and then calibrated table by table."""
 
     config_class = NiaqueConfig
     base_model_prefix = "niaque"
@@ -63,6 +62,9 @@ class NiaqueModel(PreTrainedModel):
         super().__init__(config)
         self.members: Any = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
         self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
+        self.head_type: type[Head] = HEADS[config.head]
+        # Of each table's standardised target. It bounds a density, so a head that has none stores none.
+        self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
         self.post_init()
 
     @torch.no_grad()
@@ -71,10 +73,26 @@ class NiaqueModel(PreTrainedModel):
             init.normal_(module.weight, std=max(module.in_features, 16) ** -0.5)
             if module.bias is not None:
                 init.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding):
+            init.zeros_(module.weight)
+        elif isinstance(module, nn.LayerNorm):
+            init.ones_(module.weight)
+            init.zeros_(module.bias)
         elif isinstance(module, TokenEmbedding) and not getattr(module.weight, "_is_hf_initialized", False):
             init.copy_(module.weight, module.initial_weight())
         elif isinstance(module, NiaqueModel):
             init.copy_(module.calibration, torch.tensor(calibration.IDENTITY).expand_as(module.calibration))
+            if module.resolution is not None:
+                init.zeros_(module.resolution)
+
+    def embed(
+        self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
+    ) -> torch.Tensor:
+        """Each row's vector, from what `NiaqueProcessor` returns: the members' side by side."""
+        return torch.cat([member(**inputs) for member in self.members], dim=1)
+
+    def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
+        return None if self.resolution is None else self.resolution[table_ids].float()
 
     def forward(
         self,
@@ -92,32 +110,28 @@ class NiaqueModel(PreTrainedModel):
         tokens = {"variable_ids": variable_ids, "category_ids": category_ids, "values": values, "ranks": ranks}
         features = [member(row_ids, table_ids, **tokens) for member in self.members]  # each (rows, width)
         fitting = self.training and labels is not None
-        if quantiles is None:
-            levels = (torch.arange(LOSS_LEVELS, device=values.device)[None] + 0.5) / LOSS_LEVELS
-        else:
+        levels, resolution = None, self.resolution_of(table_ids)
+        if quantiles is not None:
             levels = torch.atleast_2d(torch.as_tensor(quantiles, dtype=None if fitting else torch.float64))
             if not fitting:
                 check_levels(levels.detach().cpu())
             levels = levels.to(values.device)
 
-        loss = answer = knots = None
+        loss = None
         if labels is not None:
             known = ~labels.isnan()
             shares = known / known.sum().clamp(min=1) * (1.0 if weights is None else weights)
             losses = [
-                member.head.loss(x, labels.nan_to_num(), levels.float())
+                member.head.loss(x, labels.nan_to_num(), None if levels is None else levels.float(), resolution)
                 for member, x in zip(self.members, features, strict=True)
             ]
             loss = (torch.stack(losses).mean(dim=0) * shares).sum()
-        if not fitting:
-            z = values.new_tensor(grid.INNER)[None]
-            grids = [
-                grid.complete(member.head(x, z).double()) for member, x in zip(self.members, features, strict=True)
-            ]
-            knots = calibration.apply(torch.stack(grids).mean(dim=0), self.calibration[table_ids].double())
-            if quantiles is not None:
-                answer = grid.quantiles_at(knots, torch.special.ndtri(levels)).float()
-        return NiaqueOutput(loss=loss, quantiles=answer, grid=knots)
+        if fitting:
+            return NiaqueOutput(loss=loss)
+        line = self.head_type.pool([member.head for member in self.members], features, resolution)
+        line = calibration.apply(line, self.calibration[table_ids].double(), resolution)
+        answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
+        return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path, *args: Any, **kwargs: Any) -> Any:
@@ -167,7 +181,10 @@ class NiaqueModel(PreTrainedModel):
     def rebuilt(
         self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int], **changes: Any
     ) -> Any:
-        """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one."""
+        """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one.
+
+        If `changes` ask for another head, it is a new one.
+        """
         config = copy.deepcopy(self.config)
         config.update(changes)
         config.n_members, config.n_tables = len(members), len(tables)
@@ -176,10 +193,17 @@ class NiaqueModel(PreTrainedModel):
         for new, index in zip(model.members, members, strict=True):
             old = self.members[index]
             new.encoder.load_state_dict(old.encoder.state_dict())
-            new.head.load_state_dict(old.head.state_dict())
+            if self.has_head_of(config):
+                new.head.load_state_dict(old.head.state_dict())
             rows = old.embedding.rows_of(tables, variables, categories)
             new.embedding.weight.data[rows >= 0] = old.embedding.weight.data.cpu()[rows[rows >= 0]].float()
+        if model.resolution is not None and self.resolution is not None:
+            kept = torch.tensor(tables, dtype=torch.long)
+            model.resolution[kept >= 0] = self.resolution.cpu()[kept[kept >= 0]].float()
         return model
+
+    def has_head_of(self, settings: Any) -> bool:
+        return all(getattr(self.config, key) == getattr(settings, key) for key in ("head", *self.head_type.keys))
 
 
 AutoConfig.register(NiaqueConfig.model_type, NiaqueConfig, exist_ok=True)

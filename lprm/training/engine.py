@@ -30,6 +30,8 @@ class Engine:
         self.accelerator, self.settings, self.world, self.precision = accelerator, settings, world, precision
         self.model = model.to(world.device).train()
         self.optimizer = build_optimizer(model, settings)
+        for member in model.members:
+            member.embedding.sparse = settings.sparse_embeddings
         # Accelerate refuses fp16 on a CPU, where the tests need it, so the engine casts and scales by itself.
         self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE, enabled=precision == "fp16")
 
@@ -42,12 +44,23 @@ class Engine:
             self.accelerator.backward(self.scaler.scale(loss))
             total += loss.detach()
         self.scaler.unscale_(self.optimizer)
-        if self.settings.gradient_clipping:
-            self.accelerator.clip_grad_norm_(self.model.parameters(), self.settings.gradient_clipping)
+        self._clip(several=len(batches) > 1)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         return total
+
+    def _clip(self, several: bool) -> None:
+        """As `clip_grad_norm_`, which takes no sparse gradients."""
+        gradients = []
+        for parameter in (parameter for group in self.optimizer.param_groups for parameter in group["params"]):
+            # One pass on a CPU names each row once, though autograd forgets that.
+            if parameter.grad.is_sparse and (several or self.world.device.type != "cpu"):
+                parameter.grad = parameter.grad.coalesce()
+            gradients.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
+        if most := self.settings.gradient_clipping:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+            torch._foreach_mul_(gradients, (most / (norm + 1e-6)).clamp(max=1.0))
 
     def whole_model(self) -> NiaqueModel:
         """The model with its current weights, in float32. Every rank must ask at once."""

@@ -17,10 +17,9 @@ from lprm.corpus.stream import Stream
 from lprm.evaluation.predicting import batches
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.tables.tokens import Tokens
 from lprm.training import hardware
-from lprm.training.engine import single_process
-from lprm.training.folds import Fold
+from lprm.training.engine import Tensors, single_process
+from lprm.training.folds import Fold, share_validation
 from lprm.training.loop import train
 from lprm.training.recipe import TrainSettings
 
@@ -28,7 +27,6 @@ CHECKS = 25  # validations in a full run
 PATIENCE = 6  # checks without a new best
 STOPPING_ROWS = 2_000  # of all folds together
 AVERAGING = 8  # the running average of the weights remembers about the last 1 / this of the steps
-_LEVELS = (torch.arange(8) + 0.5) / 8
 
 
 @dataclass
@@ -53,13 +51,19 @@ def train_ensemble(
     """All members stop at one step, chosen on all their validation rows: one fold of a small table is too noisy."""
     table = processor.table()
     tokenizer, precision = processor.tokenizer(table.name), hardware.pick_precision("auto", device)
-    shared = all(fold.validation is folds[0].validation for fold in folds)
-    most = STOPPING_ROWS if shared else STOPPING_ROWS // sum(len(fold.validation) > 0 for fold in folds)
-    judged = [rows.take(fold.validation[:most]) for fold in folds]
-    checks = [[tokenizer(*part.take(batch)) for batch in batches(part.cells)] for part in judged]
+    judging = folds[:1] if share_validation(folds) else folds
+    most = STOPPING_ROWS // sum(len(fold.validation) > 0 for fold in judging)
+    checks = [
+        [
+            tokenizer(*part.take(batch)).tensors(device, labels=True)
+            for batch in batches(part.cells, device)
+            if len(batch)
+        ]
+        for part in (rows.take(fold.validation[:most]) for fold in judging)
+    ]
     # What is judged and kept is a running average, which is as steady at any step as the end of a schedule is.
     averages = [copy.deepcopy(member).to(device).requires_grad_(False) for member in members]
-    best = Trained(copy.deepcopy(averages), _loss(averages, checks, shared), 0, 0)
+    best = Trained(copy.deepcopy(averages), _loss(averages, checks), 0, 0)
 
     with ExitStack() as stack:
         runs = []
@@ -82,7 +86,7 @@ def train_ensemble(
             # Small tables are at their best after a few steps, so the early checks come closer together.
             if last or step - last_check >= min(max(3, step // 3), math.ceil(settings.steps / CHECKS)):
                 last_check, waited = step, waited + 1
-                if (loss := _loss(averages, checks, shared)) < best.loss:
+                if (loss := _loss(averages, checks)) < best.loss:
                     best, waited = Trained(copy.deepcopy(averages), loss, step, step), 0
                 report(step / settings.steps, best.loss)
             best.steps_taken = step
@@ -92,20 +96,13 @@ def train_ensemble(
 
 
 @torch.no_grad()
-def _loss(members: Sequence[NiaqueModel], checks: Sequence[Sequence[Tokens]], shared: bool) -> float:
-    """The pinball loss of the ensemble on rows that all members share, or else of each member on its own rows."""
-    levels = _LEVELS.to(members[0].device)
-    judges = (
-        [(members, checks[0])] if shared else [([member], own) for member, own in zip(members, checks, strict=True)]
-    )
-    total = weight = 0.0
-    for models, own in judges:
-        for tokens in own:
-            inputs = tokens.tensors(levels.device, labels=True)
-            labels, weights = inputs.pop("labels"), inputs.pop("weights")
-            networks = [model.members[0] for model in models]
-            answers = [network.head(network(**inputs), torch.special.ndtri(levels)[None]) for network in networks]
-            error = labels[:, None] - torch.stack(answers).mean(dim=0)
-            total += float(torch.maximum(levels * error, (levels - 1) * error).mean(dim=1) @ weights)
-            weight += float(weights.sum())
-    return total / weight
+def _loss(members: Sequence[NiaqueModel], checks: Sequence[Sequence[Tensors]]) -> float:
+    """Of the ensemble, if there is one set of rows to check on. Otherwise of each member on its own rows."""
+    head_type, total, weight = members[0].head_type, torch.zeros(()), 0.0
+    for models, own in zip([members] if len(checks) == 1 else [[member] for member in members], checks, strict=True):
+        for inputs in own:
+            heads, features = [model.members[0].head for model in models], [model.embed(**inputs) for model in models]
+            terms = head_type.judge(heads, features, inputs["labels"], models[0].resolution_of(inputs["table_ids"]))
+            total = total + (inputs["weights"].to(terms) @ terms).cpu()
+            weight += float(inputs["weights"].sum())
+    return head_type.verdict(total / weight)

@@ -4,26 +4,28 @@ import copy
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from lprm.corpus.blocks import Rows
-from lprm.distributions import calibration
 from lprm.distributions.distribution import Distribution
+from lprm.distributions.line import Line
+from lprm.distributions.resolution import is_discrete
 from lprm.evaluation.metrics import Scores, score
-from lprm.evaluation.predicting import predict_grid, to_distribution
+from lprm.evaluation.predicting import predict_line, to_distribution
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Compute, Record, Results, TableRecord
+from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.labelled import Labelled
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
-from lprm.training import budget, hardware, starting
+from lprm.training import budget, calibrating, hardware, starting
 from lprm.training.engine import seeded
 from lprm.training.ensemble import Trained, train_ensemble
-from lprm.training.folds import Fold, make_folds
+from lprm.training.folds import Fold, make_folds, share_validation
 from lprm.training.recipe import load_recipe
 from lprm.training.run_folder import versions
 
@@ -38,6 +40,7 @@ class Options:
 
     seed: int = 0
     head: str = "quantile"
+    head_sizes: dict[str, int] = field(default_factory=dict)  # keys of the config
     like: str | None = None
     n_members: int | None = None
     max_steps: int | None = None
@@ -61,18 +64,25 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     if base and options.like:
         processor = processor.with_tables([_aligned(base, data, processor, options.like)])
 
+    targets = data.targets[~data.is_validation]
+    if HEADS[options.head].likelihood and is_discrete(targets):
+        calibrating.warn_of_discrete(options.head, [data.table.name])
+
     # A related table's variables usually help, and now and then mislead. Validation chooses.
     likes = [options.like, None] if options.like else [None]
-    attempts: list[Trained] = []
+    attempts, rates = list[Trained](), []
     for turn, like in enumerate(likes):
-        members = [_member(base, processor, options, index, like, defaults.knot_scale) for index in range(n_members)]
-        rate = settings.learning_rate * (budget.LIKE_RATE if like else 1.0)
+        members = _members(base, processor, options, n_members, like, defaults.knot_scale)
+        for member in members:
+            calibrating.set_resolution(member, processor, data.table.name, targets)
+        adapting = like and base and base.model.has_head_of(members[0].config)  # a new head must learn from nothing
+        rates.append(settings.learning_rate * (budget.LIKE_RATE if adapting else 1.0))
         deadline = began + (options.deadline - began) * TRAINING_SHARE * (turn + 1) / len(likes)
 
         def tell(done: float, loss: float, turn: int = turn) -> None:
             report((turn + done) / len(likes), f"validation loss {loss:.4f}")
 
-        own = settings.model_copy(update={"learning_rate": rate})
+        own = settings.model_copy(update={"learning_rate": rates[-1]})
         attempts.append(train_ensemble(members, processor, rows, folds, own, defaults.noise, device, deadline, tell))
     chosen = min(range(len(likes)), key=lambda turn: attempts[turn].loss)
     model = _joined(attempts[chosen].members, options.seed)
@@ -86,7 +96,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
         recipe={
             "members": n_members,
             "batch_size": settings.batch_size,
-            "learning_rate": settings.learning_rate * (budget.LIKE_RATE if likes[chosen] else 1.0),
+            "learning_rate": rates[chosen],
             "max_steps": settings.steps,
             "best_step": attempts[chosen].best_step,
             "kept_related_variables": likes[chosen] is not None,
@@ -108,17 +118,17 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     return Bundle(model.cpu().eval(), processor, record)
 
 
-def _member(
-    base: Bundle | None, processor: NiaqueProcessor, options: Options, index: int, like: str | None, knot_scale: float
-) -> NiaqueModel:
-    seed = options.seed + index
+def _members(
+    base: Bundle | None, processor: NiaqueProcessor, options: Options, count: int, like: str | None, knot_scale: float
+) -> list[NiaqueModel]:
+    seeds, head = range(options.seed, options.seed + count), {"head": options.head, **options.head_sizes}
     if base is None:
-        changes = {"head": options.head, "n_members": 1, "knot_scale": knot_scale}
-        return starting.new_model(load_recipe("small").model.model_copy(update=changes), processor, seed)
-    member = index % base.model.config.n_members
+        shape = load_recipe("small").model.model_copy(update=head | {"n_members": 1, "knot_scale": knot_scale})
+        return [starting.new_model(shape, processor, seed) for seed in seeds]
+    sources = [(index % base.model.config.n_members, seed) for index, seed in enumerate(seeds)]
     if like:
-        return starting.carry_over(base.model, base.processor, processor, seed, [member], like)
-    return starting.warm_start(base.model, member, processor, seed, knot_scale)
+        return [starting.carry_over(base.model, base.processor, processor, s, [m], like, **head) for m, s in sources]
+    return [starting.warm_start(base.model, m, processor, s, knot_scale=knot_scale, **head) for m, s in sources]
 
 
 def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str) -> Table:
@@ -127,8 +137,8 @@ def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str
     rows = np.flatnonzero(~data.is_validation)
     rows = rows[:: max(1, len(rows) // 2000)]
     model = starting.carry_over(base.model, base.processor, processor, 0, like=like)
-    grid = predict_grid(model, processor, table.name, data.cells[rows])
-    answers = Distribution(grid.numpy()).quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)
+    line = predict_line(model, processor, table.name, data.cells[rows])
+    answers = Distribution.of(line).quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)
     targets = data.targets[rows]
     # Mean absolute deviations, because a few rows can have a wild variance.
     scale = np.abs(targets - targets.mean()).mean() / np.abs(answers - answers.mean()).mean()
@@ -144,6 +154,7 @@ def _joined(members: Sequence[NiaqueModel], seed: int) -> NiaqueModel:
         model = NiaqueModel(config)
     for network, member in zip(model.members, members, strict=True):
         network.load_state_dict(member.members[0].state_dict())
+    model.resolution = members[0].resolution
     return model.to(members[0].device)
 
 
@@ -157,16 +168,13 @@ def _calibrate(
 ) -> Scores:
     """Calibrate `model` in place, and score it, on the given validation rows or out of fold."""
     name = processor.table().name
-    shared = all(fold.validation is folds[0].validation for fold in folds)
-    judges = [(model, folds[0])] if shared else list(zip(members, folds, strict=True))
+    judges = [(model, folds[0])] if share_validation(folds) else list(zip(members, folds, strict=True))
     chosen = [fold.validation[: CALIBRATION_ROWS // len(judges)] for _, fold in judges]
-    grids = [
-        predict_grid(judge, processor, name, rows.cells[own]) for (judge, _), own in zip(judges, chosen, strict=True)
+    lines = [
+        predict_line(judge, processor, name, rows.cells[own]) for (judge, _), own in zip(judges, chosen, strict=True)
     ]
-    grid, targets = torch.cat(grids), rows.targets[np.concatenate(chosen)]
-    if calibrate:
-        tokenizer = processor.tokenizer(name)
-        fitted = calibration.fit(grid, torch.from_numpy((targets - tokenizer.center) / tokenizer.scale))
-        model.calibration[0] = fitted
-        grid = calibration.apply(grid, fitted[None])
-    return score(to_distribution(grid, processor, name), targets)
+    line, targets = Line.concatenate(lines), rows.targets[np.concatenate(chosen)]
+    if not calibrate:
+        return score(to_distribution(line, processor, name), targets)
+    model.calibration[0], calibrated = calibrating.calibrate(model, processor, name, line, targets)
+    return score(calibrated, targets)

@@ -1,5 +1,6 @@
 """Which rows each member of an ensemble trains on, and which it is judged on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,11 @@ LATEST_SHARE = 0.2  # of the rows, for validation by time
 class Fold(NamedTuple):
     train: np.ndarray  # indices of rows
     validation: np.ndarray  # in random order, so that the first few are a fair sample
+
+
+def share_validation(folds: Sequence[Fold]) -> bool:
+    """Whether the same rows judge all members, and so can judge them as an ensemble."""
+    return all(np.array_equal(fold.validation, folds[0].validation) for fold in folds)
 
 
 def make_folds(data: Labelled, n_members: int, seed: int) -> list[Fold]:

@@ -24,13 +24,18 @@ def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Op
         else:
             (hidden if parameter.ndim == 2 and min(parameter.shape) > 2 else rest).append(parameter)
     groups = [
-        {"params": embeddings, "rate": settings.embedding_rate, "weight_decay": settings.embedding_decay},
+        {
+            "params": embeddings,
+            "rate": settings.embedding_rate,
+            "weight_decay": settings.embedding_decay,
+            "sparse": settings.sparse_embeddings,
+        },
         {"params": hidden, "rate": 1.0, "weight_decay": settings.weight_decay, "muon": settings.optimizer == "muon"},
         {"params": rest, "rate": 1.0, "weight_decay": 0.0},
     ]
     groups = [group for group in groups if group["params"]]
     if settings.optimizer == "muon":
-        return Muon(groups, {"lr": settings.learning_rate, "muon": False})
+        return Muon(groups, {"lr": settings.learning_rate, "muon": False, "sparse": False})
     return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=BETAS, fused=True)
 
 
@@ -67,7 +72,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            (self._muon if group["muon"] else self._adamw)(group)
+            (self._muon if group["muon"] else self._sparse_adamw if group["sparse"] else self._adamw)(group)
 
     def _muon(self, group: dict[str, Any]) -> None:
         by_shape: dict[torch.Size, list[nn.Parameter]] = {}
@@ -88,27 +93,29 @@ class Muon(torch.optim.Optimizer):
 
     def _adamw(self, group: dict[str, Any]) -> None:
         parameters = group["params"]
-        for p in parameters:
-            if not self.state[p]:
-                self.state[p] = {
-                    "exp_avg": torch.zeros_like(p),
-                    "exp_avg_sq": torch.zeros_like(p),
-                    "step": p.new_zeros(()),
-                }
-        means, squares, steps = ([self.state[p][key] for p in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
-        adamw(
-            parameters,
-            [p.grad for p in parameters],
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=group["lr"],
-            weight_decay=group["weight_decay"],
-            eps=1e-8,
-            maximize=False,
-        )
+        means, squares, steps = map(list, zip(*map(self._adamw_state, parameters), strict=True))
+        _fused_adamw(group, parameters, [parameter.grad for parameter in parameters], means, squares, steps)
+
+    def _sparse_adamw(self, group: dict[str, Any]) -> None:
+        """Only the rows with a gradient move, decay and forget. It is the same if ranks have summed a dense one."""
+        for parameter in group["params"]:
+            gradient = parameter.grad if parameter.grad.is_sparse else parameter.grad.to_sparse(1)
+            used = gradient._values().ne(0).any(dim=1).nonzero()[:, 0]
+            rows, *wholes, step = gradient._indices()[0, used], parameter, *self._adamw_state(parameter)
+            weights, means, squares = parts = [whole.index_select(0, rows) for whole in wholes]
+            _fused_adamw(group, [weights], [gradient._values().index_select(0, used)], [means], [squares], [step])
+            for whole, part in zip(wholes, parts, strict=True):
+                whole.index_copy_(0, rows, part)
+
+    def _adamw_state(self, parameter: nn.Parameter) -> tuple[torch.Tensor, ...]:
+        if not (state := self.state[parameter]):
+            state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
+            state["step"] = parameter.new_zeros(())
+        return state["exp_avg"], state["exp_avg_sq"], state["step"]
+
+
+def _fused_adamw(group: dict[str, Any], weights: Any, gradients: Any, means: Any, squares: Any, steps: Any) -> None:
+    settings = {"beta1": BETAS[0], "beta2": BETAS[1], "lr": group["lr"], "weight_decay": group["weight_decay"]}
+    adamw(
+        weights, gradients, means, squares, [], steps, fused=True, amsgrad=False, eps=1e-8, maximize=False, **settings
+    )

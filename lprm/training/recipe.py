@@ -5,26 +5,48 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from lprm.errors import LprmError, warn
+from lprm.errors import LprmError, suggestion, warn
 from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
 
 Precision = Literal["fp32", "fp16", "bf16"]
+MAX_HEAD_SIZE = 1_000
 
 
 class ModelSettings(Settings):
     width: int = Field(default=64, ge=1, le=16_384)
     n_blocks: int = Field(default=2, ge=1, le=256)
     n_layers: int = Field(default=2, ge=1, le=64)
-    encoder: Literal["prototype"] = "prototype"
-    head: Literal["quantile"] = "quantile"
+    encoder: str = "prototype"
+    head: str = "quantile"
     embedding: Literal["tuned", "paper"] = "tuned"
     embedding_size: int | None = Field(default=None, ge=1, le=16_384)
     n_knots: int = Field(default=8, ge=2, le=256)
     knot_scale: float = Field(default=1.0, gt=0)
     probit_levels: bool = True
     n_members: int = Field(default=1, ge=1, le=64)
+    bernstein_order: int = Field(default=16, ge=1, le=MAX_HEAD_SIZE)
+    n_components: int = Field(default=5, ge=1, le=MAX_HEAD_SIZE)
+    query: Literal["prototype", "learned"] = "prototype"
+    n_attention_heads: PositiveInt = 4
+
+    @field_validator("encoder", "head")
+    @classmethod
+    def _is_registered(cls, name: str, about: ValidationInfo) -> str:
+        from lprm.models import encoders, heads  # they import torch, which a recipe that names neither does without
+
+        if name not in (known := heads.HEADS if about.field_name == "head" else encoders.ENCODERS):
+            raise ValueError(f"there is no such {about.field_name}. {suggestion(name, known)}")
+        return name
+
+    @model_validator(mode="after")
+    def _splits_evenly(self) -> Self:
+        if self.encoder == "transformer" and self.width % self.n_attention_heads:
+            raise ValueError(
+                f"a Transformer's width must be a multiple of its {self.n_attention_heads} attention heads"
+            )
+        return self
 
 
 class DataSettings(Settings):
@@ -53,6 +75,7 @@ class TrainSettings(Settings):
     embedding_rate: float = Field(default=1.0, ge=0)
     weight_decay: float = Field(default=0.01, ge=0)
     embedding_decay: float = Field(default=0.01, ge=0)
+    sparse_embeddings: bool = False
     schedule: Literal["linear", "cosine", "constant", "milestones"] = "linear"
     warmup: float = Field(default=0.03, ge=0, lt=1)
     milestones: list[PositiveInt] = []
@@ -91,6 +114,8 @@ class Recipe(Settings):
                 "Muon needs whole matrices, and ZeRO stages 1 to 3 flatten them. "
                 "Set train.optimizer=adamw, or deepspeed.zero_stage=0"
             )
+        if self.train.sparse_embeddings and (self.train.optimizer == "adamw" or self.deepspeed.zero_stage > 0):
+            raise ValueError("train.sparse_embeddings works only with Muon, at ZeRO stage 0")
         return self
 
     def with_optimizer_chosen(self) -> "Recipe":

@@ -6,14 +6,19 @@ from typing import Any
 
 from lprm import locate, storage
 from lprm.corpus.shards import Shards
-from lprm.errors import listing, warn
+from lprm.distributions.resolution import is_discrete
+from lprm.errors import LprmError, listing, warn
 from lprm.hub.folders import Bundle, base_name
 from lprm.models.configuration_niaque import NiaqueConfig
+from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.training import calibrating
 from lprm.training.engine import seeded
 from lprm.training.recipe import ModelSettings, Recipe
 
+HEAD_KEYS = {"head", *(key for head in HEADS.values() for key in head.keys)}
+RESOLUTION_ROWS = 2_000  # of each table
 KEPT = 0.7  # the correlation of a warm start with the trunk
 
 
@@ -31,9 +36,10 @@ class Base:
         return cls(Bundle.load(folder), base_name(source), storage.digest(folder / locate.WEIGHTS))
 
     def impose_on(self, recipe: Recipe) -> Recipe:
-        """The recipe with this model's shape in place of its own."""
-        shape = ModelSettings(**{key: getattr(self.bundle.model.config, key) for key in ModelSettings.model_fields})
+        """The recipe with this model's shape in place of its own. A head that the recipe names replaces the model's."""
         stated = recipe.model.model_dump(exclude_unset=True, exclude_none=True)
+        own = {key: getattr(self.bundle.model.config, key) for key in ModelSettings.model_fields}
+        shape = ModelSettings(**own | {key: value for key, value in stated.items() if key in HEAD_KEYS})
         if differing := [f"model.{key}" for key, value in stated.items() if value != getattr(shape, key)]:
             warn(f"The shape of {self.name} stays as it is, so the recipe's {listing(differing)} is not used.")
         data = recipe.data.model_copy(update={"target_scaling": self.bundle.processor.target_scaling})
@@ -58,20 +64,18 @@ def carry_over(
     seed: int,
     members: Sequence[int] | None = None,
     like: str | None = None,
+    **changes: Any,
 ) -> NiaqueModel:
     """A model for the tables of `new`, with whatever `model` has learned of them. New tables start as `like`."""
     tables, variables, categories = new.vocabulary.ids_in(old.vocabulary)
     if like is not None:
         tables = [old.vocabulary.tables[like] if table < 0 else table for table in tables]
     with seeded(seed):
-        return model.rebuilt(
-            range(model.config.n_members) if members is None else members, tables, variables, categories
-        )
+        members = range(model.config.n_members) if members is None else members
+        return model.rebuilt(members, tables, variables, categories, **changes)
 
 
-def warm_start(
-    model: NiaqueModel, member: int, processor: NiaqueProcessor, seed: int, knot_scale: float
-) -> NiaqueModel:
+def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed: int, **changes: Any) -> NiaqueModel:
     """One member's trunk, made ready for a table whose variables all start from noise.
 
     A long run leaves weights of very unequal size and many idle units, and taken as they are they learn a new table
@@ -80,26 +84,42 @@ def warm_start(
     """
     known = processor.vocabulary
     with seeded(seed):
-        warm = model.rebuilt(
-            [member], [-1], [-1] * len(known.variables), [-1] * len(known.categories), knot_scale=knot_scale
-        )
+        warm = model.rebuilt([member], [-1], [-1] * len(known.variables), [-1] * len(known.categories), **changes)
         fresh = NiaqueModel(warm.config)
     for (name, trained), new in zip(warm.named_parameters(), fresh.parameters(), strict=True):
-        if ".embedding." not in name:
+        if ".encoder." in name or (".head." in name and model.has_head_of(warm.config)):
             resized = trained.data * new.data.norm() / trained.data.norm().clamp(min=1e-12)
             trained.data = KEPT * resized + (1 - KEPT**2) ** 0.5 * new.data
     return warm
 
 
 def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
-    """What pretraining starts from. A table that `base` knows keeps its variables, with the shards' statistics."""
-    if base is None:
-        processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
-        return Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
+    """What pretraining starts from."""
+    processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
+    bundle = (
+        _continued(recipe, shards, base)
+        if base
+        else Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
+    )
+    if bundle.model.head_type.likelihood:
+        discrete = []
+        for name in shards.entries:
+            targets = shards.rows(name, "train", RESOLUTION_ROWS).targets
+            calibrating.set_resolution(bundle.model, bundle.processor, name, targets)
+            discrete += [name] * is_discrete(targets)
+        calibrating.warn_of_discrete(recipe.model.head, discrete)
+    return bundle
+
+
+def _continued(recipe: Recipe, shards: Shards, base: Base) -> Bundle:
+    """A table that `base` knows keeps its variables, with the shards' statistics."""
     known = base.bundle.processor
     processor = known.with_tables(list((known.tables | {table.name: table for table in shards.tables}).values()))
-    model = carry_over(base.bundle.model, known, processor, recipe.train.seed)
+    head = recipe.model.model_dump(include=HEAD_KEYS)
+    model = carry_over(base.bundle.model, known, processor, recipe.train.seed, **head)
     absent = [name for name in known.tables if name not in shards.entries]
+    if absent and not base.bundle.model.has_head_of(recipe.model):
+        raise LprmError(f"A new head must learn every table of the model, and the shards lack {listing(absent, 3)}.")
     if absent:
         warn(f"The model keeps {listing(absent, 3)}, but the shards lack them, so its answers for them will drift.")
     for name in absent:

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from lprm.corpus.shards import Shards
-from lprm.distributions import calibration
 from lprm.errors import LprmError
 from lprm.evaluation.evaluating import score_table
-from lprm.evaluation.metrics import Scores, pooled, score
-from lprm.evaluation.predicting import predict_grid, to_distribution
+from lprm.evaluation.metrics import Scores, pooled, score, unit_of
+from lprm.evaluation.predicting import predict_line
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.training import calibrating
 from lprm.training.world import World
 
 CALIBRATION_ROWS = 10_000  # of each table
@@ -27,11 +27,11 @@ def validate(
     if not by_table:
         return {}
     crps = {name: scores.means()["crps"] for name, scores in by_table.items()}
-    # The training loss is half the CRPS, in the unit of the labels.
-    loss = 0.0
+    loss = 0.0  # as in training: the NLL or half the CRPS, in the unit of the labels
     for name, scores in by_table.items():
-        low, high = shards.entries[name].target_range
-        loss += scores.rows * crps[name] / 2 * ((high - low) / 10 or 1.0) / processor.tokenizer(name).scale
+        unit = unit_of(shards.entries[name].target_range) / processor.tokenizer(name).scale
+        own_loss = scores.means()["nll"] + math.log(unit) if model.head_type.likelihood else crps[name] / 2 * unit
+        loss += scores.rows * own_loss
     if not math.isfinite(loss):
         raise LprmError(f"The validation loss is not finite at step {step}. Try a lower learning rate.")
     total = pooled(by_table)
@@ -44,10 +44,8 @@ def calibrate(model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, wo
     own = {}
     for name in _share(shards, world):
         cells, targets, _ = shards.rows(name, "validation", CALIBRATION_ROWS)
-        tokenizer = processor.tokenizer(name)
-        grid = predict_grid(model, processor, name, cells)
-        fitted = calibration.fit(grid, torch.from_numpy((targets - tokenizer.center) / tokenizer.scale))
-        calibrated = to_distribution(calibration.apply(grid, fitted[None]), processor, name)
+        line = predict_line(model, processor, name, cells)
+        fitted, calibrated = calibrating.calibrate(model, processor, name, line, targets)
         own[name] = fitted.tolist(), score(calibrated, targets, shards.entries[name].target_range)
     results = _merge(world.gather(own), shards)
     for name, (numbers, _) in results.items():

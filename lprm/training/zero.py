@@ -78,6 +78,8 @@ class DeepSpeedEngine(Engine):
         self.model = model.to(world.device).train()
         # ZeRO flattens and deals out the parameters, so validation and saving need a copy that stays whole.
         self._whole = copy.deepcopy(model) if self.stage else model
+        for member in model.members:  # stage 3 gathers a layer's weights from all ranks each time that it is called
+            member.encoder.chunked = self.stage < 3
         self.optimizer = build_optimizer(model, recipe.train)
         self.wrapped, _ = self.accelerator.prepare(model, self.optimizer)
         if not isinstance(self.wrapped, deepspeed.DeepSpeedEngine) or self.accelerator.num_processes != world.size:

@@ -1,9 +1,15 @@
-"""From a row's vector to a distribution.
+"""From a row's vector to a distribution. A new head is one module, and one line here."""
 
-A head is an `nn.Module` whose `forward(features, z)` gives the quantiles at the levels Phi(z), and whose
-`loss(features, labels, levels)` gives each row's loss.
-"""
-
+from lprm.models.heads.base import Head
+from lprm.models.heads.bernstein import BernsteinHead
+from lprm.models.heads.gaussian import ConstantGaussianHead, GaussianHead
+from lprm.models.heads.mixture import MixtureHead
 from lprm.models.heads.quantile import QuantileHead
 
-HEADS = {"quantile": QuantileHead}
+HEADS: dict[str, type[Head]] = {
+    "quantile": QuantileHead,
+    "bernstein": BernsteinHead,
+    "mixture": MixtureHead,
+    "gaussian": GaussianHead,
+    "gaussian-constant": ConstantGaussianHead,
+}

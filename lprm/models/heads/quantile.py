@@ -1,10 +1,22 @@
 """NIAQUE's decoder: any quantile of a row, trained with the pinball loss."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from lprm.models.configuration_niaque import NiaqueConfig
+from lprm.distributions import grid
+from lprm.distributions.line import Line
+from lprm.distributions.pinball import pinball
+from lprm.models.heads.base import Head, Resolution
+
+if TYPE_CHECKING:
+    from lprm.models.configuration_niaque import NiaqueConfig
+
+LOSS_LEVELS, JUDGING_LEVELS = 32, 8  # evenly spaced: for a loss that is asked for without levels, and for stopping
+CHUNK_QUANTILES = 4096  # asked at once on each thread of a CPU, so that the work stays in its cache
 
 
 class FilmBlock(nn.Module):
@@ -17,45 +29,93 @@ class FilmBlock(nn.Module):
         self.output = nn.Linear(width, width)  # F_r
 
 
-class QuantileHead(nn.Module):
+class QuantileHead(Head):
     """From b_0 = the row's vector, for each level q and blocks r = 1..R:
 
     u = relu(Linear(b_{r-1}))    gamma, beta = Linear_r(q)    h_r = the other layers on (1 + gamma) u + beta
     b_r = relu(L_r b_{r-1} + h_r)    f_r = f_{r-1} + F_r h_r    prediction = Linear(f_R)
     """
 
-    def __init__(self, config: NiaqueConfig) -> None:
+    def __init__(self, width: int, n_blocks: int = 2, n_layers: int = 1, probit_levels: bool = True) -> None:
         super().__init__()
-        self.probit = config.probit_levels
-        self.blocks = nn.ModuleList(
-            FilmBlock(config.width, config.n_layers, 1 + self.probit, r == config.n_blocks - 1)
-            for r in range(config.n_blocks)
+        self.probit = probit_levels
+        self.blocks: Any = nn.ModuleList(
+            FilmBlock(width, n_layers, 1 + probit_levels, r == n_blocks - 1) for r in range(n_blocks)
         )
-        self.readout = nn.Linear(config.width, 1)
+        self.readout = nn.Linear(width, 1)
+
+    @classmethod
+    def from_config(cls, config: "NiaqueConfig") -> Self:
+        return cls(config.width, config.n_blocks, config.n_layers, config.probit_levels)
 
     def forward(self, features: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
-        """`features` (rows, width) and `z` (rows or 1, levels) give (rows, levels)."""
+        """The quantiles at the levels Phi(z). `features` (rows, width) and `z` (rows or 1, levels) give (rows, levels).
+
+        FiLM is linear in a few terms of the level. So it is applied to those terms, and not to each level, wherever
+        that is the same.
+        """
         q = torch.special.ndtr(z)
-        level = torch.stack([2 * q - 1, z / 2], dim=-1) if self.probit else q[..., None]
-        b = features[:, None]  # (rows, 1, width): the first layer runs once for all levels
-        readout = self.readout.weight  # (1, width)
-        prediction = self.readout.bias.float()
-        for block in self.blocks:
-            assert isinstance(block, FilmBlock)
-            u = block.input(b).relu()
-            with torch.autocast(z.device.type, enabled=False):  # half precision cannot tell 0.998 from 0.999
-                gamma, beta = block.film(level.to(block.film.weight.dtype)).to(u.dtype).chunk(2, dim=-1)
-            h = torch.addcmul(beta, 1 + gamma, u)  # (rows, levels, width)
-            for layer in block.layers:
-                h = layer(h).relu()
+        terms = torch.stack([torch.ones_like(q), *([2 * q - 1, z / 2] if self.probit else [q])], dim=-1)
+        b = features[:, None]  # (rows, 1, width): the first block's layers run once for all levels
+        readout, prediction = self.readout.weight, self.readout.bias.float()
+        for r, block in enumerate(self.blocks):
+            gain, shift = torch.cat([block.film.bias[None], block.film.weight.T]).chunk(2, dim=1)  # (terms, width)
+            gain = torch.cat([gain[:1] + 1, gain[1:]])
             # Linear(F_r h) = (Linear F_r) h: one vector in place of a matrix for each level.
             weight, bias = readout @ block.output.weight, readout @ block.output.bias
-            prediction = prediction + F.linear(h, weight, bias)[..., 0].float()
+            u = block.input(b).relu()
+            if not block.layers:
+                prediction = prediction + bias + (F.linear(u, gain * weight, shift @ weight[0]) * terms).sum(dim=2)
+                if block.skip is None:
+                    break
+            if r:
+                h = torch.addcmul(_at_levels(terms, shift, u), _at_levels(terms, gain, u), u)  # (rows, levels, width)
+            else:
+                h = _at_levels(terms, torch.addcmul(shift, gain, u), u)
+            for layer in block.layers:
+                h = layer(h).relu()
+            if block.layers:
+                prediction = prediction + F.linear(h, weight, bias)[..., 0].float()
             if block.skip is not None:
-                b = (block.skip(b) + h).relu()
+                b = (block.skip(b) + h).relu_()
         return prediction
 
-    def loss(self, features: torch.Tensor, labels: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
+    def loss(
+        self,
+        features: torch.Tensor,
+        labels: torch.Tensor,
+        levels: torch.Tensor | None = None,
+        resolution: Resolution = None,
+    ) -> torch.Tensor:
         """The pinball loss of each row, averaged over its `levels`. Its expectation is half the CRPS."""
-        error = labels[:, None] - self(features, torch.special.ndtri(levels))
-        return torch.maximum(levels * error, (levels - 1) * error).mean(dim=1)
+        levels = _even(LOSS_LEVELS, labels) if levels is None else levels
+        return pinball(labels[:, None] - self(features, torch.special.ndtri(levels)), levels).mean(dim=1)
+
+    @classmethod
+    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+        z = features[0].new_tensor(grid.INNER, dtype=torch.float32)[None]
+        grids = [grid.complete(head._in_chunks(x, z).double()) for head, x in zip(heads, features, strict=True)]
+        return Line(torch.stack(grids).mean(dim=0))
+
+    @classmethod
+    def judge(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
+    ) -> torch.Tensor:
+        levels = _even(JUDGING_LEVELS, labels)
+        answers = [head(x, torch.special.ndtri(levels)) for head, x in zip(heads, features, strict=True)]
+        return pinball(labels[:, None] - torch.stack(answers).mean(dim=0), levels).mean(dim=1, keepdim=True)
+
+    def _in_chunks(self, features: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
+        if features.device.type != "cpu":
+            return self(features, z)
+        rows = CHUNK_QUANTILES * torch.get_num_threads() // z.shape[1]
+        return torch.cat([self(chunk, z) for chunk in features.split(rows)])
+
+
+def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
+    return (torch.arange(n_levels, device=like.device)[None] + 0.5) / n_levels
+
+
+def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    with torch.autocast(terms.device.type, enabled=False):  # half precision cannot tell 0.998 from 0.999
+        return (terms @ factors.to(terms.dtype)).to(like.dtype)

@@ -1,0 +1,60 @@
+"""What a head must offer."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import torch
+from torch import nn
+
+from lprm.distributions.distribution import Distribution
+from lprm.distributions.line import Line
+
+if TYPE_CHECKING:
+    from lprm.models.configuration_niaque import NiaqueConfig
+
+Resolution = torch.Tensor | float | None  # (rows,) or one for all: see `distributions/resolution.py`
+
+
+class Head(nn.Module):
+    """It sits on any network that gives features of shape (rows, width), and expects standardised targets."""
+
+    likelihood: ClassVar[bool] = False  # whether its loss is the negative log-likelihood
+    keys: ClassVar[tuple[str, ...]] = ()  # of the config, which shape this head alone
+
+    @classmethod
+    def from_config(cls, config: "NiaqueConfig") -> Self:
+        raise NotImplementedError
+
+    def loss(
+        self,
+        features: torch.Tensor,
+        labels: torch.Tensor,
+        levels: torch.Tensor | None = None,
+        resolution: Resolution = None,
+    ) -> torch.Tensor:
+        """Of each row: (rows,)."""
+        raise NotImplementedError
+
+    @classmethod
+    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+        """The one answer of an ensemble, each of whose heads has features of its own."""
+        raise NotImplementedError
+
+    @classmethod
+    def judge(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
+    ) -> torch.Tensor:
+        """Each row's part in the ensemble's validation loss: (rows, terms)."""
+        raise NotImplementedError
+
+    @staticmethod
+    def verdict(means: torch.Tensor) -> float:
+        """The validation loss, from the means of the terms."""
+        return float(means[0])
+
+    @torch.no_grad()
+    def distribution(
+        self, features: torch.Tensor, center: float = 0.0, scale: float = 1.0, resolution: float = 0.0
+    ) -> Distribution:
+        """In the units of a target that was standardised as `(y - center) / scale`."""
+        return Distribution.of(self.pool([self], [features], resolution).cpu(), center, scale)
