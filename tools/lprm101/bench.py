@@ -1,0 +1,41 @@
+"""What every experiment is given."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tools.lprm101 import boosting, networks
+from tools.lprm101.runs import Run
+from tools.lprm101.tasks import Task
+
+STUDY_STRIDE = 5  # the ablations take one pretraining table in this many
+
+
+@dataclass(frozen=True)
+class Bench:
+    tasks: list[Task]
+    results: Path
+    work: Path  # for shards and models
+    page: Path  # whose tables are written
+    overrides: tuple[str, ...] = ()  # for every pretraining run, after its own
+
+    @property
+    def held_out(self) -> list[Task]:
+        return [task for task in self.tasks if task.source.role == "held_out"]
+
+    @property
+    def studied(self) -> list[Task]:
+        return [task for task in self.tasks if task.source.role == "pretrain"][::STUDY_STRIDE]
+
+    def pretraining(self, *overrides: str) -> networks.Pretraining:
+        return networks.Pretraining(self.work, (*overrides, *self.overrides))
+
+
+def trees_local(library: str, strong: bool, tasks: list[Task], seed: int = 0, suffix: str = "") -> Run:
+    name = f"{library} local, {'strong' if strong else '3 quantiles'}{suffix}"
+    return Run(name, tasks, seed, each=partial(boosting.local, library, strong))
+
+
+def niaque_local(pretrained: bool, tasks: list[Task], suffix: str = "") -> Run:
+    name = f"NIAQUE local, {'pretrained' if pretrained else 'scratch'}{suffix}"
+    return Run(name, tasks, each=partial(networks.local, "default" if pretrained else None))

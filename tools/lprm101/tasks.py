@@ -1,0 +1,58 @@
+"""The benchmark's tables, and how an answer for one is scored."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lprm.corpus.loading import labelled_chunks
+from lprm.corpus.sources import Source
+from lprm.evaluation.metrics import quantile_errors, unit_of
+from lprm.tables.cells import Notes
+
+Entry = dict[str, float]  # one table's means, with its `rows` and the CPU's `seconds`
+METRICS = ("crps", "aad", "rmse", "bias", "mape", "smape", "coverage95")
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Source
+    share: float = 1.0  # of the training rows: the first ones
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @cached_property
+    def _all_rows(self) -> list[pd.DataFrame]:
+        chunks = list(labelled_chunks(self.source, 0, Notes()))
+        frame = pd.concat([chunk.features.assign(target=chunk.targets) for chunk in chunks], ignore_index=True)
+        splits = np.concatenate([chunk.splits for chunk in chunks])
+        return [frame[splits == split] for split in range(3)]
+
+    def splits(self) -> list[pd.DataFrame]:
+        """The training, validation and test rows, each with a column `target`."""
+        train, *others = self._all_rows
+        return [train[: round(self.share * len(train))], *others]
+
+    def with_share(self, share: float) -> "Task":
+        return replace(self, share=share)
+
+    def score(self, quantiles: np.ndarray, seconds: float, split: int = 2) -> Entry:
+        """Of quantiles at `LEVELS` for the test rows, with the whole table's range as [0, 10]."""
+        targets = pd.concat(self._all_rows).target
+        low, unit = targets.min(), unit_of((targets.min(), targets.max()))
+        y = (self._all_rows[split].target.to_numpy() - low) / unit
+        errors = quantile_errors((quantiles - low) / unit, y)
+        errors["mape"] = 100 * errors["aad"][y > 0] / y[y > 0]  # undefined at the table's least value
+        means = {key: float(errors[key].mean()) for key in METRICS}
+        return means | {"rmse": means["rmse"] ** 0.5, "rows": len(y), "seconds": seconds}
+
+
+def pool(entries: list[Entry]) -> Entry:
+    """Means over all the tables' rows together."""
+    rows = [entry["rows"] for entry in entries]
+    powers = {key: 2 if key == "rmse" else 1 for key in METRICS}
+    means = {k: float(np.average([e[k] ** p for e in entries], weights=rows) ** (1 / p)) for k, p in powers.items()}
+    return means | {"rows": sum(rows), "seconds": sum(entry["seconds"] for entry in entries)}
