@@ -6,10 +6,12 @@ BIN := .venv/bin
 setup: .venv/.ready
 
 # torch goes first, so that no other package picks a build of its own.
+# pip would compile on one core, and also the packages' own tests and the models that we never import.
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt torch
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[all,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt torch
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e ".[all,dev]"
+	-$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto)' .venv/lib lprm
 	touch $@
 
 lint: setup

@@ -9,18 +9,24 @@ if TYPE_CHECKING:
     from lprm.distributions.distribution import Distribution
     from lprm.estimator import NiaqueRegressor
     from lprm.models.configuration_niaque import NiaqueConfig
+    from lprm.models.heads import BernsteinHead, ConstantGaussianHead, GaussianHead, MixtureHead, QuantileHead
     from lprm.models.modeling_niaque import NiaqueModel
     from lprm.tables.processor import NiaqueProcessor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "BernsteinHead",
+    "ConstantGaussianHead",
     "Distribution",
+    "GaussianHead",
     "LprmError",
     "LprmWarning",
+    "MixtureHead",
     "NiaqueConfig",
     "NiaqueModel",
     "NiaqueProcessor",
     "NiaqueRegressor",
+    "QuantileHead",
 ]
 
 # Imported on first use: torch and transformers take seconds, which `lprm --help` must not pay.
@@ -30,7 +36,7 @@ _HOMES = {
     "NiaqueModel": "lprm.models.modeling_niaque",
     "NiaqueProcessor": "lprm.tables.processor",
     "NiaqueRegressor": "lprm.estimator",
-}
+} | {name: "lprm.models.heads" for name in __all__ if name.endswith("Head")}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError, suggestion, warn
-from lprm.evaluation.predicting import predict
+from lprm.evaluation import importance
+from lprm.evaluation.predicting import embed, predict
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle, base_name
 from lprm.models.heads import HEADS
@@ -114,6 +115,25 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
     def predict_dist(self, X: Any) -> Distribution:
         table, cells = self._read(X)
         return predict(self._network(), self.processor_, table.name, cells)
+
+    def embed(self, X: Any) -> np.ndarray:
+        """Each row's vector from the encoder, with the members' side by side: (rows, members * width)."""
+        table, cells = self._read(X)
+        return embed(self._network(), self.processor_, table.name, cells)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """For each column: 1 / (the mean width of the 95% interval given it alone), scaled to sum to 1."""
+        check_is_fitted(self, "model_")
+        if self.table_name_ is None:
+            raise AttributeError("feature_importances_ is of one table. Name it: from_pretrained(path, table=...).")
+        table = self.processor_.table(self.table_name_)
+        if not (weights := self._record and self._record.importance):
+            cells = importance.typical_cells(table)
+            weights = importance.weights(
+                table, importance.by_asking(self._network(), self.processor_, table.name, cells)
+            )
+        return np.array([weights[name] for name in table.inputs])
 
     def save_pretrained(self, path: str | Path, overwrite: bool = False) -> None:
         self._bundle().save(Path(path).expanduser(), overwrite)

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lprm import Distribution
+from lprm.distributions.grid import KNOTS
 from lprm.evaluation.metrics import LEVELS
 
 LIBRARIES = ("LightGBM", "XGBoost", "CatBoost")
@@ -96,7 +98,9 @@ class Trees:
 
         loss: dict[str, Any] = {"objective": "reg:quantileerror", "quantile_alpha": np.array(objective)}
         if isinstance(objective, str):
-            loss = {"objective": {"mean": "reg:squarederror", "spread": "reg:gamma"}[objective]} | self._caution(objective)
+            loss = {"objective": {"mean": "reg:squarederror", "spread": "reg:gamma"}[objective]} | self._caution(
+                objective
+            )
         model = xgboost.XGBRegressor(
             n_estimators=self.most_trees,
             early_stopping_rounds=PATIENCE,
@@ -134,3 +138,27 @@ class Trees:
         )
         model.fit(train.x, train.y, eval_set=(validation.x, validation.y))
         return lambda x: model.predict(x, thread_count=self.threads)
+
+
+def ngboost(train: Part, validation: Part, seed: int = 0, most_trees: int = 400) -> Callable[[Part], Distribution]:
+    """A normal, whose spread is then corrected on the validation rows, as our heads' is."""
+    from ngboost import NGBRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    def numbers(part: Part) -> np.ndarray:
+        return part.x.astype(float).fillna(train.x.astype(float).median()).fillna(0).to_numpy()
+
+    tree = DecisionTreeRegressor(max_depth=6 if len(train.y) > 2_000 else 4, min_samples_leaf=5, random_state=seed)
+    model = NGBRegressor(Base=tree, n_estimators=most_trees, learning_rate=0.04, verbose=False, random_state=seed)
+    model.set_params(minibatch_frac=min(0.5, 4_000 / len(train.y)))
+    center, scale = train.y.mean(), train.y.std()
+    y_train, y_val = ((part.y - center) / scale for part in (train, validation))
+    model.fit(numbers(train), y_train, numbers(validation), y_val, early_stopping_rounds=30)
+    seen = model.pred_dist(numbers(validation), model.best_val_loss_itr + 1)
+    stretch = np.sqrt(np.mean(((y_val - seen.loc) / seen.scale) ** 2))
+
+    def answer(test: Part) -> Distribution:
+        normal = model.pred_dist(numbers(test), model.best_val_loss_itr + 1)
+        return Distribution(normal.loc[:, None] + stretch * normal.scale[:, None] * KNOTS, center, scale)
+
+    return answer

@@ -18,12 +18,12 @@ import torch
 from scipy import stats
 
 from lprm import Distribution, LprmWarning, NiaqueRegressor
-from lprm.distributions.grid import KNOTS
 from lprm.models.heads import HEADS
 from lprm.training.budget import default_budget
 from lprm.training.hardware import keep_freed_memory
 from tools import results
 from tools.results import Results, write_table
+from tools.trees import ngboost, parts_of
 
 SETS = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
 PUBLISHED = {  # by Sick, Hothorn and Dürr
@@ -44,25 +44,8 @@ def fit(method: str, train: pd.DataFrame, validation: pd.DataFrame, test: pd.Dat
         steps = default_budget(*x_train.shape, seed).settings.steps
         model = NiaqueRegressor(None, head=method, random_state=seed, n_members=1, max_steps=min(steps, MOST_STEPS))
         return model.fit(x_train, train.target, X_val=x_val, y_val=validation.target).predict_dist(x_test)
-    return ngboost(train, validation, x_test, seed)
-
-
-def ngboost(train: pd.DataFrame, validation: pd.DataFrame, x_test: pd.DataFrame, seed: int) -> Distribution:
-    """A normal, whose spread is corrected on the validation rows as ours is."""
-    from ngboost import NGBRegressor
-    from sklearn.tree import DecisionTreeRegressor
-
-    large = len(train) > 2_000
-    tree = DecisionTreeRegressor(max_depth=6 if large else 4, min_samples_leaf=5, random_state=seed)
-    model = NGBRegressor(Base=tree, n_estimators=400, learning_rate=0.04, verbose=False, random_state=seed)
-    model.set_params(minibatch_frac=min(0.5, 4_000 / len(train)))
-    x_train, x_val = (part.drop(columns="target").to_numpy(float) for part in (train, validation))
-    center, scale = train.target.mean(), train.target.std()
-    y_train, y_val = ((part.target.to_numpy(float) - center) / scale for part in (train, validation))
-    model.fit(x_train, y_train, x_val, y_val, early_stopping_rounds=30)
-    seen, answer = (model.pred_dist(x, model.best_val_loss_itr + 1) for x in (x_val, x_test.to_numpy(float)))
-    stretch = np.sqrt(np.mean(((y_val - seen.loc) / seen.scale) ** 2))
-    return Distribution(answer.loc[:, None] + stretch * answer.scale[:, None] * KNOTS, center, scale)
+    *seen, unseen = parts_of(train, validation, test)
+    return ngboost(seen[0], seen[1], seed)(unseen)
 
 
 def measure(folder: Path, store: Path, method: str, name: str) -> None:

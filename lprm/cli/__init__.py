@@ -1,5 +1,7 @@
 """The `lprm` command: arguments in, library calls, text out. Each command imports what it needs when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -9,7 +11,7 @@ from typing import Annotated
 import typer
 
 from lprm import __version__
-from lprm.cli import console, evaluate, finetune, predict, pretrain, publish, quickstart, shard, tables
+from lprm.cli import console, evaluate, explain, finetune, predict, pretrain, publish, quickstart, shard, tables
 from lprm.errors import LprmError, LprmWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +23,7 @@ for command in (
     finetune.finetune,
     predict.predict,
     evaluate.evaluate,
+    explain.explain,
     publish.publish,
 ):
     app.command()(command)
@@ -41,6 +44,9 @@ def _lprm(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # a process of its own, in which collecting among torch's objects takes seconds for nothing
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for name, value in (("HF_HUB_DISABLE_PROGRESS_BARS", "1"), ("TRANSFORMERS_VERBOSITY", "error")):
         os.environ.setdefault(name, value)
     for stream in (sys.stdout, sys.stderr):

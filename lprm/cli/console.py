@@ -46,10 +46,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1
     )
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
     """A bar with the time left or, where standard error is a file, a line now and then."""

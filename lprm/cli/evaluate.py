@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, echo
 
 from lprm.cli import console, options
+from lprm.figures import figure
 
 
 def evaluate(
@@ -15,7 +16,7 @@ def evaluate(
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table with the target, or a folder of shards.")],
     table: options.Table = None,
     split: Annotated[Literal["train", "validation", "test"] | None, Option(help="By default test.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.Json = False,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -51,7 +52,7 @@ def evaluate(
         unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
         console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
         named = [*means.items(), *[("all, pooled", total)] * (len(means) > 1)]
-        echo(console.table(["table", *total], [[name, *map(console.figure, row.values())] for name, row in named]))
+        echo(console.table(["table", *total], [[name, *map(figure, row.values())] for name, row in named]))
 
 
 def _finite(scores: dict[str, float]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from lprm.cli import console, options
 from lprm.errors import LprmError, listing
+from lprm.figures import figure
 
 if TYPE_CHECKING:
     from lprm.estimator import NiaqueRegressor
@@ -20,7 +21,9 @@ def finetune(
     start: Annotated[str | None, Option("--from", metavar="MODEL", help="By default the model in the package.")] = None,
     scratch: Annotated[bool, Option("--scratch", help="Start from no model.")] = False,
     like: Annotated[str | None, Option(metavar="TABLE", help="A related table that MODEL knows.")] = None,
-    head: Annotated[str, Option(help="The kind of distribution.")] = "quantile",
+    head: Annotated[str, Option(help="quantile, bernstein, mixture, gaussian or gaussian-constant.")] = "quantile",
+    bernstein_order: Annotated[int | None, Option(help="Of the bernstein head. By default 16.")] = None,
+    n_components: Annotated[int | None, Option(help="Of the mixture head. By default 5.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     kind: Annotated[list[str] | None, Option(metavar="COLUMN=KIND", help="number, category, boolean or date.")] = None,
     drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
@@ -90,6 +93,8 @@ def finetune(
         device=device,
         table_name=table or table_name(data),
         revision=revision,
+        bernstein_order=bernstein_order,
+        n_components=n_components,
     )
     with console.progress("Fine-tuning") as report:
         regressor._fit(frame.drop(columns=column), frame[column], None, None, None, report, token)
@@ -119,6 +124,6 @@ def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
     scores = record.results.pooled
     console.say(
-        f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {console.figure(scores['crps'])}, "
-        f"mean absolute error {console.figure(scores['aad'])}"
+        f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "
+        f"mean absolute error {figure(scores['aad'])}"
     )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Table = Annotated[str | None, Option(help="Which of the model's tables, if the columns do not tell.")]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]

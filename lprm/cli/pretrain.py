@@ -45,9 +45,10 @@ def pretrain(
         hardware.keep_freed_memory()
         with console.progress("Pretraining") as report:
 
-            def watch(step: Step, scores: dict[str, Any]) -> None:
-                validation = f"  validation CRPS {scores['val_crps']:.4f}" if scores else ""
-                report(step.number / settings.train.steps, f"step {step.number:,}  loss {step.loss:.4f}{validation}")
+            def watch(step: Step, latest: dict[str, Any]) -> None:
+                names = {"loss": "loss", "val_crps": "validation CRPS"}
+                figures = "".join(f"  {name} {latest[key]:.4f}" for key, name in names.items() if key in latest)
+                report(step.number / settings.train.steps, f"step {step.number:,}{figures}")
 
             hub_options = {"revision": revision, "token": token}
             finished = pretraining.pretrain(

@@ -16,6 +16,7 @@ from lprm.cli.pretrain import pretrain
 from lprm.cli.publish import publish
 from lprm.cli.shard import shard
 from lprm.errors import LprmError, LprmWarning
+from lprm.figures import figure
 
 HELD_OUT = "SaratogaHouses"
 SHOWN_ROWS = 6
@@ -114,9 +115,9 @@ def _show_predictions(model: Path, file: Path, target: str) -> None:
     answer = NiaqueRegressor.from_pretrained(model).predict_dist(test)
     shown = np.column_stack([truth, answer.quantiles([0.025, 0.5, 0.975])])[:SHOWN_ROWS]
     header = [f"true {target}", "2.5%", "median", "97.5%"]
-    echo(console.table(header, [list(map(console.figure, row)) for row in shown], left=0))
+    echo(console.table(header, [list(map(figure, row)) for row in shown], left=0))
     scores = score(answer, truth).means()
     echo(
-        f"On {len(test)} test rows: CRPS {console.figure(scores['crps'])}, "
+        f"On {len(test)} test rows: CRPS {figure(scores['crps'])}, "
         f"and the 95% intervals' coverage is {scores['coverage95']:.1f}%."
     )

@@ -78,11 +78,11 @@ class Shards:
         ]
         return Rows(np.concatenate([part.cells for part in parts]), np.concatenate([part.targets for part in parts]))
 
-    def frame(self, name: str, splits: Sequence[Split]) -> pd.DataFrame:
+    def frame(self, name: str, splits: Sequence[Split], most_rows: int | None = None) -> pd.DataFrame:
         """A table as a file would have it, with its target and a `split` column."""
         table, parts = self.entry(name).table, []
         for split in splits:
-            cells, targets, _ = self.rows(name, split)
+            cells, targets, _ = self.rows(name, split, most_rows)
             parts.append(cells_to_frame(cells, table).assign(**{table.target.name: targets, "split": split}))
         return pd.concat(parts, ignore_index=True)
 

@@ -10,7 +10,8 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from lprm import locate
-from lprm.evaluation.plots import plot_calibration
+from lprm.evaluation import plots
+from lprm.figures import figure
 from lprm.hub.record import Record, Results
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
@@ -28,7 +29,7 @@ def write_card(
     results = record.results if record else None
     plotted = bool(results and find_spec("matplotlib"))
     if results and plotted:
-        plot_calibration(results.calibration_curve, folder / locate.PLOT)
+        plots.calibration(results.calibration_curve).figure.savefig(folder / locate.PLOT, dpi=90)
     tables = list(processor.tables.values())
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lprm.hub", "."), trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -38,7 +39,7 @@ def write_card(
         "source": as_source,
         "literal": as_literal,
         "count": "{:,.0f}".format,
-        "figure": _figure,
+        "figure": figure,
     }
     body = environment.get_template("card.md.jinja").render(
         name=name,
@@ -74,10 +75,6 @@ def as_source(value: str) -> str:
 def as_literal(value: object) -> str:
     """A Python literal that cannot close the block of code around it."""
     return repr(value).replace("`", r"\x60").replace("<", r"\x3c")
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _example_row(table: Table) -> dict[str, object]:

@@ -49,12 +49,13 @@ class Record(BaseModel):
     recipe: dict[str, Any]
     compute: Compute
     results: Results | None = None
+    importance: dict[str, float] | None = None  # of a fine-tuned model's columns
     versions: dict[str, str]
     remarks: str = ""  # Markdown by the model's maker, for the top of the card
 
     def without_tables(self) -> "Record":
         """For a trunk: no table's name, source or score."""
-        record = self.model_copy(deep=True, update={"tables": []})
+        record = self.model_copy(deep=True, update={"tables": [], "importance": None})
         record.recipe.get("data", {}).pop("weights", None)
         if record.stage == "fine-tuned":  # its scores are those of its one table
             record.results = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from lprm.tables.dates import PARTS
 from lprm.tables.schema import N_QUANTILES, Table
-from lprm.tables.tokens import CATEGORY, RANK, VALUE, VARIABLE, Tokens
+from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE, Tokens, Unpacked
 from lprm.tables.vocabulary import Vocabulary, variable_keys
 
 Embedding = Literal["tuned", "paper"]
@@ -53,6 +53,11 @@ class Tokenizer:
     def __call__(
         self, cells: np.ndarray, targets: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> Tokens:
+        words, *per_row = self.unpacked(cells, targets, weights)
+        lengths, table_ids = np.full(len(cells), len(self.columns)), np.full(len(cells), self.table_id, np.int32)
+        return Tokens(words.reshape(-1, 4), lengths, table_ids, *per_row).present()
+
+    def unpacked(self, cells: np.ndarray, targets: np.ndarray | None, weights: np.ndarray | None) -> Unpacked:
         n_rows = len(cells)
         x = np.ascontiguousarray(cells.T[self.columns])  # (variables, rows)
         words = np.empty((n_rows, len(x), 4), np.int32)
@@ -73,17 +78,11 @@ class Tokenizer:
         values = np.sign(x) * np.log1p(np.abs(x)) if self.embedding == "paper" else z / np.sqrt(1 + z * z / 9)
         words.view(np.float32)[..., VALUE] = values.T
         words.view(np.float32)[..., RANK] = ranks.T
-        packed, lengths = words.reshape(-1, 4), np.full(n_rows, len(x))
         if any_absent:
-            packed, lengths = packed.compress(~absent.T.ravel(), axis=0), lengths - absent.sum(axis=0)
+            words[..., VARIABLE][absent.T] = ABSENT
         labels = np.full(n_rows, np.nan) if targets is None else (targets - self.center) / self.scale
-        return Tokens(
-            words=packed,
-            lengths=lengths,
-            table_ids=np.full(n_rows, self.table_id, np.int32),
-            labels=labels.clip(-MAX_LABEL, MAX_LABEL).astype(np.float32),
-            weights=np.ones(n_rows, np.float32) if weights is None else weights.astype(np.float32),
-        )
+        weights = np.ones(n_rows, np.float32) if weights is None else weights.astype(np.float32)
+        return Unpacked(words, labels.clip(-MAX_LABEL, MAX_LABEL).astype(np.float32), weights)
 
     def _standardise(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

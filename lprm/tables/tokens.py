@@ -1,9 +1,9 @@
 """Rows as packed tokens: the network's input, with no padding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ VARIABLE = 0  # int32
 CATEGORY = 1  # int32, -1 for a number
 VALUE = 2  # float32, 0 for a category
 RANK = 3  # float32 in [0, 1]
+ABSENT = -1  # the variable of a token that stands for no cell, until `present` drops it
+_TOKEN_BYTES = 16
+
+
+class Unpacked(NamedTuple):
+    """Rows of one table, with a token for each of its variables."""
+
+    words: np.ndarray  # (rows, variables, 4)
+    labels: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -38,23 +48,28 @@ class Tokens:
             return parts[0]
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    @classmethod
-    def collect(cls, parts: Iterable["Tokens"], buffer: np.ndarray) -> "Tokens":
-        """Concatenate into the caller's buffer of words, with only one part alive at a time."""
-        rows, used = [], 0
-        for part in parts:
-            buffer[used : used + len(part.words)] = part.words
-            used += len(part.words)
-            rows.append(replace(part, words=buffer[:0]))
-        return replace(cls.concatenate(rows), words=buffer[:used])
+    def put(self, rows: np.ndarray, unpacked: Unpacked) -> None:
+        """Fill in these rows, whose lengths are right already."""
+        self.labels[rows], self.weights[rows] = unpacked.labels, unpacked.weights
+        if width := unpacked.words.shape[1]:
+            # Seen as one item that may start at any token, a row is a single copy.
+            row = np.dtype((np.void, width * _TOKEN_BYTES))
+            places: np.ndarray = np.ndarray(len(self.words) - width + 1, row, self.words, strides=_TOKEN_BYTES)
+            places[self.starts.take(rows)] = unpacked.words.reshape(len(rows), -1).view(row)[:, 0]
 
-    def take(self, rows: np.ndarray) -> "Tokens":
-        lengths = self.lengths.take(rows)
-        ends = np.cumsum(lengths)
-        tokens = np.repeat(self.starts.take(rows) - ends + lengths, lengths)
-        tokens += np.arange(len(tokens))
-        per_row = (self.table_ids.take(rows), self.labels.take(rows), self.weights.take(rows))
-        return Tokens(self.words.take(tokens, axis=0, mode="clip"), lengths, *per_row)
+    def between(self, start: int, stop: int) -> "Tokens":
+        """A copy of the rows from `start` up to `stop`."""
+        if (start, stop) == (0, len(self)):
+            words = self.words
+        else:
+            words = self.words[self.starts[start] : self.starts[stop - 1] + self.lengths[stop - 1]]
+        per_row = (self.lengths, self.table_ids, self.labels, self.weights)
+        return Tokens(words.copy(), *(part[start:stop].copy() for part in per_row))
+
+    def present(self) -> "Tokens":
+        """Without the tokens of absent cells."""
+        absent = np.flatnonzero(self.words[:, VARIABLE] == ABSENT)
+        return self.without(absent, np.searchsorted(self.starts, absent, "right") - 1) if len(absent) else self
 
     def without(self, tokens: np.ndarray, rows: np.ndarray) -> "Tokens":
         """Leave out these tokens, which belong to these rows."""

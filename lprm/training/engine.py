@@ -1,7 +1,7 @@
 """An engine takes one optimizer step. This one runs in a single process."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,8 +10,9 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import patch_environment
 
+from lprm.errors import warn
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training.hardware import DTYPES
+from lprm.training.hardware import DTYPES, is_ampere_or_later
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings
 from lprm.training.world import World
@@ -23,24 +24,43 @@ _LOCK = threading.RLock()
 
 class Engine:
     name = "torch"
+    compiled = False  # then it wants batches of a few fixed shapes
 
     def __init__(
         self, accelerator: Accelerator, model: NiaqueModel, settings: TrainSettings, world: World, precision: Precision
     ) -> None:
         self.accelerator, self.settings, self.world, self.precision = accelerator, settings, world, precision
         self.model = model.to(world.device).train()
+        self.forward: Callable[..., Any] = self.model
         self.optimizer = build_optimizer(model, settings)
         for member in model.members:
             member.embedding.sparse = settings.sparse_embeddings
         # Accelerate refuses fp16 on a CPU, where the tests need it, so the engine casts and scales by itself.
         self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE, enabled=precision == "fp16")
 
+    def compile(self) -> None:
+        """Fuse the network's small operations and, on a GPU, replay them as a CUDA graph."""
+        on_gpu = self.world.device.type == "cuda"
+        obstacles = {
+            "it is for one process": self.world.size > 1,
+            "it needs an Ampere GPU or a later one": on_gpu and not is_ampere_or_later(self.world.device),
+            "the Transformer's shapes change with each batch": self.model.config.encoder == "transformer",
+            "it takes no sparse gradients": self.settings.sparse_embeddings,
+        }
+        if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+            return warn(f"train.compile is left off: {reason}.")
+        # A graph's next replay would overwrite the gradients that are being accumulated.
+        mode = "reduce-overhead" if on_gpu and self.settings.gradient_accumulation == 1 else None
+        self.forward, self.compiled = torch.compile(self.model, dynamic=False, mode=mode), True
+
     def step(self, batches: Sequence[tuple[Tensors, float]]) -> torch.Tensor:
         """Train on micro-batches, each with its share of the global batch. Returns this rank's part of the loss."""
         total = torch.zeros((), device=self.world.device)
+        if self.compiled:
+            torch.compiler.cudagraph_mark_step_begin()
         for inputs, share in batches:
             with torch.autocast(self.world.device.type, DTYPES[self.precision], enabled=self.precision != "fp32"):
-                loss = self.model(**inputs).loss * share
+                loss = self.forward(**inputs).loss * share
             self.accelerator.backward(self.scaler.scale(loss))
             total += loss.detach()
         self.scaler.unscale_(self.optimizer)

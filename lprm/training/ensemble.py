@@ -73,7 +73,7 @@ def train_ensemble(
             engine = stack.enter_context(single_process(member, settings, device, precision))
             runs.append(train(engine, Stream(order, processor, settings.batch_size, noise)))
         began, most_steps, last_check, waited = 0.0, settings.steps, 0, 0
-        for step, _ in enumerate(zip(*runs, strict=True), 1):
+        for step, taken in enumerate(zip(*runs, strict=True), 1):
             for average, member in zip(averages, members, strict=True):
                 weights = [parameter.detach() for parameter in member.parameters()]
                 torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
@@ -86,6 +86,8 @@ def train_ensemble(
             # Small tables are at their best after a few steps, so the early checks come closer together.
             if last or step - last_check >= min(max(3, step // 3), math.ceil(settings.steps / CHECKS)):
                 last_check, waited = step, waited + 1
+                for own in taken:
+                    own.new_losses()  # which refuses any that is not finite
                 if (loss := _loss(averages, checks)) < best.loss:
                     best, waited = Trained(copy.deepcopy(averages), loss, step, step), 0
                 report(step / settings.steps, best.loss)

@@ -13,6 +13,7 @@ from lprm.corpus.blocks import Rows
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.line import Line
 from lprm.distributions.resolution import is_discrete
+from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.predicting import predict_line, to_distribution
 from lprm.hub.folders import Bundle
@@ -113,6 +114,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
         results=Results.of(
             {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's own"
         ),
+        importance=_importance(model, processor, data, options.seed),
         versions=versions(),
     )
     return Bundle(model.cpu().eval(), processor, record)
@@ -145,6 +147,15 @@ def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str
     scale = float(np.clip(scale, target.scale / 10, target.scale * 10))
     center = float(targets.mean() - scale * answers.mean())
     return table.model_copy(update={"target": target.model_copy(update={"center": center, "scale": scale})})
+
+
+def _importance(model: NiaqueModel, processor: NiaqueProcessor, data: Labelled, seed: int) -> dict[str, float] | None:
+    """Now, because pooling needs rows and the model will keep none. Validation rows come first."""
+    if len(data.cells) < importance.LEAST_ROWS:
+        return None
+    rows = (np.random.default_rng(seed).random(len(data.cells)) - data.is_validation).argsort()
+    cells = data.cells[rows[: importance.rows_wanted(data.table)]]
+    return importance.weights(data.table, importance.by_pooling(model, processor, data.table.name, cells))
 
 
 def _joined(members: Sequence[NiaqueModel], seed: int) -> NiaqueModel:

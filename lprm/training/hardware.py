@@ -47,8 +47,12 @@ def check_build(name: str, capability: tuple[int, int], built_for: list[str]) ->
     )
 
 
+def is_ampere_or_later(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 def pick_precision(wanted: str, device: torch.device) -> Precision:
-    native_bf16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    native_bf16 = is_ampere_or_later(device)
     if wanted == "auto":
         return "fp32" if device.type == "cpu" else "bf16" if native_bf16 else "fp16"
     if wanted == "bf16" and device.type == "cuda" and not native_bf16:

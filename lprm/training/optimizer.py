@@ -1,12 +1,13 @@
 """The optimizers and their schedule."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 from torch.optim.adamw import adamw
 
+from lprm.training.hardware import is_ampere_or_later
 from lprm.training.recipe import TrainSettings
 
 MOMENTUM = 0.95
@@ -55,23 +56,33 @@ def learning_rate(settings: TrainSettings, step: int) -> float:
 
 
 def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
-    """Push every singular value of each of (n, rows, columns) towards 1. In float32, since V100s have no bfloat16."""
+    """Push every singular value of each of (n, rows, columns) towards 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    x = x.bfloat16() if is_ampere_or_later(x.device) else x  # V100s have none, and most CPUs only imitate it
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+    return x.to(matrices.dtype)
 
 
 class Muon(torch.optim.Optimizer):
     """Muon on the groups marked `muon`, with steps as large as AdamW's, and AdamW on the others."""
 
+    # So torch's loss scaler leaves the skipping of an overflowed step to `step`, and need not wait for the device.
+    _step_supports_amp_scaling = True
+
+    @property
+    def _overflowed(self) -> torch.Tensor | None:
+        return getattr(self, "found_inf", None)  # the scaler sets this, and `grad_scale`, for one step
+
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            if (scale := getattr(self, "grad_scale", None)) is not None:  # DeepSpeed unscales only in order to clip
+                torch._foreach_div_([parameter.grad for parameter in group["params"]], scale)
             (self._muon if group["muon"] else self._sparse_adamw if group["sparse"] else self._adamw)(group)
 
     def _muon(self, group: dict[str, Any]) -> None:
@@ -83,18 +94,24 @@ class Muon(torch.optim.Optimizer):
             if not self.state[parameter]:
                 self.state[parameter]["momentum"] = torch.zeros_like(parameter)
         for shape, parameters in by_shape.items():
-            gradients: list[Any] = [parameter.grad for parameter in parameters]
             momenta = [self.state[parameter]["momentum"] for parameter in parameters]
-            torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
-            updates = orthogonalize(torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM))  # Nesterov
-            torch._foreach_mul_(list(parameters), 1 - group["lr"] * group["weight_decay"])
+            gradients, momentum = torch.stack([cast(torch.Tensor, p.grad) for p in parameters]), torch.stack(momenta)
+            if self._overflowed is not None:
+                gradients = torch.where(self._overflowed > 0, momentum, gradients)
+            torch._foreach_copy_(momenta, momentum.lerp_(gradients, 1 - MOMENTUM).unbind())
+            updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))  # Nesterov
             # An AdamW step has a root mean square near 0.2, and an orthogonal matrix has 1 / sqrt(its longer side).
-            torch._foreach_add_(list(parameters), updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+            updates = (
+                torch.stack(list(parameters)).mul_(group["weight_decay"]).add_(updates, alpha=0.2 * max(shape) ** 0.5)
+            )
+            if self._overflowed is not None:
+                updates *= self._overflowed == 0
+            torch._foreach_add_(list(parameters), updates.unbind(), alpha=-group["lr"])
 
     def _adamw(self, group: dict[str, Any]) -> None:
         parameters = group["params"]
         means, squares, steps = map(list, zip(*map(self._adamw_state, parameters), strict=True))
-        _fused_adamw(group, parameters, [parameter.grad for parameter in parameters], means, squares, steps)
+        self._fused_adamw(group, parameters, [parameter.grad for parameter in parameters], means, squares, steps)
 
     def _sparse_adamw(self, group: dict[str, Any]) -> None:
         """Only the rows with a gradient move, decay and forget. It is the same if ranks have summed a dense one."""
@@ -103,7 +120,7 @@ class Muon(torch.optim.Optimizer):
             used = gradient._values().ne(0).any(dim=1).nonzero()[:, 0]
             rows, *wholes, step = gradient._indices()[0, used], parameter, *self._adamw_state(parameter)
             weights, means, squares = parts = [whole.index_select(0, rows) for whole in wholes]
-            _fused_adamw(group, [weights], [gradient._values().index_select(0, used)], [means], [squares], [step])
+            self._fused_adamw(group, [weights], [gradient._values().index_select(0, used)], [means], [squares], [step])
             for whole, part in zip(wholes, parts, strict=True):
                 whole.index_copy_(0, rows, part)
 
@@ -113,9 +130,23 @@ class Muon(torch.optim.Optimizer):
             state["step"] = parameter.new_zeros(())
         return state["exp_avg"], state["exp_avg_sq"], state["step"]
 
-
-def _fused_adamw(group: dict[str, Any], weights: Any, gradients: Any, means: Any, squares: Any, steps: Any) -> None:
-    settings = {"beta1": BETAS[0], "beta2": BETAS[1], "lr": group["lr"], "weight_decay": group["weight_decay"]}
-    adamw(
-        weights, gradients, means, squares, [], steps, fused=True, amsgrad=False, eps=1e-8, maximize=False, **settings
-    )
+    def _fused_adamw(
+        self, group: dict[str, Any], weights: Any, gradients: Any, means: Any, squares: Any, steps: Any
+    ) -> None:
+        adamw(
+            weights,
+            gradients,
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            found_inf=self._overflowed,
+            amsgrad=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=1e-8,
+            maximize=False,
+        )

@@ -29,7 +29,7 @@ from lprm.training.run_folder import RunFolder, versions
 from lprm.training.starting import Base, first_bundle
 from lprm.training.world import World
 
-Watcher = Callable[[Step, dict[str, Any]], None]  # sees each step, with the latest validation
+Watcher = Callable[[Step, dict[str, Any]], None]  # sees each step, with the latest entries of the log
 
 
 def pretrain(
@@ -41,7 +41,7 @@ def pretrain(
     overwrite: bool = False,
     placement: Placement | None = None,
     asked_to_stop: Callable[[], bool] = lambda: False,
-    watcher: Watcher = lambda step, scores: None,
+    watcher: Watcher = lambda step, latest: None,
 ) -> bool:
     """Returns whether the run has finished. If it was asked to stop, it has a checkpoint to go on from."""
     placement = placement or Placement()
@@ -76,6 +76,8 @@ def pretrain(
             engine: Engine = zero.DeepSpeedEngine(bundle.model, recipe, world, precision)
         else:
             engine = stack.enter_context(single_process(bundle.model, recipe.train, device, precision))
+        if recipe.train.compile:
+            engine.compile()
         if state.step:
             engine.load_optimizer_state(run.checkpoints.optimizer_state(state.step))
             engine.load_loss_scale(state.loss_scale)
@@ -103,32 +105,36 @@ def _train(
     settings, world = engine.settings, engine.world
     origin = time.monotonic() - state.seconds
     last_logged, last_time = state.step, time.monotonic()
-    scores: dict[str, Any] = {}
+    latest: dict[str, Any] = {}
     for step in train(engine, stream, state.step, asked_to_stop):
         state.step, last = step.number, step.number == settings.steps
-        state.unlogged_losses.append(step.loss)
         if last or step.number % settings.log_every == 0:
+            state.unlogged_losses += step.new_losses()
             now = time.monotonic()
             speed = (step.number - last_logged) * settings.batch_size / max(now - last_time, 1e-9)
             loss = sum(state.unlogged_losses) / len(state.unlogged_losses)
             log.write(step.number, loss=loss, learning_rate=step.learning_rate, rows_per_second=round(speed))
+            latest["loss"] = loss
             state.unlogged_losses, last_logged, last_time = [], step.number, now
 
         if last or step.number % settings.eval_every == 0:
+            state.unlogged_losses += step.new_losses()
             model = engine.whole_model()
             if scores := validation.validate(
                 model, stream.processor, run.shards, world, settings.eval_rows, step.number
             ):
                 log.write(step.number, **scores)
+                latest |= scores
                 if state.best_loss is None or scores["val_loss"] < state.best_loss:
                     state.best_step, state.best_loss = step.number, scores["val_loss"]
 
         if last or step.stop or step.number % settings.checkpoint_every == 0 or step.number == state.best_step:
+            state.unlogged_losses += step.new_losses()
             state.seconds, state.loss_scale = time.monotonic() - origin, engine.loss_scale()
             log.sync()
             contents = (state, engine.whole_model(), stream.processor, engine.optimizer_state())
             world.together(partial(run.checkpoints.save, *contents), only_main=True)
-        watcher(step, scores)
+        watcher(step, latest)
         if step.stop:
             return
 

@@ -83,6 +83,7 @@ class TrainSettings(Settings):
     gradient_accumulation: PositiveInt = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto"] | Precision = "auto"
+    compile: bool = False
     deterministic: bool = False
     log_every: PositiveInt = 10
     eval_every: PositiveInt = 1000

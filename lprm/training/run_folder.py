@@ -24,7 +24,7 @@ CHECKPOINTS, MODEL, TENSORBOARD, LOCK = "checkpoints", "model", "tensorboard", "
 _CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
 LOCK_SECONDS = 3  # a job that was just killed may still be on its way out
 # These change where and how often things happen, but not what is learned.
-FREE_KEYS = {"data.verify", "train.device", "train.deterministic", "train.gradient_accumulation"} | {
+FREE_KEYS = {"data.verify", "train.device", "train.compile", "train.deterministic", "train.gradient_accumulation"} | {
     f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")
 }
 

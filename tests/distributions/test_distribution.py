@@ -9,6 +9,7 @@ from scipy.stats import norm
 from lprm import Distribution, LprmError
 from lprm.distributions import calibration
 from lprm.distributions.grid import INNER, KNOTS, complete
+from lprm.distributions.line import Line
 
 LEVELS = (np.arange(40_000) + 0.5) / 40_000
 
@@ -52,7 +53,7 @@ def test_wrong_arguments():
 def test_calibration_makes_intervals_hold_on_new_rows(claimed):
     seen, new = np.random.default_rng(0).standard_t(5, size=(2, 6000))
     grid = torch.tensor(np.tile(claimed * KNOTS, (6000, 1)))
-    d = Distribution(calibration.apply(grid, calibration.fit(grid, torch.tensor(seen))[None]).numpy())
+    d = Distribution.of(calibration.apply(Line(grid), calibration.fit(Line(grid), torch.tensor(seen))[None]))
     for coverage in (0.5, 0.95):
         low, high = d.interval(coverage).T
         assert ((low <= new) & (new <= high)).mean() == pytest.approx(coverage, abs=0.02)
@@ -60,4 +61,4 @@ def test_calibration_makes_intervals_hold_on_new_rows(claimed):
 
 def test_the_identity_changes_nothing():
     grid = complete(torch.tensor(np.random.default_rng(0).normal(size=(3, len(INNER)))))
-    torch.testing.assert_close(calibration.apply(grid, torch.tensor([calibration.IDENTITY], dtype=grid.dtype)), grid)
+    torch.testing.assert_close(calibration.apply(Line(grid), torch.tensor([calibration.IDENTITY]).double()).y, grid)

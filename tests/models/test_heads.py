@@ -31,7 +31,9 @@ def random_heads(name, seed, count=1, **sizes):
 def calibrated_ensemble(name, seed):
     random = np.random.default_rng(seed)
     heads, features = random_heads(name, seed, count=int(random.integers(1, 4)))
-    numbers = torch.tensor([[0.05 * random.random(), *np.exp(random.normal(0, 0.2)) * np.array(calibration.IDENTITY[1:])]])
+    numbers = torch.tensor(
+        [[0.05 * random.random(), *np.exp(random.normal(0, 0.2)) * np.array(calibration.IDENTITY[1:])]]
+    )
     resolution = torch.tensor([0.01]).double() if name in LIKELIHOODS else None
     return Distribution.of(calibration.apply(HEADS[name].pool(heads, features), numbers, resolution), 1e4, 250.0)
 
@@ -48,7 +50,9 @@ def test_the_density_integrates_to_one_and_gives_the_mean_and_the_crps(name, see
     even = answer.quantiles((np.arange(20_000) + 0.5) / 20_000)
     spread = even.std(axis=1)
     assert np.abs(answer.mean() - even.mean(axis=1)).max() < 0.01 * spread.max()
-    np.testing.assert_allclose(answer.crps(10_100.0), scoringrules.crps_ensemble(np.full(ROWS, 10_100.0), even), rtol=2e-3)
+    np.testing.assert_allclose(
+        answer.crps(10_100.0), scoringrules.crps_ensemble(np.full(ROWS, 10_100.0), even), rtol=2e-3
+    )
     assert stats.ks_2samp(answer.sample(2000, seed)[0], even[0], method="asymp").statistic < 0.06
 
 

@@ -18,11 +18,16 @@ from lprm.corpus.gathering import gather
 from lprm.corpus.sources import load_corpus
 from lprm.training.hardware import keep_freed_memory
 from tools import results
-from tools.lprm101 import ablations, accuracy, transfer
+from tools.lprm101 import ablations, accuracy, removal, transfer
 from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
 
-EXPERIMENTS: dict[str, Any] = {"accuracy": accuracy, "transfer": transfer, "ablations": ablations}
+EXPERIMENTS: dict[str, Any] = {
+    "accuracy": accuracy,
+    "transfer": transfer,
+    "ablations": ablations,
+    "importance": removal,
+}
 
 
 def main(words: list[str] | None = None) -> None:

@@ -6,7 +6,7 @@ from tools.lprm101.runs import Run
 from tools.lprm101.tasks import pool
 from tools.results import write_table
 
-SHORT = ("train.steps=1000", "train.batch_size=512")
+SHORT = ("train.steps=700", "train.batch_size=512")
 CHANGES = (
     "model.embedding=paper",
     "model.n_blocks=1",
@@ -36,5 +36,7 @@ def report(bench: Bench) -> None:
         if entries := run.entries(bench.results):
             means, change = pool(entries), run.method.removeprefix("ablation ")
             figures = [f"{means['crps']:.4f}", f"{means['aad']:.3f}", f"{means['coverage95']:.1f}"]
-            rows.append([f"`{change}`" if "=" in change else f"none, seed {run.seed}", *figures, round(means["seconds"])])
+            rows.append(
+                [f"`{change}`" if "=" in change else f"none, seed {run.seed}", *figures, round(means["seconds"])]
+            )
     write_table(bench.page, "ablations", ["Change", "CRPS", "AAD", "Coverage", "CPU seconds"], rows)

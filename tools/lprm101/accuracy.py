@@ -14,7 +14,7 @@ HEADLINE_TREES = ("LightGBM", "XGBoost")
 RIVAL = "XGBoost local, strong"  # against which wins are counted
 ENSEMBLE = "NIAQUE global, the 4 as one ensemble"
 HALF = ("train.steps=6000",)
-SHORT = ("train.steps=1500", "train.batch_size=512")
+SHORT = ("train.steps=1000", "train.batch_size=512")
 TRANSFORMER = ("model.encoder=transformer", "model.width=64")
 COLUMNS = {"crps": ("CRPS", 4), "aad": ("AAD", 3), "rmse": ("RMSE", 3), "bias": ("Bias", 3), "smape": ("sMAPE", 1)}
 COLUMNS |= {"mape": ("MAPE", 0), "coverage95": ("Coverage", 1)}
@@ -36,7 +36,9 @@ def runs(bench: Bench) -> list[Run]:
     found += [trees_local(library, False, some) for library in LIBRARIES]
     for strong, setting in ((True, "strong"), (False, "3 quantiles")):
         for library in LIBRARIES:
-            found.append(Run(f"{library} global, {setting}", some, together=partial(boosting.together, library, strong)))
+            found.append(
+                Run(f"{library} global, {setting}", some, together=partial(boosting.together, library, strong))
+            )
     return found
 
 

@@ -10,11 +10,16 @@ import numpy as np
 from lprm import NiaqueProcessor, NiaqueRegressor
 from lprm.corpus.sharding import write_shards
 from lprm.evaluation.metrics import LEVELS
+from lprm.evaluation.predicting import predict
 from lprm.hub.folders import Bundle
+from lprm.tables.cells import Notes, read_cells
+from lprm.training.budget import default_budget
 from lprm.training.pretraining import pretrain
 from lprm.training.recipe import load_recipe
 from lprm.training.starting import new_model
 from tools.lprm101.tasks import Task
+
+MOST_LOCAL_STEPS = 400  # of one member. The defaults take up to eight times as long.
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,12 @@ class Pretraining:
     overrides: Sequence[str] = ()
 
     def __call__(self, tasks: Sequence[Task], seed: int) -> list[np.ndarray]:
-        return [_answer(NiaqueRegressor.from_pretrained(self.model(tasks, seed), task.name), task) for task in tasks]
+        bundle = Bundle.load(self.model(tasks, seed))
+        return [quantiles_of(bundle, task, cells_of(bundle, task, 2)) for task in tasks]
+
+    def ensemble(self, seeds: Sequence[int], tasks: Sequence[Task], seed: int) -> list[np.ndarray]:
+        """The mean of several runs' quantiles."""
+        return [np.mean(answers, axis=0) for answers in zip(*(self(tasks, own) for own in seeds), strict=True)]
 
     def model(self, tasks: Sequence[Task], seed: int) -> Path:
         names = [task.name for task in tasks]
@@ -39,11 +49,12 @@ class Pretraining:
 
 
 def local(pretrained: str | Path | None, task: Task, seed: int) -> np.ndarray:
-    """One member, where the default is four. The validation rows only stop and calibrate it."""
-    train, validation, _ = task.splits()
-    model = NiaqueRegressor(pretrained, random_state=seed, n_members=1)
+    """The validation rows only stop and calibrate it."""
+    train, validation, test = task.splits()
+    steps = min(default_budget(len(train), train.shape[1] - 1, seed).settings.steps, MOST_LOCAL_STEPS)
+    model = NiaqueRegressor(pretrained, random_state=seed, n_members=1, max_steps=steps)
     model.fit(train.drop(columns="target"), train.target, X_val=validation, y_val=validation.target)
-    return _answer(model, task)
+    return model.predict_quantiles(test, LEVELS)
 
 
 def local_of_shape(work: Path, overrides: Sequence[str], task: Task, seed: int) -> np.ndarray:
@@ -54,8 +65,12 @@ def local_of_shape(work: Path, overrides: Sequence[str], task: Task, seed: int) 
     return local(trunk, task, seed)
 
 
-def _answer(model: NiaqueRegressor, task: Task) -> np.ndarray:
-    return model.predict_quantiles(task.splits()[2], LEVELS)
+def cells_of(bundle: Bundle, task: Task, split: int) -> np.ndarray:
+    return read_cells(task.splits()[split], bundle.processor.tables[task.name], Notes())
+
+
+def quantiles_of(bundle: Bundle, task: Task, cells: np.ndarray) -> np.ndarray:
+    return predict(bundle.model, bundle.processor, task.name, cells).quantiles(LEVELS)
 
 
 def _key(words: Sequence[str]) -> str:

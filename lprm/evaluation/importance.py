@@ -1,0 +1,97 @@
+"""How much each column tells about the target, from how narrow the answer is given that column alone."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from lprm.evaluation.predicting import predict
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
+
+BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # the outer two make the interval
+LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling
+N_VALUES = 32  # of a number, evenly spaced in rank
+_GROUP_ROWS, _POOL_ROWS = 20, 250
+_LEVELS = (np.arange(100) + 0.5) / 100
+
+
+class Alone(NamedTuple):
+    """The answers given one column alone."""
+
+    values: np.ndarray  # (points,) rising cells, with NaN for absent last
+    rows: np.ndarray  # (points,) how many each stands for
+    bands: np.ndarray  # (points, BANDS), in the target's units
+
+    def width(self) -> float:
+        return float(np.average(self.bands[:, -1] - self.bands[:, 0], weights=self.rows))
+
+
+def rows_wanted(table: Table) -> int:
+    return min(MOST_ROWS, max(2 * LEAST_ROWS, MOST_CELLS // (1 + len(table.columns))))
+
+
+def each_alone(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
+    """For each column. Pooling is the steadier way, and needs rows."""
+    way: Callable[..., list[Alone]] = by_pooling if len(cells) >= LEAST_ROWS else by_asking
+    return way(model, processor, table, cells)
+
+
+def weights(table: Table, answers: Iterable[Alone]) -> dict[str, float]:
+    """1 / the interval's mean width, scaled to sum to 1. A column that training saw and did not use gets 0."""
+    least = 1e-9 * table.target.scale  # bounds can leave an interval no width
+    own = {column.name: 1 / max(alone.width(), least) for column, alone in zip(table.columns, answers, strict=True)}
+    total = sum(own.values()) or 1.0
+    return {name: own.get(name, 0.0) / total for name in table.inputs}
+
+
+def by_asking(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
+    """The paper's way: give the network rows with one cell. It is as good as the training on such rows was."""
+    ranks, answers = ((np.arange(N_VALUES) + 0.5) * len(cells) / N_VALUES).astype(int), []
+    for index, column in enumerate(cells.T):
+        values, rows = np.unique(np.sort(column)[ranks], return_counts=True)
+        single = np.full((len(values), cells.shape[1]), np.nan)
+        single[:, index] = values
+        answers.append(Alone(values, rows, predict(model, processor, table, single).quantiles(BANDS)))
+    return answers
+
+
+def by_pooling(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
+    """The answer given one cell is the mixture of the whole answers of the rows that share it."""
+    known = processor.tables[table]
+    draws = predict(model, processor, table, cells).quantiles(_LEVELS)
+    answers = [
+        _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, known.columns, strict=True)
+    ]
+    low, high = known.target.bounds
+    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    return [alone._replace(bands=alone.bands.clip(low, high)) for alone in answers]
+
+
+def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Alone:
+    """Small groups of like cells give the centres. Tails need more rows, so neighbouring groups share their spread."""
+    n_groups = min(N_VALUES, len(cells) // _GROUP_ROWS)
+    _, groups, rows = np.unique(cells, return_inverse=True, return_counts=True)
+    if not is_category and len(rows) > n_groups:
+        parts = (np.cumsum(rows) - rows / 2) * n_groups // len(cells)
+        _, groups, rows = np.unique(np.where(np.isnan(cells), n_groups, parts[groups]), False, True, True)
+    values, means = np.bincount(groups, cells) / rows, draws.mean(axis=1)
+    # A group's centre was fitted to its own rows, and one row is no evidence. Rare labels must not look telling.
+    centers = np.where(rows > 1, np.bincount(groups, means) / rows, means.mean())
+    offsets = (means - centers[groups]) * np.sqrt(rows / np.maximum(rows - 1, 1))[groups]
+    spreads = draws + (offsets - means)[:, None]
+    n_pools = max(1, len(cells) // _POOL_ROWS)
+    _, pools = np.unique((np.cumsum(rows) - rows / 2) * n_pools // len(cells), return_inverse=True)
+    shapes = np.array([np.quantile(spreads[pools[groups] == pool], BANDS) for pool in range(pools[-1] + 1)])
+    return Alone(values, rows, centers[:, None] + shapes[pools])
+
+
+def typical_cells(table: Table) -> np.ndarray:
+    """Stand-ins for rows, where none are at hand: each column's stored quantiles, or its labels equally often."""
+    cells = np.full((N_VALUES, len(table.columns)), np.nan)
+    for index, column in enumerate(table.columns):
+        n_present = round(N_VALUES * (1 - column.missing))
+        values = np.arange(len(column.categories)) if column.kind == "category" else np.array(column.quantiles["value"])
+        cells[:n_present, index] = values[((np.arange(n_present) + 0.5) * len(values) / max(n_present, 1)).astype(int)]
+    return cells

@@ -1,0 +1,60 @@
+"""One self-contained page on how a model answers for a table."""
+
+from collections.abc import Sequence
+
+import jinja2
+import numpy as np
+
+from lprm.corpus.shards import Shards
+from lprm.evaluation import atlas, importance, plots
+from lprm.evaluation.metrics import score
+from lprm.evaluation.predicting import predict
+from lprm.evaluation.samples import Sample
+from lprm.figures import figure
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.processor import NiaqueProcessor
+
+MOST_LISTED, N_BANDS, N_EXAMPLES = 30, 6, 6
+
+
+def render(
+    model: NiaqueModel,
+    processor: NiaqueProcessor,
+    sample: Sample,
+    answers: Sequence[importance.Alone],
+    shards: Shards | None = None,
+) -> str:
+    table = sample.table
+    weights = importance.weights(table, answers)
+    ranked = sorted(zip(table.columns, answers, strict=True), key=lambda pair: -weights[pair[0].name])
+    drawable = [(column, alone) for column, alone in ranked if not np.isnan(alone.values).all()][:N_BANDS]
+
+    medians = predict(model, processor, table.name, sample.cells).quantile(0.5)
+    rows = medians.argsort()[np.unique((np.arange(N_EXAMPLES) + 0.5) * len(medians) // N_EXAMPLES).astype(int)]
+    examples = predict(model, processor, table.name, sample.cells[rows])
+    scores = None
+    if (labelled := ~np.isnan(sample.targets)).any():
+        scores = score(predict(model, processor, table.name, sample.cells[labelled]), sample.targets[labelled])
+    points, n_stand_ins = atlas.map_tables(model, processor, sample, shards) if len(processor.tables) > 1 else ({}, 0)
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lprm.evaluation", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {"figure": figure, "count": "{:,}".format}
+    return environment.get_template("report.html.jinja").render(
+        sample=sample,
+        head=model.config.head,
+        pooled=len(sample.cells) >= importance.LEAST_ROWS,
+        ranked=[(column.name, weights[column.name], alone.width()) for column, alone in ranked[:MOST_LISTED]],
+        n_unlisted=len(ranked[MOST_LISTED:]),
+        bands=[(column.name, plots.as_uri(plots.bands(column, alone))) for column, alone in drawable],
+        examples=[
+            (sample.places[row] + 1, plots.as_uri(plots.example(examples, index, sample.targets[row])))
+            for index, row in enumerate(rows)
+        ],
+        scores=scores and scores.means(),
+        calibration=scores and plots.as_uri(plots.calibration(scores.calibration_curve())),
+        table_map=points and plots.as_uri(plots.table_map(points, table.name)),
+        n_mapped=len(points),
+        n_stand_ins=n_stand_ins,
+    )

@@ -1,0 +1,67 @@
+"""A bounded, even sample of a table's rows, from a file or from shards."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lprm import hashing
+from lprm.errors import LprmError
+from lprm.evaluation.importance import rows_wanted
+from lprm.tables.cells import Notes, read_cells
+from lprm.tables.numbers import decimal_mark
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
+from lprm.tables.splits import TEST, VALIDATION, take_splits
+from lprm.tables.targets import parse_target
+from lprm.tables.text import match_names
+
+
+class Sample(NamedTuple):
+    table: Table
+    cells: np.ndarray
+    targets: np.ndarray  # NaN where there is none
+    places: np.ndarray  # of each among all the rows, from 0
+    total: int  # of the rows that it was drawn from
+    split: str | None
+
+
+def sample_frames(
+    processor: NiaqueProcessor, frames: Iterable[pd.DataFrame], where: object, table: str | None
+) -> Sample:
+    """Of frames with a `split` column, the test rows or, failing those, the validation rows, or else the rest."""
+    known, notes, seen, kept = None, Notes(), 0, dict[str | None, Sample]()
+    for frame in frames:
+        known = known or processor.table(table, frame)
+        frame, splits = take_splits(frame)
+        targets = np.full(len(frame), np.nan)
+        if (name := match_names([known.target.name], frame.columns).get(known.target.name)) is not None:
+            targets = parse_target(
+                frame[name], decimal_mark(frame) or known.target.decimal, notes, known.target.unit
+            ).values
+        arrays, seen = (read_cells(frame, known, notes), targets, seen + np.arange(len(frame))), seen + len(frame)
+        splits = np.full(len(frame), -1) if splits is None else splits
+        for split, rows in (
+            ("test", splits == TEST),
+            ("validation", splits == VALIDATION),
+            (None, np.ones(len(frame), bool)),
+        ):
+            if rows.any():
+                kept[split] = _merged(
+                    kept.get(split), Sample(known, *(a[rows] for a in arrays), int(rows.sum()), split)
+                )
+    notes.warn()
+    if not kept:
+        raise LprmError(f"{where} has no rows.")
+    return next(kept[split] for split in ("test", "validation", None) if split in kept)
+
+
+def _merged(old: Sample | None, new: Sample) -> Sample:
+    """The rows with the smallest random keys, so that the sample does not depend on the chunks."""
+    parts = [new] if old is None else [old, new]
+    cells, targets, places = (
+        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "targets", "places")
+    )
+    rows = np.sort(hashing.uniform(0, places).argsort()[: rows_wanted(new.table)])
+    return Sample(new.table, cells[rows], targets[rows], places[rows], sum(part.total for part in parts), new.split)

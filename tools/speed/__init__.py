@@ -1,0 +1,1 @@
+"""How fast lprm is, as ratios from one run."""
