@@ -22,7 +22,7 @@ def finetune(
     scratch: Annotated[bool, Option("--scratch", help="Start from no model.")] = False,
     like: Annotated[str | None, Option(metavar="TABLE", help="A related table that MODEL knows.")] = None,
     head: Annotated[str, Option(help="quantile, bernstein, mixture, gaussian or gaussian-constant.")] = "quantile",
-    bernstein_order: Annotated[int | None, Option(help="Of the bernstein head. By default 16.")] = None,
+    bernstein_order: Annotated[int | None, Option(help="Of the bernstein head. By default 32.")] = None,
     n_components: Annotated[int | None, Option(help="Of the mixture head. By default 5.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     kind: Annotated[list[str] | None, Option(metavar="COLUMN=KIND", help="number, category, boolean or date.")] = None,

@@ -10,12 +10,10 @@ from lprm import hashing
 from lprm.errors import LprmError
 from lprm.evaluation.importance import rows_wanted
 from lprm.tables.cells import Notes, read_cells
-from lprm.tables.numbers import decimal_mark
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
-from lprm.tables.targets import parse_target
-from lprm.tables.text import match_names
+from lprm.tables.targets import read_targets
 
 
 class Sample(NamedTuple):
@@ -35,21 +33,16 @@ def sample_frames(
     for frame in frames:
         known = known or processor.table(table, frame)
         frame, splits = take_splits(frame)
-        targets = np.full(len(frame), np.nan)
-        if (name := match_names([known.target.name], frame.columns).get(known.target.name)) is not None:
-            targets = parse_target(
-                frame[name], decimal_mark(frame) or known.target.decimal, notes, known.target.unit
-            ).values
-        arrays, seen = (read_cells(frame, known, notes), targets, seen + np.arange(len(frame))), seen + len(frame)
-        splits = np.full(len(frame), -1) if splits is None else splits
-        for split, rows in (
-            ("test", splits == TEST),
-            ("validation", splits == VALIDATION),
-            (None, np.ones(len(frame), bool)),
-        ):
-            if rows.any():
+        targets = read_targets(frame, known.target, notes)
+        targets = np.full(len(frame), np.nan) if targets is None else targets
+        cells, places, seen = read_cells(frame, known, notes), seen + np.arange(len(frame)), seen + len(frame)
+        masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}
+        if splits is not None:
+            masks |= {"test": splits == TEST, "validation": splits == VALIDATION}
+        for split, rows in masks.items():
+            if count := int(rows.sum()):
                 kept[split] = _merged(
-                    kept.get(split), Sample(known, *(a[rows] for a in arrays), int(rows.sum()), split)
+                    kept.get(split), Sample(known, cells[rows], targets[rows], places[rows], count, split)
                 )
     notes.warn()
     if not kept:

@@ -34,7 +34,7 @@ class NiaqueConfig(PreTrainedConfig):
         n_categories: int = 0,
         format_version: int = FORMAT_VERSION,
         *,
-        bernstein_order: int = 16,
+        bernstein_order: int = 32,
         n_components: int = 5,
         query: str = "prototype",
         n_attention_heads: int = 4,

@@ -13,10 +13,9 @@ from lprm import locate, storage
 from lprm.errors import LprmError, check_format, listing, suggestion
 from lprm.tables.cells import Notes, read_cells
 from lprm.tables.frames import as_frame
-from lprm.tables.numbers import decimal_mark
 from lprm.tables.schema import Table
-from lprm.tables.targets import parse_target
-from lprm.tables.text import match_names, name_key
+from lprm.tables.targets import read_targets
+from lprm.tables.text import name_key
 from lprm.tables.tokenizer import Embedding, TargetScaling, Tokenizer
 from lprm.tables.vocabulary import Vocabulary
 
@@ -40,10 +39,7 @@ class NiaqueProcessor:
         """The keyword arguments of the model. They include `labels` if the frame has the target."""
         frame = as_frame(frame)
         known, notes = self.table(table, frame), Notes()
-        targets = None
-        if (name := match_names([known.target.name], frame.columns).get(known.target.name)) is not None:
-            decimal = decimal_mark(frame) or known.target.decimal
-            targets = parse_target(frame[name], decimal, notes, known.target.unit).values
+        targets = read_targets(frame, known.target, notes)
         tokens = self.tokenizer(known.name)(read_cells(frame, known, notes), targets)
         notes.warn()
         return tokens.tensors(labels=targets is not None)

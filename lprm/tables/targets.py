@@ -5,9 +5,9 @@ import pandas as pd
 
 from lprm.errors import LprmError
 from lprm.tables.cells import MAX_MAGNITUDE, Notes
-from lprm.tables.numbers import Mark, Parsed, parse_numbers
+from lprm.tables.numbers import Mark, Parsed, decimal_mark, parse_numbers
 from lprm.tables.schema import Target
-from lprm.tables.text import tidy
+from lprm.tables.text import match_names, tidy
 
 MAX_FAILED_SHARE = 0.1  # of the target's cells. More than this is not a few slips.
 
@@ -29,6 +29,13 @@ def parse_target(series: pd.Series, decimal: Mark | None, notes: Notes, unit: st
         raise LprmError(f'The target "{series.name}" has values beyond {MAX_MAGNITUDE:g}. Rescale it.')
     notes.record(str(series.name), series, parsed.failed)
     return parsed
+
+
+def read_targets(frame: pd.DataFrame, target: Target, notes: Notes) -> np.ndarray | None:
+    """As in training, if the frame has the column."""
+    if (name := match_names([target.name], frame.columns).get(target.name)) is None:
+        return None
+    return parse_target(frame[name], decimal_mark(frame) or target.decimal, notes, target.unit).values
 
 
 def fit_target(name: str, values: np.ndarray, unit: str = "", decimal: Mark = ".") -> Target:

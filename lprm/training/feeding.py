@@ -51,7 +51,7 @@ def padded(batch: Batch) -> Batch:
     unit = max(1, (1 << n_tokens.bit_length()) // (2 * SIZES_PER_DOUBLING))
     words = np.zeros((-n_tokens % unit, 4), np.int32)
     words[:, CATEGORY] = -1
-    labels, weights = np.float32([[np.nan], [0]])
+    labels, weights = np.array([[np.nan], [0]], np.float32)
     filler = Tokens(words, np.array([len(words)]), batch.tokens.table_ids[:1], labels, weights)
     return Batch(Tokens.concatenate([batch.tokens, filler]), np.concatenate([batch.levels, batch.levels[:1]]))
 

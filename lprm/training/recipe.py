@@ -26,7 +26,7 @@ class ModelSettings(Settings):
     knot_scale: float = Field(default=1.0, gt=0)
     probit_levels: bool = True
     n_members: int = Field(default=1, ge=1, le=64)
-    bernstein_order: int = Field(default=16, ge=1, le=MAX_HEAD_SIZE)
+    bernstein_order: int = Field(default=32, ge=1, le=MAX_HEAD_SIZE)
     n_components: int = Field(default=5, ge=1, le=MAX_HEAD_SIZE)
     query: Literal["prototype", "learned"] = "prototype"
     n_attention_heads: PositiveInt = 4

@@ -123,3 +123,21 @@ def test_range_weighting_favours_a_target_that_fills_its_range():
     blocks = make_blocks([16, 16])
     blocks.tables[1] = TABLE.model_copy(update={"target": TABLE.target.model_copy(update={"high": 30})})
     assert [weighted_by_range(blocks, 1).read(block).weights[0] for block in (0, 1)] == pytest.approx([1.5, 0.5])
+
+
+@given(st.integers(0, 99), st.integers(1, 50), windows)
+def test_a_row_of_the_stream_has_the_tokens_that_prediction_gives_it(seed, batch_size, window):
+    random = np.random.default_rng(seed)
+    tables = [TABLE.model_copy(update={"name": str(n), "columns": TABLE.columns[:n]}) for n in (0, 1, WIDTH)]
+    cells = np.where(random.random((20, WIDTH)) < 0.4, np.nan, random.random((20, WIDTH)))
+    parts = [Rows(cells[:, : len(table.columns)], np.arange(20.0), 1 + np.arange(20.0)) for table in tables]
+    stream = make_stream(
+        Blocks(tables, np.arange(3), np.full(3, 20), parts.__getitem__), batch_size, Noise(), window=window
+    )
+    got = take(stream, 3)
+    rows = zip(got.table_ids, got.labels.astype(int), strict=True)
+    expected = Tokens.concatenate(
+        [stream.processor.tokenizer(tables[t].name)(*parts[t].take([row])) for t, row in rows]
+    )
+    for field in fields(Tokens):
+        np.testing.assert_array_equal(getattr(got, field.name), getattr(expected, field.name))

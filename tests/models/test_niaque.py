@@ -6,11 +6,14 @@ from scipy.stats import norm
 from transformers import AutoConfig, AutoModel
 
 from lprm import LprmError, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm.models.encoders import base
+from lprm.tables.cells import Notes, read_cells
 from lprm.tables.fitting import fit_table
 from lprm.tables.targets import fit_target
 from lprm.training.recipe import ModelSettings
 from lprm.training.starting import carry_over, new_model
 from tests.helpers import houses
+from tools.speed import padded
 
 FULL = houses(60)
 FRAME = FULL.astype({"garden": object}).mask(np.random.default_rng(0).random((60, 6)) < 0.3)
@@ -43,48 +46,58 @@ def padded_tokens(embedding, inputs):
     return tokens, (torch.arange(tokens.shape[1]) < torch.tensor([len(row) for row in rows])[:, None])[..., None]
 
 
-def padded_encoder(encoder, x, mask):
-    p = b = 0
-    for r, block in enumerate(encoder.blocks, 1):
-        if r > 1:
-            x = torch.relu(b - p[:, None] / (r - 1))
-        h = x
-        for layer in block.layers:
-            h = torch.relu(layer(h))
-        if block.skip is not None:
-            b = torch.relu(block.skip(x) + h)
-        p = p + (block.output(h) * mask).sum(1) / mask.sum(1)
-    return p
-
-
-def plain_decoder(head, b, q):
-    f = 0
-    for block in head.blocks:
-        gamma, beta = block.film(torch.tensor([2 * q - 1, norm.ppf(q) / 2] if head.probit else [q]).float()).chunk(2)
-        h = (1 + gamma) * torch.relu(block.input(b)) + beta
-        for layer in block.layers:
-            h = torch.relu(layer(h))
-        if block.skip is not None:
-            b = torch.relu(block.skip(b) + h)
-        f = f + block.output(h)
-    return head.readout(f)[:, 0]
-
-
 @pytest.mark.parametrize("embedding", ["tuned", "paper"])
 @pytest.mark.parametrize(("n_blocks", "n_layers"), [(1, 2), (2, 1), (4, 2)])
-def test_the_packed_network_equals_the_padded_equations(embedding, n_blocks, n_layers):
+def test_the_packed_network_equals_the_padded_equations(embedding, n_blocks, n_layers, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_TOKENS", 50)
     model, processor = build(embedding=embedding, n_blocks=n_blocks, n_layers=n_layers, probit_levels=n_layers == 1)
     network, inputs = model.members[0], processor(FRAME)
-    expected = padded_encoder(network.encoder, *padded_tokens(network.embedding, inputs))
+    expected = padded.encode(network.encoder, *padded_tokens(network.embedding, inputs))
     features = network(**{key: value for key, value in inputs.items() if key not in ("labels", "weights")})
     torch.testing.assert_close(features, expected, rtol=1e-4, atol=1e-4)
-    errors = (inputs["labels"] - plain_decoder(network.head, expected, 0.8))[~inputs["labels"].isnan()]
+    errors = (inputs["labels"] - padded.decode(network.head, expected, torch.tensor([[0.8]]))[:, 0])[
+        ~inputs["labels"].isnan()
+    ]
     pinball = torch.maximum(0.8 * errors, -0.2 * errors).mean()
-    torch.testing.assert_close(model(**inputs, quantiles=[0.8]).loss, pinball, rtol=1e-4, atol=1e-5)
+    loss = model(**inputs, quantiles=[0.8]).loss
+    torch.testing.assert_close(loss, pinball, rtol=1e-4, atol=1e-5)
+    gradients = (torch.autograd.grad(own, list(model.parameters())) for own in (loss, pinball))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
 
 
-def test_the_order_of_tokens_does_not_matter():
+def test_the_speed_benchmarks_padded_version_has_the_same_tokens():
     model, processor = build()
+    tokens, embedding = processor.tokenizer("houses")(read_cells(FRAME, TABLE, Notes())), model.members[0].embedding
+    words, mask, tables, _ = padded.collate([padded.RowWise(tokens)[row] for row in range(len(tokens))])
+    expected, _ = padded_tokens(embedding, processor(FRAME))
+    torch.testing.assert_close(padded.tokens_of(embedding, words, tables) * mask, expected)
+
+
+@pytest.mark.parametrize("query", ["prototype", "learned"])
+def test_the_transformer_ignores_padding_chunks_and_other_rows(query, monkeypatch):
+    model, processor = build(encoder="transformer", query=query)
+    together = model.embed(**processor(FRAME))
+    alone = torch.cat([model.embed(**processor(FRAME[row : row + 1])) for row in range(8)])
+    monkeypatch.setattr(base, "CHUNK_TOKENS", 50)
+    torch.testing.assert_close(model.embed(**processor(FRAME)), together, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(alone, together[:8], rtol=1e-4, atol=1e-4)
+    assert together.std(dim=0).min() > 1e-3
+
+
+def test_an_attention_layer_is_torch_s():
+    layer = build(encoder="transformer")[0].members[0].encoder.reading[0]
+    theirs = torch.nn.MultiheadAttention(12, 4, bias=False, batch_first=True)
+    theirs.in_proj_weight.data = torch.cat([layer.query.weight, layer.key.weight, layer.value.weight])
+    theirs.out_proj.weight = layer.output.weight
+    x, source = torch.randn(3, 6, 12, generator=torch.Generator().manual_seed(0)).split([1, 5], dim=1)
+    present, normed = torch.arange(5) < torch.tensor([[5], [2], [1]]), layer.source_norm(source)
+    read = x + theirs(layer.query_norm(x), normed, normed, key_padding_mask=~present)[0]
+    torch.testing.assert_close(layer(x, source, present), read + layer.feed_forward(read))
+
+
+@pytest.mark.parametrize("encoder", ["prototype", "transformer"])
+def test_the_order_of_tokens_does_not_matter(encoder):
+    model, processor = build(encoder=encoder)
     inputs = processor(FRAME.drop(columns="price"))
     order = torch.randperm(len(inputs["row_ids"]), generator=torch.Generator().manual_seed(0))
     shuffled = {key: value if key == "table_ids" else value[order] for key, value in inputs.items()}
@@ -125,9 +138,10 @@ def test_new_tables_leave_the_answers_for_old_ones_alone():
     assert torch.equal(bigger(**grown(FRAME, "houses")).grid, model(**processor(FRAME)).grid)
 
 
-def test_the_network_trains_in_half_precision_weights():
+@pytest.mark.parametrize("head", ["quantile", "bernstein", "gaussian-constant"])
+def test_the_network_trains_in_half_precision_weights(head):
     """DeepSpeed's fp16 at ZeRO stages 1 to 3 casts the whole model."""
-    model, processor = build()
+    model, processor = build(head=head)
     expected = model.train()(**processor(FRAME)).loss
     loss = model.half()(**processor(FRAME)).loss
     loss.backward()

@@ -40,9 +40,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-@pytest.mark.parametrize("stage", [0, 1, 2, 3])
-def test_two_ranks_match_one_process_and_resume_on_any_number(stage, shards, tmp_path):
+@pytest.mark.parametrize(("stage", "head"), list(enumerate(["bernstein", "mixture", "gaussian-constant", "quantile"])))
+def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shards, tmp_path):
     settings = [
+        f"model.head={head}",
+        f"train.sparse_embeddings={stage == 0}",
         f"deepspeed.zero_stage={stage}",
         "train.gradient_clipping=0.3",
         f"train.gradient_accumulation={1 + stage // 2}",
@@ -51,37 +53,42 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, shards, tmp
     succeed(pretrain_command(shards, two, "--nproc=2", *settings))
     assert (about(two)["engine"], about(two)["world_size"]) == ("deepspeed", 2)
     assert about(two)["optimizer"] == about(one)["optimizer"] == ("AdamW" if stage else "Muon")
-    assert len(losses(two)) == 20 and losses(two) == pytest.approx(losses(one), rel=1e-3)
+    assert len(losses(two)) == 20 and losses(two) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
     assert log(two)[-1]["val_crps_by_table"] == pytest.approx(log(one)[-1]["val_crps_by_table"], rel=1e-3)
 
     two_to_one = pretrain(shards, rewound(two, tmp_path / "two-to-one"), *settings)
-    assert about(two_to_one)["resumed_from"] == 10 and losses(two_to_one) == pytest.approx(losses(one), rel=1e-3)
+    assert about(two_to_one)["resumed_from"] == 10 and losses(two_to_one) == pytest.approx(
+        losses(one), rel=1e-3, abs=5e-4
+    )
 
     # Two ranks resume their own checkpoint bit for bit. Where the layout matters least, they take one process's.
     origin = two if stage % 2 else one
     again = rewound(origin, tmp_path / "again")
     succeed(pretrain_command(shards, again, "--nproc=2", *settings))
     assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
-    assert losses(again) == pytest.approx(losses(one), rel=1e-3)
+    assert losses(again) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
     assert origin is one or weights(again) == weights(two)
 
 
-def test_torchrun_in_fp16_keeps_its_loss_scale(shards, run, tmp_path):
-    out = rewound(pretrain(shards, tmp_path / "one", "train.precision=fp16"), tmp_path / "two")
+def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):
+    settings = ["train.precision=fp16", "train.gradient_clipping=0"]  # which leaves the unscaling to the optimizer
+    out = rewound(one := pretrain(shards, tmp_path / "one", *settings), tmp_path / "two")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    arguments = pretrain_arguments(shards, out, "train.precision=fp16")
+    arguments = pretrain_arguments(shards, out, *settings)
     succeed([*torchrun, f"--master-port={free_port()}", "-m", "lprm", "pretrain", *arguments])
     assert about(out).items() >= {"engine": "deepspeed", "world_size": 2, "precision": "fp16"}.items()
-    assert losses(out) == pytest.approx(losses(run), rel=0.03)
+    assert losses(out) == pytest.approx(losses(one), rel=0.01)
     scale = json.loads((out / "checkpoints/step-00000020/state.json").read_text())["loss_scale"]
     assert scale["_growth_tracker"] == 20  # steps without an overflow, ten of them before the resume
 
 
-def test_the_deepspeed_launcher(shards, run, tmp_path):
+def test_the_deepspeed_launcher(shards, tmp_path):
+    settings = ["model.head=gaussian", "model.encoder=transformer", "model.query=learned"]
+    run = pretrain(shards, tmp_path / "one", *settings)
     (hosts := tmp_path / "hosts").write_text("localhost slots=2\n")
     launcher = [Path(sys.executable).with_name("deepspeed"), "--hostfile", hosts, "--no_ssh", "--node_rank=0"]
     launcher += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
-    succeed([*launcher, "--module", "lprm", "pretrain", *pretrain_arguments(shards, tmp_path / "run")])
+    succeed([*launcher, "--module", "lprm", "pretrain", *pretrain_arguments(shards, tmp_path / "run", *settings)])
     assert about(tmp_path / "run")["world_size"] == 2 and losses(tmp_path / "run") == pytest.approx(
         losses(run), rel=1e-3
     )

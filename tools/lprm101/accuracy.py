@@ -10,7 +10,6 @@ from tools.results import with_interval, write_table
 from tools.trees import LIBRARIES
 
 SEEDS = range(4)  # of the headline rows
-HEADLINE_TREES = ("LightGBM", "XGBoost")
 RIVAL = "XGBoost local, strong"  # against which wins are counted
 ENSEMBLE = "NIAQUE global, the 4 as one ensemble"
 HALF = ("train.steps=6000",)
@@ -25,8 +24,8 @@ def runs(bench: Bench) -> list[Run]:
     half = bench.pretraining(*HALF)
     found = [Run("NIAQUE global", every, seed, together=half) for seed in SEEDS]
     found.append(Run(ENSEMBLE, every, together=partial(half.ensemble, SEEDS)))
-    for library in LIBRARIES:
-        found += [trees_local(library, True, every, seed) for seed in (SEEDS if library in HEADLINE_TREES else [0])]
+    found += [trees_local("XGBoost", True, every, seed) for seed in SEEDS]
+    found += [trees_local("LightGBM", True, every), trees_local("CatBoost", True, every)]
     found += [niaque_local(False, some), Run("NIAQUE global, short", some, together=bench.pretraining(*SHORT))]
     for query in ("prototype", "learned"):
         training = bench.pretraining(*SHORT, *TRANSFORMER, f"model.query={query}")

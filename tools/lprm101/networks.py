@@ -19,7 +19,7 @@ from lprm.training.recipe import load_recipe
 from lprm.training.starting import new_model
 from tools.lprm101.tasks import Task
 
-MOST_LOCAL_STEPS = 400  # of one member. The defaults take up to eight times as long.
+MOST_LOCAL_STEPS = 300  # of one member. The defaults take up to ten times as long.
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ def against_trees(setting: Setting) -> Table:
         "CatBoost MultiQuantile, 9": ("catboost", partial(nine, "CatBoost")),
         "NGBoost": ("ngboost", normal),
     }
-    fits = {"lprm, 99 quantiles": ours} | {label: fit for label, (module, fit) in peers.items() if find_spec(module)}
+    fits: dict[str, Callable[[], Callable[[], np.ndarray]]] = {"lprm, 99 quantiles": ours} | {
+        label: fit for label, (module, fit) in peers.items() if find_spec(module)
+    }
     rows, works = {}, dict[str, Callable[[], object]]()
     for label, fit in fits.items():
         began = time.perf_counter()

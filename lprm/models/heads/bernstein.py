@@ -3,60 +3,67 @@
 import math
 
 import torch
+from torch.nn import functional as F
 
 from lprm.models.heads.likelihood import LikelihoodHead, log_normal, normal_tails, positive
 
-LEAST_TAIL = 0.01  # of the tails' slope
-_LANDMARKS = (-5.0, -2.5, -1.2, -0.4, 0.4, 1.2, 2.5, 5.0)  # in u
+LEAST_SLOPE = 0.002
+FIRST_SPAN = 1.0  # of the polynomial, in standard deviations. Two peaks then settle at its ends, where it is sharpest.
+KNEE, MOST_EASING = 2.0, 0.9  # beyond this |z| a tail may lose up to this share of its slope, which makes it heavy
+_LANDMARKS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1.0)  # in u
+_EDGE = 1e-6
 
 
 class Transformation:
-    """z = B(sigmoid(u)) + tail * u is standard normal, where u = (y - location) / scale.
+    """z = B(u) is standard normal, where u = 1/2 + (y - location) / span, and B is a Bernstein polynomial.
 
-    B is the Bernstein polynomial of increasing coefficients theta. Alone it is bounded, and its density would not
-    integrate to 1: the second term gives z linear tails. The network sets `slopes`, of which dB/du is a weighted mean
-    at every u. That is what bounds the density.
+    Its coefficients theta increase, so z does. Outside [0, 1] it goes on in straight lines. The authors squeeze u into
+    [0, 1] with a sigmoid instead, which bounds z, so that the density does not integrate to 1, and blunts two peaks.
+    The network sets `slopes`, of which dB/du is a weighted mean at every u. That is what bounds the density. It also
+    sets an `easing` of z's slope beyond `KNEE`, so that an outlier need not bend the polynomial.
     """
 
     def __init__(self, raw: torch.Tensor, floor: torch.Tensor) -> None:
-        self.location, scale, shift, tail = raw[:, :4].split(1, dim=1)
-        slopes, order = 0.8 * positive(raw[:, 4:]), raw.shape[1] - 4  # (rows, order)
-        self.k = k = torch.arange(order + 1, dtype=raw.dtype, device=raw.device)
-        self.log_binomials = math.lgamma(order + 1) - (k + 1).lgamma() - (order - k + 1).lgamma()
-        self.rises = slopes * ((order + 1) / k[1:])  # theta[k + 1] - theta[k], times order - k
-        theta = torch.nn.functional.pad((self.rises / (order - k[:-1])).cumsum(dim=1), (1, 0))
-        self.theta = (
-            theta - (theta * self.log_binomials.softmax(dim=0)).sum(dim=1, keepdim=True) - shift
-        )  # z(0) = -shift
-        self.tail = LEAST_TAIL + 0.2 * positive(tail)
-        self.scale = positive(scale) + floor * (slopes.amax(dim=1, keepdim=True) + self.tail)
+        self.location, span, shift, easing = raw[:, :4].split(1, dim=1)
+        self.easing = MOST_EASING * (2 * easing).sigmoid()
+        self.slopes, order = FIRST_SPAN * (LEAST_SLOPE + positive(raw[:, 4:])), raw.shape[1] - 4  # (rows, order)
+        self.span = FIRST_SPAN * positive(span) + floor * self.slopes.amax(dim=1, keepdim=True)
+        theta = F.pad(self.slopes.cumsum(dim=1), (1, 0)) / order
+        self.theta = theta - theta[:, order // 2, None] - shift  # (rows, order + 1)
+        self.k = k = torch.arange(order, dtype=raw.dtype, device=raw.device)[:, None]
+        self.log_binomials = math.lgamma(order) - (k + 1).lgamma() - (order - k).lgamma()
 
     def log_prob(self, y: torch.Tensor) -> torch.Tensor:
-        u, basis, z = self._transform(y)
-        slope = u.sigmoid() * (basis[:, :-1] * self.rises[..., None]).sum(dim=1) + self.tail
-        return log_normal(z) + (slope / self.scale).log()
+        z, slope = self._transform(y)
+        return log_normal(z) + (slope / self.span).log()
 
     def tails(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return normal_tails(self._transform(y)[2])
+        return normal_tails(self._transform(y)[0])
 
     def landmarks(self) -> torch.Tensor:
-        low = ((-7 - self.theta[:, :1]) / self.tail).clamp(max=0) - 12
-        high = ((7 - self.theta[:, -1:]) / self.tail).clamp(min=0) + 12
+        far = KNEE + 5 / (1 - self.easing)
+        low = ((-far - self.theta[:, :1]) / self.slopes[:, :1]).clamp(max=-0.1)
+        high = 1 + ((far - self.theta[:, -1:]) / self.slopes[:, -1:]).clamp(min=0.1)
         u = torch.cat([low, low.new_tensor(_LANDMARKS).expand(len(low), -1), high], dim=1)
-        return self.location + self.scale * u
+        return self.location + self.span * (u - 0.5)
 
-    def _transform(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        u = (y - self.location) / self.scale
-        # C(M, k) t^k (1 - t)^(M - k) at t = sigmoid(u) is a softmax over k, which holds for any order.
-        exponents = torch.addcmul(self.log_binomials[:, None], self.k[:, None], u.clamp(-30, 30)[:, None])
-        basis = exponents.softmax(dim=1)  # (rows, order + 1, points)
-        return u, basis, (basis * self.theta[..., None]).sum(dim=1) + self.tail * u
+    def _transform(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """z and dz/du, both from the basis of one order less."""
+        u = 0.5 + (y - self.location) / self.span
+        t = u.clamp(_EDGE, 1 - _EDGE)
+        # C(n, k) t^k (1 - t)^(n - k) is a softmax over k, which overflows at no order.
+        basis = torch.addcmul(self.log_binomials, self.k, t.logit()[:, None]).softmax(dim=1)  # (rows, order, points)
+        start, slope = ((basis * part[..., None]).sum(dim=1) for part in (self.theta[:, :-1], self.slopes))
+        z = start + slope * (t / len(self.k) + u - t)
+        above, below = 3 * (z - KNEE), 3 * (-z - KNEE)
+        eased = z - self.easing * (F.softplus(above) - F.softplus(below)) / 3
+        return eased, slope * (1 - self.easing * (above.sigmoid() + below.sigmoid()))
 
 
 class BernsteinHead(LikelihoodHead):
     keys = ("bernstein_order",)
 
-    def __init__(self, width: int, order: int = 16, n_layers: int = 2) -> None:
+    def __init__(self, width: int, order: int = 32, n_layers: int = 2) -> None:
         super().__init__(width, 4 + order, n_layers)
 
     def density(self, raw: torch.Tensor, floor: torch.Tensor) -> Transformation:

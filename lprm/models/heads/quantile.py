@@ -117,5 +117,7 @@ def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
 
 
 def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    with torch.autocast(terms.device.type, enabled=False):  # half precision cannot tell 0.998 from 0.999
+    with torch.autocast(
+        "cuda" if terms.is_cuda else "cpu", enabled=False
+    ):  # half precision cannot tell 0.998 from 0.999
         return (terms @ factors.to(terms.dtype)).to(like.dtype)

@@ -1,0 +1,79 @@
+"""The heads in pretraining and in fine-tuning."""
+
+import numpy as np
+import pytest
+import torch
+
+from lprm import LprmError, LprmWarning, NiaqueRegressor
+from lprm.corpus.sharding import write_shards
+from lprm.corpus.sources import load_corpus
+from lprm.hub.folders import Bundle
+from lprm.models.heads import HEADS
+from tests.helpers import houses, log, losses, pretrain, stop_after, weights
+from tests.hub_server import WRITE_TOKEN
+from tools import two_peaks
+
+LIKELIHOODS = [name for name, head in HEADS.items() if head.likelihood]
+FRAME = houses(150)
+X, Y = FRAME.drop(columns="price"), FRAME.price
+
+
+@pytest.mark.parametrize("head", ["bernstein", "mixture"])
+def test_two_peaks_are_learned_nearly_as_well_as_they_can_be(head):
+    model = NiaqueRegressor(head=head, n_members=1, max_steps=200).fit(*two_peaks.draw(3000, seed=0))
+    assert -0.02 < two_peaks.excess_nll(model) < 0.08
+
+
+@pytest.mark.parametrize("head", LIKELIHOODS)
+def test_from_pretraining_through_the_hub_to_another_head(head, shards, hub, tmp_path):
+    settings = [f"model.head={head}", "train.precision=fp16", "train.learning_rate=0.08", "train.steps=30"]
+    whole = pretrain(shards, tmp_path / "whole", *settings)
+    broken = pretrain(shards, pretrain(shards, tmp_path / "broken", *settings, asked_to_stop=stop_after(7)), *settings)
+    assert weights(broken) == weights(whole) and np.mean(losses(whole)[-5:]) < np.mean(losses(whole)[:5]) - 0.2
+    assert log(whole)[-1]["val_loss"] == pytest.approx(np.mean(losses(whole)[-5:]), abs=0.3)
+
+    model = NiaqueRegressor.from_pretrained(whole / "model", "houses")
+    model.push_to_hub(f"tester/{head}", token=WRITE_TOKEN)
+    fetched = NiaqueRegressor.from_pretrained(f"tester/{head}", "houses")
+    np.testing.assert_array_equal(fetched.predict_dist(X).log_prob(Y), model.predict_dist(X).log_prob(Y))
+    assert fetched.head == head and fetched.predict_quantiles(X[:0]).shape == (0, 3)
+    other = LIKELIHOODS[LIKELIHOODS.index(head) - 1]
+    tuned = NiaqueRegressor(f"tester/{head}", "houses", other, n_members=1, max_steps=25).fit(X, Y)
+    assert tuned.model_.config.head == other and tuned.score(X, Y) > 0.7
+
+
+def test_pretraining_goes_on_with_another_head_only_if_every_table_does(run, corpus, shards, tmp_path):
+    start = {"start": str(run / "model")}
+    out = pretrain(shards, tmp_path / "run", "model.head=mixture", "train.learning_rate=1e-9", **start)
+    old, new = (Bundle.load(folder / "model").model.members[0] for folder in (run, out))
+    torch.testing.assert_close(new.encoder.state_dict(), old.encoder.state_dict())
+    assert type(new.head) is HEADS["mixture"]
+    write_shards(load_corpus(corpus, "pretrain"), tmp_path / "fewer", workers=1)
+    with pytest.raises(LprmError, match='the shards lack "houses"'):
+        pretrain(tmp_path / "fewer", tmp_path / "other", "model.head=mixture", **start)
+
+
+@pytest.mark.parametrize("head", ["bernstein", "mixture", "gaussian"])
+def test_a_target_of_few_values_gets_a_warning_and_a_bounded_density(head):
+    y = 10.0 * X.garden + 5 * (X.rooms == 1)
+    with pytest.warns(LprmWarning, match="discrete"):
+        model = NiaqueRegressor(head=head, n_members=1, max_steps=60).fit(X, y)
+    heights = model.predict_dist(X).log_prob(y)
+    assert heights.max() <= -np.log(5) + 1e-6 and np.median(heights) > -np.log(5) - 0.7
+
+
+@pytest.mark.parametrize("head", ["bernstein", "gaussian-constant"])
+@pytest.mark.parametrize("y", [np.full(60, 7.5e11), np.r_[np.arange(59.0), 1e100]], ids=["constant", "wild outlier"])
+def test_degenerate_targets(head, y):
+    answer = NiaqueRegressor(head=head, n_members=2, max_steps=5, bounds=(0, None)).fit(X[:60], y).predict_dist(X)
+    assert np.isfinite([answer.mean(), answer.crps(1.0), answer.log_prob(y[9])]).all()
+    assert np.ptp(y) or np.allclose(answer.interval(0.99), y[0], rtol=1e-7)
+
+
+def test_the_size_of_a_head_can_be_set(cli, tmp_path):
+    FRAME.to_csv(file := tmp_path / "t.csv", index=False)
+    flags = ["--head", "bernstein", "--bernstein-order", 3, "--max-steps", 2]
+    assert cli("finetune", file, "--target", "price", "--out", tmp_path / "model", *flags)[0] == 0
+    assert Bundle.load(tmp_path / "model").model.members[0].head.output.out_features == 4 + 3
+    with pytest.raises(LprmError, match=r"n_components.*1000"):
+        NiaqueRegressor(head="mixture", n_components=5000).fit(X, Y)
