@@ -1,7 +1,7 @@
 """What users stored with a release must open, whole, in every later one.
 
-`fixtures/v1` was written by format version 1, from generated tables. Never write it again:
-a new version gets a folder of its own beside it.
+`fixtures/v1` and `v1-heads` were written by format version 1, from generated tables. Never write them again:
+a new version gets a folder of its own beside them.
 """
 
 import json
@@ -19,6 +19,7 @@ from lprm.training.recipe import load_recipe
 from tests.helpers import about, losses
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
+HEADS = V1.with_name("v1-heads")
 EXPECTED = json.loads((V1 / "expected.json").read_text())
 
 
@@ -56,3 +57,12 @@ def test_a_newer_format_is_refused_by_name(file, tmp_path):
     (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | {"format_version": 99}))
     with pytest.raises(LprmError, match="format version 99"):
         NiaqueRegressor.from_pretrained(folder / "model") if file.startswith("model") else resume(folder)
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(path for path in HEADS.iterdir() if path.is_dir()), ids=lambda path: path.name
+)
+def test_a_model_folder_of_each_head_and_encoder(folder):
+    model, expected = NiaqueRegressor.from_pretrained(folder), json.loads((HEADS / "expected.json").read_text())
+    quantiles = model.predict_quantiles(pd.DataFrame({"x": [-1.0, 0.5]}), [0.05, 0.5, 0.95])
+    np.testing.assert_allclose(quantiles, expected[folder.name], rtol=1e-4)

@@ -73,7 +73,9 @@ def train_ensemble(
             engine = stack.enter_context(single_process(member, settings, device, precision))
             runs.append(train(engine, Stream(order, processor, settings.batch_size, noise)))
         began, most_steps, last_check, waited = 0.0, settings.steps, 0, 0
-        for step, taken in enumerate(zip(*runs, strict=True), 1):
+        at_once = stack.enter_context(hardware.sharing_cores(len(runs), device))
+        for step in range(1, most_steps + 1):
+            taken = list(at_once(next, runs))
             for average, member in zip(averages, members, strict=True):
                 weights = [parameter.detach() for parameter in member.parameters()]
                 torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))

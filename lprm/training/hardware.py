@@ -4,6 +4,10 @@ import ctypes
 import os
 import platform
 import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -75,6 +79,22 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+@contextmanager
+def sharing_cores(n_jobs: int, device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that gives each job some of torch's threads. Small operations gain little from all of them at once."""
+    n_threads = torch.get_num_threads()
+    if device.type != "cpu" or (n_workers := min(n_jobs, n_threads)) == 1:
+        yield map
+        return
+    try:
+        with ThreadPoolExecutor(
+            n_workers, initializer=torch.set_num_threads, initargs=(n_threads // n_workers,)
+        ) as pool:
+            yield pool.map
+    finally:
+        torch.set_num_threads(n_threads)  # which is also what new threads start with
 
 
 def device_name(device: torch.device) -> str:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from lprm import LprmWarning
+from lprm import LprmWarning, NiaqueRegressor
 from lprm.corpus.shards import Shards
 from lprm.training import feeding
 from lprm.training.recipe import load_recipe
-from tests.helpers import SHORT, losses, pretrain, stop_after, weights
+from tests.helpers import SHORT, houses, losses, pretrain, stop_after, weights
 from tools.timing import generated, training
 
 
@@ -100,3 +100,13 @@ def test_a_gpu_learns_without_the_host_waiting_for_it(settings, shards):
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert np.mean(last.new_losses()) < np.mean(first[:5])
+
+
+def test_members_on_threads_learn_what_they_learn_in_turn():
+    frame, answers = houses(80), []
+    for n_threads in (2, 1):
+        torch.set_num_threads(n_threads)
+        model = NiaqueRegressor(n_members=3, max_steps=8).fit(frame.drop(columns="price"), frame.price)
+        answers.append(model.predict(frame))
+        assert torch.get_num_threads() == n_threads
+    np.testing.assert_allclose(*answers, rtol=1e-3)
