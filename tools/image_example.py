@@ -107,7 +107,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--file-column", default="file")
     parser.add_argument("--target", default="label")
     parser.add_argument("--size", type=int, default=16, choices=range(16, 513), metavar="PIXELS", help="16 to 512")
-    parser.add_argument("--epochs", type=int, default=12, choices=range(1, 10_001), metavar="N")
+    parser.add_argument("--epochs", type=int, default=25, choices=range(1, 10_001), metavar="N")
     parser.add_argument("--out", type=Path, default=Path("densities.png"))
     parser.add_argument("--overwrite", action="store_true")
     arguments = parser.parse_args(words)

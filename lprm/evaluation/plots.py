@@ -13,6 +13,7 @@ from lprm.evaluation.importance import Alone
 from lprm.tables.schema import Column
 
 BLUE, ORANGE = "#2563a8", "#d9730d"
+LEAST_SHARE = 0.005  # of the rows, for a point of a band. Fewer make it jump.
 MOST_LABELS, LABEL_LENGTH = 12, 22
 
 
@@ -59,6 +60,7 @@ def bands(column: Column, alone: Alone) -> Any:
         axes.set_yticks(places, [_short(labels[int(value)]) for value in alone.values[shown]], parse_math=False)
         axes.use_sticky_edges = False
     else:
+        present = present[alone.rows[present] >= LEAST_SHARE * alone.rows[present].sum()]
         x, (low, lower, median, upper, high) = alone.values[present], alone.bands[present].T
         x = x.astype("datetime64[s]") if column.kind == "date" else x
         axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
