@@ -7,11 +7,12 @@ setup: .venv/.ready
 
 # torch goes first, so that no other package picks a build of its own.
 # pip would compile on one core, and also the packages' own tests and the models that we never import.
+# Some packages ship files that do not compile.
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt torch
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e ".[all,dev]"
-	-$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto)' .venv/lib lprm
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto)' .venv/lib lprm || true
 	touch $@
 
 lint: setup

@@ -22,6 +22,7 @@ from tools.trees import Trees, ngboost, parts_of
 
 ROWS, USUAL_COLUMNS = 10_000, 8  # of the table that is picked, at least
 NINE = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
+Fit = Callable[[], Callable[[], np.ndarray]]  # it returns what predicts the test rows
 
 
 def against_trees(setting: Setting) -> Table:
@@ -45,12 +46,12 @@ def against_trees(setting: Setting) -> Table:
         answer = ngboost(train, validation, most_trees=setting.size(400, 400, 2))
         return lambda: answer(test).quantiles(LEVELS)
 
-    peers = {
+    peers: dict[str, tuple[str, Fit]] = {
         "LightGBM, 9 quantiles": ("lightgbm", partial(nine, "LightGBM")),
         "CatBoost MultiQuantile, 9": ("catboost", partial(nine, "CatBoost")),
         "NGBoost": ("ngboost", normal),
     }
-    fits: dict[str, Callable[[], Callable[[], np.ndarray]]] = {"lprm, 99 quantiles": ours} | {
+    fits: dict[str, Fit] = {"lprm, 99 quantiles": ours} | {
         label: fit for label, (module, fit) in peers.items() if find_spec(module)
     }
     rows, works = {}, dict[str, Callable[[], object]]()
