@@ -61,4 +61,4 @@ def test_calibration_makes_intervals_hold_on_new_rows(claimed):
 
 def test_the_identity_changes_nothing():
     grid = complete(torch.tensor(np.random.default_rng(0).normal(size=(3, len(INNER)))))
-    torch.testing.assert_close(calibration.apply(Line(grid), torch.tensor([calibration.IDENTITY]).double()).y, grid)
+    torch.testing.assert_close(calibration.apply(Line(grid), grid.new_tensor([calibration.IDENTITY])).y, grid)

@@ -85,7 +85,7 @@ def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_p
     inverse = {name: 1 / np.diff(fitted.predict_dist(frame[[name]]).interval(0.95)).mean() for name in frame}
     assert told["importance"] == pytest.approx({k: v / sum(inverse.values()) for k, v in inverse.items()}, rel=1e-3)
     page = Page(tmp_path / "a.html")
-    assert "Calibration" not in page.text and "Zürich" in page.drawn
+    assert "Calibration" not in page.text and "zürich" in page.drawn
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):

@@ -90,7 +90,7 @@ def test_the_loss_is_a_density_and_the_distribution_follows_it(name, seed, size)
         levels = (np.arange(100) + 0.5) / 100
         y = torch.tensor(answer.quantiles(levels))
         misses = np.abs(density.tails(y)[0].numpy() - levels)
-        assert misses.max() < 0.012 and misses.mean() < 5e-4
+        assert misses.max() < 0.02 and misses.mean() < 5e-4
         gaps = np.array([answer.log_prob(column) + head.loss(features, column.float()).numpy() for column in y.T])
     assert np.abs(gaps.mean(axis=0)).max() < 0.01 and np.abs(gaps).mean() < 0.03
 

@@ -6,7 +6,7 @@ from tools.lprm101.runs import Run
 from tools.lprm101.tasks import pool
 from tools.results import write_table
 
-SHORT = ("train.steps=700", "train.batch_size=512")
+SHORT = ("train.steps=500", "train.batch_size=512")
 CHANGES = (
     "model.embedding=paper",
     "model.n_blocks=1",

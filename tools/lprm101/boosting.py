@@ -27,7 +27,8 @@ def together(library: str, strong: bool, tasks: Sequence[Task], seed: int) -> li
         table = np.repeat(np.arange(len(tables)), [len(parts[split].y) for parts in tables])
         y = np.concatenate([parts[split].y for parts in tables])
         wide.append(Part(x, (y - lows[table]) / units[table], table))
-    trees, test = Trees(library, seed, depth=7, rate=0.15, most_trees=400, cautious=True), wide[2]
+    rate, most_trees = (0.15, 400) if strong else (0.3, 100)  # for about the same time
+    trees, test = Trees(library, seed, depth=7, rate=rate, most_trees=most_trees, cautious=True), wide[2]
     answers = (trees.location_scale if strong else trees.interpolated)(wide[0], wide[1])(test)
     return [lows[index] + units[index] * answers[test.table == index] for index in range(len(tables))]
 

@@ -14,7 +14,7 @@ SCORED_ROWS = 1_000  # of each table
 
 def race(setting: Setting) -> Table:
     """The paper's recipe with its schedule shortened, then ever longer runs of `small` until one does as well."""
-    steps = setting.size(3_000, 5_000, 12)
+    steps = setting.size(2_400, 5_000, 12)
     goal, allowed = _reached(setting, _paper(setting, steps, RACE_WIDTH), "validation")
     table: Table = [["Recipe at width 64", "Steps", "Validation CRPS", "Seconds", "Share of the paper recipe's time"]]
     table.append(["paper", f"{steps:,}", f"{goal:.4f}", f"{allowed:.0f}", "100%"])
