@@ -231,6 +231,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
                 raise LprmError(f"{name} must be a positive {'number' if kind is Real else 'integer'}, not {value!r}.")
         sizes = {key: int(size) for key in ("bernstein_order", "n_components") if (size := getattr(self, key))}
         validate(ModelSettings, sizes, "the head's settings")
+        for key in sorted(sizes.keys() - set(HEADS[self.head].keys)):
+            warn(f'{key} is not used, because the head is "{self.head}". Choose another with head= (--head).')
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)

@@ -51,10 +51,11 @@ def validate(schema: type[S], content: dict[str, Any], origin: object) -> S:
             named = ".".join(part for part in problem["loc"] if isinstance(part, str))
             raise LprmError(f'Unknown key "{key}" in {origin}. {suggestion(named, _keys(schema))}') from error
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        reason += "" if reason.endswith("?") else "."
         if not key:
-            raise LprmError(f"In {origin}: {reason}.") from error
+            raise LprmError(f"In {origin}: {reason}") from error
         given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
-        raise LprmError(f'Bad "{key}" in {origin}{given}: {reason}.') from error
+        raise LprmError(f'Bad "{key}" in {origin}{given}: {reason}') from error
 
 
 def _keys(schema: type[Settings], prefix: str = "") -> list[str]:

@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 
 from lprm import extras, storage
 from lprm.cli import console, options
-from lprm.errors import LprmError
+from lprm.errors import LprmError, warn
 from lprm.figures import figure
 
 SHARD_ROWS = 20_000  # of each split, to draw the sample from
@@ -54,17 +54,21 @@ def explain(
         frames = iter([shards.frame(table, ("test", "validation", "train"), SHARD_ROWS)])
     else:
         frames = read_chunks(data, options.read_options(encoding, decimal, day_first, header, sheet))
-    sample = sample_frames(processor, frames, data, table)
-    answers = importance.each_alone(network, processor, sample.table.name, sample.cells)
-    weights = importance.weights(sample.table, answers)
+    sample, pooled = sample_frames(processor, frames, data, table)
+    saved = bundle.record.importance if bundle.record else None
+    ranking = importance.rank(network, processor, sample.table.name, pooled.cells, saved)
+    if ranking.caveat:
+        warn(ranking.caveat)
     if out is not None:
         if len(processor.tables) > 1:
             console.say("Mapping the model's tables, which takes about a minute.")
-        storage.write_text(out, report.render(network, processor, sample, answers, shards))
+        storage.write_text(out, report.render(network, processor, sample, ranking, shards))
         console.say(f"Wrote {out}")
-    ranked = sorted(zip(sample.table.columns, answers, strict=True), key=lambda pair: -weights[pair[0].name])
     if as_json:
-        echo(json.dumps({"importance": {column.name: weights[column.name] for column, _ in ranked}}))
+        echo(json.dumps({"importance": {ranked.column.name: ranked.weight for ranked in ranking.columns}}))
     else:
-        rows = [[column.name, f"{weights[column.name]:.3f}", figure(alone.width())] for column, alone in ranked]
+        console.say("A column that tells nothing still has a weight, so read each against the least.")
+        rows = [
+            [c.name, f"{weight:.3f}", "" if width is None else figure(width)] for c, weight, width, _ in ranking.columns
+        ]
         echo(console.table(["column", "importance", "95% interval's width, given it alone"], rows))

@@ -105,7 +105,7 @@ def finetune(
         )
     regressor.save_pretrained(out, overwrite)
     _tell(regressor, record)
-    console.say(f"Saved the model in {out}")
+    console.say(f"Saved the model, with the {head} head, in {out}")
 
 
 def _kinds(pairs: list[str]) -> dict[str, str]:

@@ -1,14 +1,15 @@
 """How much each column tells about the target, from how narrow the answer is given that column alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from lprm.errors import listing
 from lprm.evaluation.predicting import predict
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.tables.schema import Table
+from lprm.tables.schema import Column, Table
 
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # the outer two make the interval
 LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling
@@ -28,14 +29,46 @@ class Alone(NamedTuple):
         return float(np.average(self.bands[:, -1] - self.bands[:, 0], weights=self.rows))
 
 
+class Ranked(NamedTuple):
+    column: Column
+    weight: float
+    width: float | None  # unless the weight comes from other rows
+    alone: Alone
+
+
+class Ranking(NamedTuple):
+    columns: list[Ranked]  # the most important first
+    caveat: str | None
+
+
 def rows_wanted(table: Table) -> int:
     return min(MOST_ROWS, max(2 * LEAST_ROWS, MOST_CELLS // (1 + len(table.columns))))
 
 
-def each_alone(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
-    """For each column. Pooling is the steadier way, and needs rows."""
-    way: Callable[..., list[Alone]] = by_pooling if len(cells) >= LEAST_ROWS else by_asking
-    return way(model, processor, table, cells)
+def rank(
+    model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray, saved: dict[str, float] | None
+) -> Ranking:
+    """By these rows. Where they are too few or lack a column, the weights that were `saved` at fitting are better."""
+    known = processor.tables[table]
+    answers = (by_pooling if len(cells) >= LEAST_ROWS else by_asking)(model, processor, table, cells)
+    caveat = None
+    if len(cells) < LEAST_ROWS:
+        caveat = f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
+    elif absent := [column.name for column, own in zip(known.columns, cells.T, strict=True) if np.isnan(own).all()]:
+        caveat = f"The rows lack {listing(absent, 3)}"
+    saved = saved if caveat else None
+    if caveat:
+        caveat += (
+            ", so the weights are those found when the model was fitted."
+            if saved
+            else ", so the weights are unreliable."
+        )
+    shares = saved or weights(known, answers)
+    columns = [
+        Ranked(column, shares[column.name], None if saved else alone.width(), alone)
+        for column, alone in zip(known.columns, answers, strict=True)
+    ]
+    return Ranking(sorted(columns, key=lambda ranked: -ranked.weight), caveat)
 
 
 def weights(table: Table, answers: Iterable[Alone]) -> dict[str, float]:

@@ -1,7 +1,5 @@
 """One self-contained page on how a model answers for a table."""
 
-from collections.abc import Sequence
-
 import jinja2
 import numpy as np
 
@@ -21,13 +19,13 @@ def render(
     model: NiaqueModel,
     processor: NiaqueProcessor,
     sample: Sample,
-    answers: Sequence[importance.Alone],
+    ranking: importance.Ranking,
     shards: Shards | None = None,
 ) -> str:
     table = sample.table
-    weights = importance.weights(table, answers)
-    ranked = sorted(zip(table.columns, answers, strict=True), key=lambda pair: -weights[pair[0].name])
-    drawable = [(column, alone) for column, alone in ranked if not np.isnan(alone.values).all()][:N_BANDS]
+    drawable = [(column, alone) for column, _, _, alone in ranking.columns if not np.isnan(alone.values).all()][
+        :N_BANDS
+    ]
 
     medians = predict(model, processor, table.name, sample.cells).quantile(0.5)
     rows = medians.argsort()[np.unique((np.arange(N_EXAMPLES) + 0.5) * len(medians) // N_EXAMPLES).astype(int)]
@@ -44,9 +42,9 @@ def render(
     return environment.get_template("report.html.jinja").render(
         sample=sample,
         head=model.config.head,
-        pooled=len(sample.cells) >= importance.LEAST_ROWS,
-        ranked=[(column.name, weights[column.name], alone.width()) for column, alone in ranked[:MOST_LISTED]],
-        n_unlisted=len(ranked[MOST_LISTED:]),
+        caveat=ranking.caveat,
+        ranked=[(column.name, weight, width) for column, weight, width, _ in ranking.columns[:MOST_LISTED]],
+        n_unlisted=len(ranking.columns[MOST_LISTED:]),
         bands=[(column.name, plots.as_uri(plots.bands(column, alone))) for column, alone in drawable],
         examples=[
             (sample.places[row] + 1, plots.as_uri(plots.example(examples, index, sample.targets[row])))

@@ -15,6 +15,8 @@ from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
 from lprm.tables.targets import read_targets
 
+ENOUGH_ROWS = 1_000  # of one split, for importance. It needs no labels, so with fewer it takes all rows.
+
 
 class Sample(NamedTuple):
     table: Table
@@ -27,8 +29,8 @@ class Sample(NamedTuple):
 
 def sample_frames(
     processor: NiaqueProcessor, frames: Iterable[pd.DataFrame], where: object, table: str | None
-) -> Sample:
-    """Of frames with a `split` column, the test rows or, failing those, the validation rows, or else the rest."""
+) -> tuple[Sample, Sample]:
+    """The rows to score, which are test or else validation rows if a `split` column has any, and the rows to pool."""
     known, notes, seen, kept = None, Notes(), 0, dict[str | None, Sample]()
     for frame in frames:
         known = known or processor.table(table, frame)
@@ -47,7 +49,8 @@ def sample_frames(
     notes.warn()
     if not kept:
         raise LprmError(f"{where} has no rows.")
-    return next(kept[split] for split in ("test", "validation", None) if split in kept)
+    scored = next(kept[split] for split in ("test", "validation", None) if split in kept)
+    return scored, scored if scored.total >= ENOUGH_ROWS else kept[None]
 
 
 def _merged(old: Sample | None, new: Sample) -> Sample:

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import re
+import shutil
 import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -78,14 +79,27 @@ def test_pooling_finds_the_true_widths_and_is_not_fooled_by_rare_labels():
     np.testing.assert_allclose(bands[:, -1] - bands[:, 0], unit * np.array([0.2, 2.0]), rtol=0.02)
 
 
+@pytest.mark.parametrize("change", ["few rows", "no column", "few test rows"])
+def test_the_ranking_holds_on_a_poor_file(change, planted, cli, tmp_path):
+    frame = pd.read_csv(planted[0] / "t.csv")
+    split = frame.assign(split=np.where(frame.index < 40, "test", "train"))
+    {"few rows": frame[:99], "no column": frame.drop(columns=STRONG)}.get(change, split).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    _, out, err = cli("explain", planted[0] / "model", tmp_path / "t.csv", "--json")
+    assert list(json.loads(out)["importance"])[:2] == [STRONG, WEAK]
+    assert ("when the model was fitted" in err) == (change != "few test rows")
+
+
 def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_path):
+    (saved := shutil.copytree(saved, tmp_path / "model")).joinpath("training.json").unlink()
     frame = houses(importance.N_VALUES, seed=4).drop(columns="price")
     frame.to_csv(tmp_path / "few.csv", index=False)
     told = json.loads(cli("explain", saved, tmp_path / "few.csv", "--json", "--out", tmp_path / "a.html")[1])
     inverse = {name: 1 / np.diff(fitted.predict_dist(frame[[name]]).interval(0.95)).mean() for name in frame}
     assert told["importance"] == pytest.approx({k: v / sum(inverse.values()) for k, v in inverse.items()}, rel=1e-3)
     page = Page(tmp_path / "a.html")
-    assert "Calibration" not in page.text and "zürich" in page.drawn
+    assert "unreliable" in page.text and "Calibration" not in page.text and "zürich" in page.drawn
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from lprm import Distribution, NiaqueConfig
+from lprm import Distribution, LprmError, NiaqueConfig
 from lprm.distributions import calibration
 from lprm.models.heads import HEADS
 from lprm.models.heads.bernstein import Transformation
@@ -151,3 +151,15 @@ def test_the_transformation_is_scipy_s_bernstein_polynomial_with_linear_tails(se
     expected = stats.norm.logpdf(polynomial(t) + slope * (u - t)) + np.log(slope / model.span.item())
     y = model.location + model.span * torch.tensor(u - 0.5)
     np.testing.assert_allclose(model.log_prob(y)[0], expected, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_a_head_takes_what_torch_users_have(name):
+    (head,), (features,) = random_heads(name, 0)
+    y = torch.arange(float(ROWS))
+    assert head.loss(features, y[:, None]).equal(head.loss(features, y))
+    with pytest.raises(LprmError, match="one label for each"):
+        head.loss(features, y[:1])
+    np.testing.assert_allclose(
+        head.distribution(features, y[3], y[2]).mean(), 3 + 2 * head.distribution(features).mean()
+    )

@@ -8,6 +8,7 @@ from torch import nn
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.line import Line
+from lprm.errors import LprmError
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -57,4 +58,13 @@ class Head(nn.Module):
         self, features: torch.Tensor, center: float = 0.0, scale: float = 1.0, resolution: float = 0.0
     ) -> Distribution:
         """In the units of a target that was standardised as `(y - center) / scale`."""
-        return Distribution.of(self.pool([self], [features], resolution).cpu(), center, scale)
+        return Distribution.of(self.pool([self], [features], resolution).cpu(), float(center), float(scale))
+
+
+def as_column(labels: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """(rows, 1). Any other shape than that or (rows,) would broadcast in silence."""
+    if labels.shape not in ((len(features),), (len(features), 1)):
+        raise LprmError(
+            f"Expected one label for each of the {len(features)} rows, and got shape {tuple(labels.shape)}."
+        )
+    return labels.reshape(len(features), 1)

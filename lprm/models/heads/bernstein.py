@@ -5,6 +5,7 @@ import math
 import torch
 from torch.nn import functional as F
 
+from lprm.errors import LprmError
 from lprm.models.heads.likelihood import LikelihoodHead, log_normal, normal_tails, positive
 
 LEAST_SLOPE = 0.002
@@ -64,6 +65,8 @@ class BernsteinHead(LikelihoodHead):
     keys = ("bernstein_order",)
 
     def __init__(self, width: int, order: int = 32, n_layers: int = 2) -> None:
+        if order < 1:
+            raise LprmError(f"The order must be at least 1, not {order}.")
         super().__init__(width, 4 + order, n_layers)
 
     def density(self, raw: torch.Tensor, floor: torch.Tensor) -> Transformation:

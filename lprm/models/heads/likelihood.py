@@ -9,7 +9,7 @@ from torch import nn
 
 from lprm.distributions.line import Line, trace
 from lprm.distributions.resolution import least_scale
-from lprm.models.heads.base import Head, Resolution
+from lprm.models.heads.base import Head, Resolution, as_column
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -62,7 +62,7 @@ class LikelihoodHead(Head):
         levels: torch.Tensor | None = None,
         resolution: Resolution = None,
     ) -> torch.Tensor:
-        nll = -self._of(self(features), resolution).log_prob(labels[:, None])[:, 0]
+        nll = -self._of(self(features), resolution).log_prob(as_column(labels, features))[:, 0]
         return _tamed(nll) if self.training else nll
 
     @classmethod

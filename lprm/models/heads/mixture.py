@@ -2,6 +2,7 @@
 
 import torch
 
+from lprm.errors import LprmError
 from lprm.models.heads.likelihood import LikelihoodHead, log_normal, normal_tails, positive
 
 _LANDMARKS = (-7.0, -1.5, 1.5, 7.0)  # of each component, in its standard deviations
@@ -29,6 +30,8 @@ class MixtureHead(LikelihoodHead):
     keys = ("n_components",)
 
     def __init__(self, width: int, n_components: int = 5, n_layers: int = 2) -> None:
+        if n_components < 1:
+            raise LprmError(f"A mixture needs at least 1 component, not {n_components}.")
         super().__init__(width, 1 + 3 * n_components, n_layers)
 
     def density(self, raw: torch.Tensor, floor: torch.Tensor) -> Mixture:

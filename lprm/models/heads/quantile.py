@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from lprm.distributions import grid
 from lprm.distributions.line import Line
 from lprm.distributions.pinball import pinball
-from lprm.models.heads.base import Head, Resolution
+from lprm.models.heads.base import Head, Resolution, as_column
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -89,7 +89,7 @@ class QuantileHead(Head):
     ) -> torch.Tensor:
         """The pinball loss of each row, averaged over its `levels`. Its expectation is half the CRPS."""
         levels = _even(LOSS_LEVELS, labels) if levels is None else levels
-        return pinball(labels[:, None] - self(features, torch.special.ndtri(levels)), levels).mean(dim=1)
+        return pinball(as_column(labels, features) - self(features, torch.special.ndtri(levels)), levels).mean(dim=1)
 
     @classmethod
     def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
