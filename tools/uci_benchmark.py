@@ -78,7 +78,7 @@ def report(store: Path, page: Path) -> None:
     for index, (label, figures) in enumerate(PUBLISHED.items()):
         errors = [f" ± {error}" * (index == 0) for error in PUBLISHED_ERRORS]
         nll.append([label, *(f"{figure}{error}" for figure, error in zip(figures, errors, strict=True))])
-    names = [name.title() for name in SETS]
+    names = [name.capitalize() for name in SETS]
     write_table(page, "uci nll", ["NLL", *names], nll)
     write_table(page, "uci crps", ["CRPS", *names, "CPU minutes"], crps)
 
