@@ -22,6 +22,7 @@ from tools import results
 from tools.synthetic import write_corpus
 
 CORPORA = [f"{size}x13" for size in ("100x1000000", "100x10000000", "1000x1000000", "1000x10000000", "1x10000000")]
+CORPORA += ["100x10000000x8", "1000x10000000x8"]
 STREAM_BATCH, STREAM_ROWS = 4096, 8_000_000  # an epoch of the larger corpora
 
 

@@ -55,7 +55,7 @@ def _contest(setting: Setting, device: torch.device, precision: str) -> Table:
         works: dict[str, Callable[[], object]] = {name: run.step for name, run in runs.items()}
         works["padded"] = padded.stepper(network, rows, small.train.batch_size, small.data.levels_per_row, precision)
         works["peak"] = partial(torch.mm, square, square)
-        taken = in_turns(works, setting.size(7, 5, 1), setting.size(1, 20, 1))
+        taken = in_turns(works, setting.size(11, 5, 1), setting.size(1, 20, 1))
         flops = {name: useful_flops(run.engine.model, streams[name]) for name, run in runs.items()}
 
     peak, plain = 2 * side**3 / taken["peak"], small.train.batch_size / taken["padded"]

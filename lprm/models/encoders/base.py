@@ -8,7 +8,7 @@ from torch import nn
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
 
-CHUNK_TOKENS = 1024  # for each thread. Products of this size stay in a CPU's cache, and run half as fast again.
+CHUNK_TOKENS = 2048  # for each thread, so that the work stays in a CPU's cache
 
 
 class Encoder(nn.Module):
