@@ -97,9 +97,7 @@ def by_pooling(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells
     answers = [
         _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, known.columns, strict=True)
     ]
-    low, high = known.target.bounds
-    low, high = -np.inf if low is None else low, np.inf if high is None else high
-    return [alone._replace(bands=alone.bands.clip(low, high)) for alone in answers]
+    return [alone._replace(bands=known.target.bounded(alone.bands)) for alone in answers]
 
 
 def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Alone:

@@ -49,8 +49,7 @@ class NiaqueProcessor:
         known = self.table(table)
         tokenizer = self.tokenizer(known.name)
         restored = tokenizer.center + tokenizer.scale * quantiles.detach().cpu().double().numpy()
-        low, high = known.target.bounds
-        return restored.clip(-np.inf if low is None else low, np.inf if high is None else high)
+        return known.target.bounded(restored)
 
     def table(self, name: str | None = None, frame: pd.DataFrame | None = None) -> Table:
         """The table of that name, or the only one, or the one that the frame's columns point to."""

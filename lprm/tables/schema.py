@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lprm.tables.numbers import Mark
@@ -39,6 +40,10 @@ class Target(_Stored):
     bounds: tuple[float | None, float | None] = (None, None)  # set by the user: no answer passes them
     unit: str = ""
     decimal: Mark = "."
+
+    def bounded(self, answers: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        return answers.clip(-np.inf if low is None else low, np.inf if high is None else high)
 
 
 class Table(_Stored):

@@ -59,10 +59,7 @@ class Tokens:
 
     def between(self, start: int, stop: int) -> "Tokens":
         """A copy of the rows from `start` up to `stop`."""
-        if (start, stop) == (0, len(self)):
-            words = self.words
-        else:
-            words = self.words[self.starts[start] : self.starts[stop - 1] + self.lengths[stop - 1]]
+        words = self.words[self.starts[start] : self.starts[stop - 1] + self.lengths[stop - 1]]
         per_row = (self.lengths, self.table_ids, self.labels, self.weights)
         return Tokens(words.copy(), *(part[start:stop].copy() for part in per_row))
 

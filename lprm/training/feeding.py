@@ -61,7 +61,7 @@ def _micro_batches(batch: Batch, engine: Engine) -> MicroBatches:
     parts = []
     for index in range(n_parts):
         start, stop = index * n_rows // n_parts, (index + 1) * n_rows // n_parts
-        part = Batch(batch.tokens.between(start, stop), batch.levels[start:stop])
+        part = batch if n_parts == 1 else Batch(batch.tokens.between(start, stop), batch.levels[start:stop])
         tokens, levels = padded(part) if engine.compiled else part
         inputs = tokens.tensors(labels=True) | {"quantiles": torch.from_numpy(levels).contiguous()}
         parts.append((inputs, (stop - start) / engine.settings.batch_size))
