@@ -95,12 +95,11 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
 
 def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
     """What pretraining starts from."""
-    processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
-    bundle = (
-        _continued(recipe, shards, base)
-        if base
-        else Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
-    )
+    if base:
+        bundle = _continued(recipe, shards, base)
+    else:
+        processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
+        bundle = Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
     if bundle.model.head_type.likelihood:
         discrete = []
         for name in shards.entries:

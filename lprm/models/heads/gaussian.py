@@ -28,7 +28,7 @@ class GaussianHead(LikelihoodHead):
     @classmethod
     def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
         """The mean of the quantiles, which is a normal again."""
-        normals = [head._of(head(x).double(), resolution) for head, x in zip(heads, features, strict=True)]
+        normals = cls._densities(heads, features, resolution)
         quantiles = [normal.means + normal.scales * normal.scales.new_tensor(KNOTS) for normal in normals]
         return Line(torch.cat(quantiles, dim=1).mean(dim=1))
 

@@ -68,7 +68,7 @@ class LikelihoodHead(Head):
     @classmethod
     def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
         """The mean of the densities. A mean of quantiles would fill the gap between two peaks."""
-        densities = [head._of(head(x).double(), resolution) for head, x in zip(heads, features, strict=True)]
+        densities = cls._densities(heads, features, resolution)
         landmarks = torch.cat([density.landmarks() for density in densities], dim=1)
         return trace(lambda y: _to_normal(densities, y), landmarks)
 
@@ -76,7 +76,7 @@ class LikelihoodHead(Head):
     def judge(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
     ) -> torch.Tensor:
-        densities = [head._of(head(x).double(), resolution) for head, x in zip(heads, features, strict=True)]
+        densities = cls._densities(heads, features, resolution)
         y = labels.double()[:, None]
         nll = math.log(len(heads)) - torch.stack([density.log_prob(y) for density in densities]).logsumexp(dim=0)
         squares = _to_normal(densities, y).square()
@@ -87,6 +87,11 @@ class LikelihoodHead(Head):
         """The NLL once z is stretched to unit variance. What calibration will mend must not stop training."""
         rest, variance = means.tolist()
         return rest + (variance if variance < 1 else 1 + math.log(variance)) / 2
+
+    @staticmethod
+    def _densities(heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution) -> list[Any]:
+        """Each head's of its own features, in float64."""
+        return [head._of(head(x).double(), resolution) for head, x in zip(heads, features, strict=True)]
 
     def _of(self, raw: torch.Tensor, resolution: Resolution) -> Density:
         if not isinstance(resolution, torch.Tensor):
