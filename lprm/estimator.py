@@ -29,7 +29,7 @@ from lprm.tables.cells import Notes, read_cells
 from lprm.tables.frames import as_frame, has_names
 from lprm.tables.labelled import Reading, prepare
 from lprm.tables.schema import Table
-from lprm.training import finetuning, hardware
+from lprm.training import attempts, finetuning, hardware
 from lprm.training.recipe import ModelSettings
 
 CHUNK_ROWS = 20_000  # of distributions held at once, where only a summary of them is asked for
@@ -50,7 +50,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
     group_column : validate on whole groups of this column, which is then no feature.
     time_column : validate on the latest rows by this column.
     time_budget : the most seconds that `fit` should take.
-    n_members, max_steps, learning_rate : by default, set by the table's size.
+    n_members, max_steps, learning_rate : by default, set by the table's size. With max_steps=0, a small table is
+        only read, in a fraction of a second.
     calibrate : whether to correct the intervals on rows that training did not see.
     device : "auto", "cpu", "cuda" or "cuda:N".
     table_name : what the fitted model calls this table, for a later `like`.
@@ -174,7 +175,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         sample_weight: Any,
         X_val: Any,
         y_val: Any,
-        report: finetuning.Report,
+        report: attempts.Report,
         token: str | None = None,
     ) -> Self:
         options = self._options()
@@ -212,7 +213,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
             bundle.record.base_model = base_name(self.pretrained)
         return self._adopt(bundle, bundle.processor.table())
 
-    def _options(self) -> finetuning.Options:
+    def _options(self) -> attempts.Options:
         if self.head not in HEADS:
             raise LprmError(f'There is no head "{self.head}". {suggestion(self.head, HEADS)}')
         if self.group_column is not None and self.time_column is not None:
@@ -226,7 +227,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
             ("time_budget", Real),
         ):
             if (value := getattr(self, name)) is not None and not (
-                isinstance(value, kind) and 0 < float(value) < math.inf
+                isinstance(value, kind) and (0 < float(value) < math.inf or (name, value) == ("max_steps", 0))
             ):
                 raise LprmError(f"{name} must be a positive {'number' if kind is Real else 'integer'}, not {value!r}.")
         sizes = {key: int(size) for key in ("bernstein_order", "n_components") if (size := getattr(self, key))}
@@ -237,13 +238,13 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
         seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
-        return finetuning.Options(
+        return attempts.Options(
             seed=int(check_scalar(seed, "random_state", Integral, min_val=0, max_val=2**32 - 1)),
             head=self.head,
             head_sizes=sizes,
             like=self.like,
             n_members=self.n_members and int(self.n_members),
-            max_steps=self.max_steps and int(self.max_steps),
+            max_steps=None if self.max_steps is None else int(self.max_steps),
             learning_rate=self.learning_rate and float(self.learning_rate),
             deadline=time.monotonic() + (self.time_budget or math.inf),
             device=self.device,

@@ -12,6 +12,7 @@ data:
 train:
   steps: 12000
   batch_size: 1024
+  muon_iterations: 3
   learning_rate: 0.01
   embedding_rate: 0.7
   weight_decay: 0.05

@@ -5,15 +5,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from lprm.corpus.blocks import Blocks, Rows
-from lprm.corpus.mixing import quotas, weighted_by_range
-from lprm.corpus.noise import Noise
-from lprm.corpus.order import Order
 from lprm.corpus.stream import Stream
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.cells import Notes, read_cells
@@ -25,6 +23,7 @@ from lprm.training.engine import Engine, single_process
 from lprm.training.loop import Step, train
 from lprm.training.recipe import Recipe
 from lprm.training.starting import new_model
+from lprm.training.streams import stream_maker
 from tools.synthetic import table
 
 
@@ -39,10 +38,8 @@ class Training:
 
 
 def stream_of(recipe: Recipe, blocks: Blocks) -> Stream:
-    data, blocks = recipe.data, weighted_by_range(blocks, recipe.data.range_weighting)
-    processor = NiaqueProcessor(blocks.tables, recipe.model.embedding, data.target_scaling)
-    noise = Noise(data.levels_per_row, data.feature_dropout, data.single_feature_rows)
-    return Stream(Order(blocks, quotas(blocks), recipe.train.seed), processor, recipe.train.batch_size, noise)
+    processor = NiaqueProcessor(blocks.tables, recipe.model.embedding, recipe.data.target_scaling)
+    return cast(Stream, stream_maker(recipe, blocks)(processor, 0, 1))
 
 
 @contextmanager

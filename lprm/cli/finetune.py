@@ -32,7 +32,7 @@ def finetune(
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
-    max_steps: Annotated[int | None, Option(help="By default, set by the table's size.")] = None,
+    max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 only reads.")] = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -122,6 +122,8 @@ def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
             console.say(f'Beside "{regressor.like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
         if not record.recipe["kept_related_variables"]:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
+    if n_read := record.recipe["members_read"]:
+        console.say(f"Of its {record.recipe['members']} members, {n_read} were read from the rows, with no training.")
     scores = record.results.pooled
     console.say(
         f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "

@@ -12,16 +12,18 @@ from lprm.errors import LprmError, suggestion
 def quotas(blocks: Blocks, temperature: float = 1.0, weights: Mapping[str, float] | None = None) -> np.ndarray:
     """Each table's rows in an epoch: as `size ** (1 / temperature)`, or as the weights, which are 1 unless given."""
     sizes = np.bincount(blocks.table, blocks.rows, len(blocks.tables))
-    if weights:
-        names = [table.name for table in blocks.tables]
-        for name in weights.keys() - set(names):
-            raise LprmError(f'data.weights names "{name}", which is not in the shards. {suggestion(name, names)}')
-        shares = np.array([weights.get(name, 1.0) for name in names])
-        if not shares.any():
-            raise LprmError("data.weights leaves out every table.")
-    else:
-        shares = (sizes / sizes.max()) ** (1 / temperature)
+    shares = stated_weights(blocks, weights) if weights else (sizes / sizes.max()) ** (1 / temperature)
     return np.maximum(np.rint(sizes.sum() * shares / shares.sum()), shares > 0).astype(np.int64)
+
+
+def stated_weights(blocks: Blocks, weights: Mapping[str, float]) -> np.ndarray:
+    names = [table.name for table in blocks.tables]
+    for name in weights.keys() - set(names):
+        raise LprmError(f'data.weights names "{name}", which is not in the shards. {suggestion(name, names)}')
+    shares = np.array([weights.get(name, 1.0) for name in names])
+    if not shares.any():
+        raise LprmError("data.weights leaves out every table.")
+    return shares
 
 
 def weighted_by_range(blocks: Blocks, power: float) -> Blocks:

@@ -47,7 +47,7 @@ def fit(line: Line, labels: torch.Tensor, resolution: torch.Tensor | None = None
         read = _conformal(reached, trust) if resolution is None else _Z * _likeliest_stretch(reached) ** trust
         candidates.append(y.new_tensor([blur, *read]))
         calibrated = apply(line, candidates[-1][None], resolution)
-        scores.append(_crps(calibrated, y) if resolution is None else _nll(calibrated, y))
+        scores.append(loss_of(calibrated, y) if resolution is None else _nll(calibrated, y))
     return candidates[int(np.argmin(scores))]
 
 
@@ -61,7 +61,8 @@ def _likeliest_stretch(reached: np.ndarray) -> float:
     return float(np.sqrt(np.mean(reached.clip(0.01, _WILD * typical) ** 2)))
 
 
-def _crps(line: Line, y: torch.Tensor) -> float:
+def loss_of(line: Line, y: torch.Tensor) -> float:
+    """Half the mean CRPS of answers on the grid, for labels (rows, 1)."""
     levels = ndtr(KNOTS)
     return float((pinball(y - line.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
 

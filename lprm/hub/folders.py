@@ -48,7 +48,8 @@ class Bundle:
 
     def trunk(self) -> "Bundle":
         """Only what all tables share."""
-        model = self.model.rebuilt(range(self.model.config.n_members), [], [], [])
+        config = self.model.config
+        model = self.model.rebuilt(range(config.n_members), [], [], [], reader_width=config.reader_width)
         return Bundle(model, self.processor.with_tables([]), self.record and self.record.without_tables())
 
 

@@ -38,6 +38,7 @@ class NiaqueConfig(PreTrainedConfig):
         n_components: int = 5,
         query: str = "prototype",
         n_attention_heads: int = 4,
+        reader_width: int = 0,
         **kwargs: Any,
     ) -> None:
         self.width = width
@@ -54,6 +55,7 @@ class NiaqueConfig(PreTrainedConfig):
         self.n_components = n_components
         self.query = query
         self.n_attention_heads = n_attention_heads
+        self.reader_width = reader_width
         self.n_members = n_members
         self.n_tables = n_tables
         self.n_variables = n_variables

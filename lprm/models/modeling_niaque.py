@@ -22,6 +22,8 @@ from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.encoders import ENCODERS
 from lprm.models.heads import HEADS, Head
+from lprm.models.reader.network import Reader
+from lprm.models.reader.sets import Quiet
 
 
 @dataclass
@@ -61,6 +63,7 @@ class NiaqueModel(PreTrainedModel):
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__(config)
         self.members: Any = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
+        self.reader: Any = Reader(config) if config.reader_width else None
         self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
         self.head_type: type[Head] = HEADS[config.head]
         # Of each table's standardised target. It bounds a density, so a head that has none stores none.
@@ -70,7 +73,9 @@ class NiaqueModel(PreTrainedModel):
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):
-            init.normal_(module.weight, std=max(module.in_features, 16) ** -0.5)
+            init.normal_(
+                module.weight, std=max(module.in_features, 16) ** -0.5 / (10 if isinstance(module, Quiet) else 1)
+            )
             if module.bias is not None:
                 init.zeros_(module.bias)
         elif isinstance(module, nn.Embedding):
@@ -183,10 +188,10 @@ class NiaqueModel(PreTrainedModel):
     ) -> Any:
         """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one.
 
-        If `changes` ask for another head, it is a new one.
+        If `changes` ask for another head, it is a new one. It has a reader only if they name its width.
         """
         config = copy.deepcopy(self.config)
-        config.update(changes)
+        config.update({"reader_width": 0} | changes)
         config.n_members, config.n_tables = len(members), len(tables)
         config.n_variables, config.n_categories = len(variables), len(categories)
         model = NiaqueModel(config)
@@ -197,6 +202,8 @@ class NiaqueModel(PreTrainedModel):
                 new.head.load_state_dict(old.head.state_dict())
             rows = old.embedding.rows_of(tables, variables, categories)
             new.embedding.weight.data[rows >= 0] = old.embedding.weight.data.cpu()[rows[rows >= 0]].float()
+        if config.reader_width == self.config.reader_width > 0:
+            model.reader.load_state_dict(self.reader.state_dict())
         if model.resolution is not None and self.resolution is not None:
             kept = torch.tensor(tables, dtype=torch.long)
             model.resolution[kept >= 0] = self.resolution.cpu()[kept[kept >= 0]].float()

@@ -15,6 +15,7 @@ _ROWS = (30, 300, 1_000, 5_000, 20_000, 100_000, 1_000_000, 10_000_000)
 _BATCH = (32, 64, 96, 192, 256, 512, 1024, 1024)
 _STEPS = (80, 160, 230, 500, 850, 2_000, 8_000, 30_000)
 _RATE = (0.02, 0.02, 0.02, 0.012, 0.01, 0.01, 0.007, 0.005)
+_BOOST = (4.0, 1.5, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)  # of the rate, for new variables under the quantile head
 _DECAY = (0.01, 0.01, 0.02, 0.1, 0.1, 0.1, 0.05, 0.02)
 _KNOT_SCALE = (0.1, 0.15, 0.2, 0.4, 0.5, 0.5, 0.5, 0.5)
 _DROPOUT = (0.03, 0.03, 0.03, 0.02, 0.02, 0.02, 0.02, 0.02)
@@ -31,6 +32,12 @@ class Budget:
     noise: Noise
     knot_scale: float
     n_members: int
+    boost: float
+
+    def boosted(self) -> TrainSettings:
+        """The embeddings' rate grows as the root of the trunk's."""
+        rate, share = self.settings.learning_rate * self.boost, self.settings.embedding_rate / self.boost**0.5
+        return self.settings.model_copy(update={"learning_rate": rate, "embedding_rate": share})
 
 
 def default_budget(n_rows: int, n_columns: int, seed: int) -> Budget:
@@ -48,4 +55,6 @@ def default_budget(n_rows: int, n_columns: int, seed: int) -> Budget:
         weight_decay=at(_DECAY),
     )
     noise = Noise(4, at(_DROPOUT), at(_SINGLE_FEATURE_ROWS))
-    return Budget(settings, noise, at(_KNOT_SCALE), 4 if n_rows <= 50_000 else 2 if n_rows <= 300_000 else 1)
+    return Budget(
+        settings, noise, at(_KNOT_SCALE), 4 if n_rows <= 50_000 else 2 if n_rows <= 300_000 else 1, at(_BOOST)
+    )

@@ -12,6 +12,7 @@ from accelerate.utils import patch_environment
 
 from lprm.errors import warn
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.models.reader.episodes import EpisodeLoss
 from lprm.training.hardware import DTYPES, is_ampere_or_later
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings
@@ -20,6 +21,11 @@ from lprm.training.world import World
 Tensors = dict[str, torch.Tensor]
 INITIAL_LOSS_SCALE = 2.0**14
 _LOCK = threading.RLock()
+
+
+def objective(model: NiaqueModel) -> torch.nn.Module:
+    """What gives the loss of a batch."""
+    return EpisodeLoss(model) if model.reader else model
 
 
 class Engine:
@@ -31,7 +37,7 @@ class Engine:
     ) -> None:
         self.accelerator, self.settings, self.world, self.precision = accelerator, settings, world, precision
         self.model = model.to(world.device).train()
-        self.forward: Callable[..., Any] = self.model
+        self.forward: Callable[..., Any] = objective(model)
         self.optimizer = build_optimizer(model, settings)
         for member in model.members:
             member.embedding.sparse = settings.sparse_embeddings
@@ -45,6 +51,7 @@ class Engine:
             "it is for one process": self.world.size > 1,
             "it needs an Ampere GPU or a later one": on_gpu and not is_ampere_or_later(self.world.device),
             "the Transformer's shapes change with each batch": self.model.config.encoder == "transformer",
+            "the episodes' shapes change with each step": bool(self.model.reader),
             "it takes no sparse gradients": self.settings.sparse_embeddings,
         }
         if reason := next((reason for reason, holds in obstacles.items() if holds), None):

@@ -8,7 +8,9 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from lprm.corpus.episodes import Episodes, EpisodeStream
 from lprm.corpus.stream import Batch, Stream
+from lprm.models.reader.sample import Sample
 from lprm.tables.tokens import CATEGORY, Tokens
 from lprm.training.engine import Engine, Tensors
 
@@ -18,12 +20,13 @@ T = TypeVar("T")
 MicroBatches = list[tuple[Tensors, float]]  # each with its share of the global batch
 
 
-def feed(stream: Stream, engine: Engine, steps: range) -> Iterator[MicroBatches]:
+def feed(stream: Stream | EpisodeStream, engine: Engine, steps: range) -> Iterator[MicroBatches]:
     """A CPU spends a hundredth of a step on its batch. A GPU would wait for it, so there a thread works ahead."""
     device = engine.world.device
 
     def prepare(step: int) -> MicroBatches:
-        parts = _micro_batches(stream.batch(step), engine)
+        batch = stream.batch(step)
+        parts = _micro_batches(batch, engine) if isinstance(batch, Batch) else _micro_episodes(batch, engine)
         if device.type != "cuda":
             return parts
         with torch.cuda.device(device):
@@ -56,12 +59,24 @@ def padded(batch: Batch) -> Batch:
     return Batch(Tokens.concatenate([batch.tokens, filler]), np.concatenate([batch.levels, batch.levels[:1]]))
 
 
-def _micro_batches(batch: Batch, engine: Engine) -> MicroBatches:
-    n_rows, n_parts = len(batch.tokens), engine.settings.gradient_accumulation
+def _cuts(count: int, engine: Engine) -> list[tuple[int, int]]:
+    n_parts = engine.settings.gradient_accumulation
+    return [(index * count // n_parts, (index + 1) * count // n_parts) for index in range(n_parts)]
+
+
+def _micro_episodes(batch: Episodes, engine: Engine) -> MicroBatches:
     parts = []
-    for index in range(n_parts):
-        start, stop = index * n_rows // n_parts, (index + 1) * n_rows // n_parts
-        part = batch if n_parts == 1 else Batch(batch.tokens.between(start, stop), batch.levels[start:stop])
+    for start, stop in _cuts(len(batch.tables), engine):
+        sample = Sample.of(batch.tables[start:stop], batch.seeds[start:stop], engine.model.config.embedding_size)
+        inputs = sample._asdict() | {"quantiles": torch.from_numpy(batch.levels[start:stop])}
+        parts.append((inputs, (stop - start) / engine.settings.batch_size))
+    return parts
+
+
+def _micro_batches(batch: Batch, engine: Engine) -> MicroBatches:
+    parts, cuts = [], _cuts(len(batch.tokens), engine)
+    for start, stop in cuts:
+        part = batch if len(cuts) == 1 else Batch(batch.tokens.between(start, stop), batch.levels[start:stop])
         tokens, levels = padded(part) if engine.compiled else part
         inputs = tokens.tensors(labels=True) | {"quantiles": torch.from_numpy(levels).contiguous()}
         parts.append((inputs, (stop - start) / engine.settings.batch_size))

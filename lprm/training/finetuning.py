@@ -3,8 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,9 +12,9 @@ from lprm.corpus.blocks import Rows
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.line import Line
 from lprm.distributions.resolution import is_discrete
+from lprm.errors import LprmError
 from lprm.evaluation import importance
-from lprm.evaluation.metrics import Scores, score
-from lprm.evaluation.predicting import predict_line, to_distribution
+from lprm.evaluation.predicting import predict_line
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Compute, Record, Results, TableRecord
 from lprm.models.heads import HEADS
@@ -23,32 +22,14 @@ from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.labelled import Labelled
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
-from lprm.training import budget, calibrating, hardware, starting
+from lprm.training import budget, calibrating, hardware, reading, starting
+from lprm.training.attempts import Attempt, Job, Options, Report, best_attempt
+from lprm.training.blending import Blend, best_blend, blends
 from lprm.training.engine import seeded
-from lprm.training.ensemble import Trained, train_ensemble
-from lprm.training.folds import Fold, make_folds, share_validation
-from lprm.training.recipe import load_recipe
+from lprm.training.ensemble import Trained
+from lprm.training.folds import make_folds
+from lprm.training.judging import Judging
 from lprm.training.run_folder import versions
-
-TRAINING_SHARE = 0.85  # of a time budget. The rest is for calibration.
-CALIBRATION_ROWS = 8_000
-Report = Callable[[float, str], None]
-
-
-@dataclass(frozen=True)
-class Options:
-    """None leaves a setting to the table's size."""
-
-    seed: int = 0
-    head: str = "quantile"
-    head_sizes: dict[str, int] = field(default_factory=dict)  # keys of the config
-    like: str | None = None
-    n_members: int | None = None
-    max_steps: int | None = None
-    learning_rate: float | None = None
-    deadline: float = math.inf  # on the clock of `time.monotonic`
-    device: str = "auto"
-    calibrate: bool = True
 
 
 def finetune(base: Bundle | None, data: Labelled, options: Options, report: Report) -> Bundle:
@@ -57,37 +38,22 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     n_rows = int((~data.is_validation).sum())
     defaults = budget.default_budget(n_rows, len(data.table.columns), options.seed)
     settings = defaults.settings
-    settings.steps = options.max_steps or settings.steps
+    settings.steps = settings.steps if options.max_steps is None else options.max_steps
     settings.learning_rate = options.learning_rate or settings.learning_rate
     n_members = max(options.n_members or defaults.n_members, base.model.config.n_members if base else 1)
     folds, rows = make_folds(data, n_members, options.seed), Rows(data.cells, data.targets, data.weights)
     processor = base.processor.with_tables([data.table]) if base else NiaqueProcessor([data.table])
     if base and options.like:
         processor = processor.with_tables([_aligned(base, data, processor, options.like)])
-
-    targets = data.targets[~data.is_validation]
-    if HEADS[options.head].likelihood and is_discrete(targets):
+    training, judging = rows.take(np.flatnonzero(~data.is_validation)), Judging(processor, rows, folds)
+    if HEADS[options.head].likelihood and is_discrete(training.targets):
         calibrating.warn_of_discrete(options.head, [data.table.name])
 
-    # A related table's variables usually help, and now and then mislead. Validation chooses.
-    likes = [options.like, None] if options.like else [None]
-    attempts, rates = list[Trained](), []
-    for turn, like in enumerate(likes):
-        members = _members(base, processor, options, n_members, like, defaults.knot_scale)
-        for member in members:
-            calibrating.set_resolution(member, processor, data.table.name, targets)
-        adapting = like and base and base.model.has_head_of(members[0].config)  # a new head must learn from nothing
-        rates.append(settings.learning_rate * (budget.LIKE_RATE if adapting else 1.0))
-        deadline = began + (options.deadline - began) * TRAINING_SHARE * (turn + 1) / len(likes)
-
-        def tell(done: float, loss: float, turn: int = turn) -> None:
-            report((turn + done) / len(likes), f"validation loss {loss:.4f}")
-
-        own = settings.model_copy(update={"learning_rate": rates[-1]})
-        attempts.append(train_ensemble(members, processor, rows, folds, own, defaults.noise, device, deadline, tell))
-    chosen = min(range(len(likes)), key=lambda turn: attempts[turn].loss)
-    model = _joined(attempts[chosen].members, options.seed)
-    scores = _calibrate(model, attempts[chosen].members, processor, rows, folds, options.calibrate)
+    job = Job(base, processor, rows, training, folds, defaults, options, device, began)
+    best, blend, line = _choose(job, judging, report)
+    members = best.trained.members[: blend.trained] + [_read(job, training, index) for index in range(blend.read)]
+    model = _joined(members, options.seed).to(device)
+    scores = judging.calibrate(model, line) if options.calibrate else judging.score(line)
 
     scored = "validation rows" if data.is_validation.any() else "out-of-fold rows"
     record = Record(
@@ -95,12 +61,13 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
         n_tables=1,
         tables=[TableRecord(name=data.table.name, rows=n_rows)],
         recipe={
-            "members": n_members,
+            "members": len(members),
+            "members_read": blend.read,
             "batch_size": settings.batch_size,
-            "learning_rate": rates[chosen],
+            "learning_rate": best.rate,
             "max_steps": settings.steps,
-            "best_step": attempts[chosen].best_step,
-            "kept_related_variables": likes[chosen] is not None,
+            "best_step": best.trained.best_step,
+            "kept_related_variables": best.like is not None,
             "calibrated": options.calibrate,
             "seed": options.seed,
         },
@@ -109,7 +76,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
             threads=torch.get_num_threads(),
             precision=hardware.pick_precision("auto", device),
             seconds=time.monotonic() - began,
-            rows_seen=sum(attempt.steps_taken for attempt in attempts) * settings.batch_size * n_members,
+            rows_seen=best.all_steps * settings.batch_size * n_members,
         ),
         results=Results.of(
             {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's own"
@@ -120,17 +87,28 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
     return Bundle(model.cpu().eval(), processor, record)
 
 
-def _members(
-    base: Bundle | None, processor: NiaqueProcessor, options: Options, count: int, like: str | None, knot_scale: float
-) -> list[NiaqueModel]:
-    seeds, head = range(options.seed, options.seed + count), {"head": options.head, **options.head_sizes}
-    if base is None:
-        shape = load_recipe("small").model.model_copy(update=head | {"n_members": 1, "knot_scale": knot_scale})
-        return [starting.new_model(shape, processor, seed) for seed in seeds]
-    sources = [(index % base.model.config.n_members, seed) for index, seed in enumerate(seeds)]
-    if like:
-        return [starting.carry_over(base.model, base.processor, processor, s, [m], like, **head) for m, s in sources]
-    return [starting.warm_start(base.model, m, processor, s, knot_scale=knot_scale, **head) for m, s in sources]
+def _choose(job: Job, judging: Judging, report: Report) -> tuple[Attempt, Blend, Line]:
+    """The trained members, how many to keep and how many to read, and that ensemble's answers for unseen rows."""
+    options, n_members, read = job.options, len(job.folds), None
+    obstacle = reading.obstacle(job.base.model if job.base else None, job.processor.table(), job.training, options.head)
+    if not obstacle:
+        read = judging.answers([_read(job, job.rows.take(fold.train), i) for i, fold in enumerate(judging.folds)])
+    if options.max_steps == 0:
+        if read is None:
+            raise LprmError(f"With no step, the table must be read, and {obstacle}. Allow some steps.")
+        return Attempt(Trained([], math.nan, 0, 0), 0.0, None, 0), Blend(0, n_members), read
+    best = best_attempt(job, report)
+    members = best.trained.members
+    trained = judging.answers([_joined(members, options.seed)] if len(judging.folds) == 1 else members)
+    if read is None or not read.y.isfinite().all():
+        return best, Blend(n_members, 0), trained
+    blend = best_blend(blends(n_members, exactly=options.n_members is not None), trained, read, judging.labels)
+    return best, blend, blend.of(trained, read)
+
+
+def _read(job: Job, rows: Rows, index: int) -> NiaqueModel:
+    assert job.base
+    return reading.read(job.base.model, job.processor, rows, job.options.seed + index, knot_scale=job.budget.knot_scale)
 
 
 def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str) -> Table:
@@ -167,25 +145,3 @@ def _joined(members: Sequence[NiaqueModel], seed: int) -> NiaqueModel:
         network.load_state_dict(member.members[0].state_dict())
     model.resolution = members[0].resolution
     return model.to(members[0].device)
-
-
-def _calibrate(
-    model: NiaqueModel,
-    members: Sequence[NiaqueModel],
-    processor: NiaqueProcessor,
-    rows: Rows,
-    folds: Sequence[Fold],
-    calibrate: bool,
-) -> Scores:
-    """Calibrate `model` in place, and score it, on the given validation rows or out of fold."""
-    name = processor.table().name
-    judges = [(model, folds[0])] if share_validation(folds) else list(zip(members, folds, strict=True))
-    chosen = [fold.validation[: CALIBRATION_ROWS // len(judges)] for _, fold in judges]
-    lines = [
-        predict_line(judge, processor, name, rows.cells[own]) for (judge, _), own in zip(judges, chosen, strict=True)
-    ]
-    line, targets = Line.concatenate(lines), rows.targets[np.concatenate(chosen)]
-    if not calibrate:
-        return score(to_distribution(line, processor, name), targets)
-    model.calibration[0], calibrated = calibrating.calibrate(model, processor, name, line, targets)
-    return score(calibrated, targets)

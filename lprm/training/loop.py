@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from lprm.corpus.episodes import EpisodeStream
 from lprm.corpus.stream import Stream
 from lprm.errors import LprmError
 from lprm.training.engine import Engine
@@ -23,7 +24,7 @@ class Step(NamedTuple):
 
 
 def train(
-    engine: Engine, stream: Stream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
+    engine: Engine, stream: Stream | EpisodeStream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
 ) -> Iterator[Step]:
     """Take the steps after `start`. What happens between them (validation, checkpoints) is up to the caller."""
     settings, unread = engine.settings, dict[int, torch.Tensor]()

@@ -12,14 +12,20 @@ from lprm.training.recipe import TrainSettings
 
 MOMENTUM = 0.95
 BETAS = (0.9, 0.999)
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): the steepest quintic that keeps values near 1
-_ITERATIONS = 5
+# The odd quintics of Newton-Schulz, by their number. Five are Jordan's (2024), the steepest that keeps values near 1.
+# Each of three is the closest to 1 over what the one before leaves of [0.01, 1], as in Amsel et al. (2025).
+_QUINTICS = {
+    5: [(3.4445, -4.7750, 2.0315)] * 5,
+    3: [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)],
+}
 
 
 def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
     """`rate` in a parameter group is its share of the learning rate."""
     embeddings, hidden, rest = (list[nn.Parameter]() for _ in range(3))
     for name, parameter in model.named_parameters():
+        if not parameter.numel():  # the embedding of a model that knows no table
+            continue
         if ".embedding." in name:
             embeddings.append(parameter)
         else:
@@ -36,7 +42,10 @@ def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Op
     ]
     groups = [group for group in groups if group["params"]]
     if settings.optimizer == "muon":
-        return Muon(groups, {"lr": settings.learning_rate, "muon": False, "sparse": False})
+        return Muon(
+            groups,
+            {"lr": settings.learning_rate, "muon": False, "sparse": False, "iterations": settings.muon_iterations},
+        )
     return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=BETAS, fused=True)
 
 
@@ -55,14 +64,13 @@ def learning_rate(settings: TrainSettings, step: int) -> float:
     return settings.learning_rate * factor
 
 
-def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
+def orthogonalize(matrices: torch.Tensor, iterations: int = 5) -> torch.Tensor:
     """Push every singular value of each of (n, rows, columns) towards 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT).mT
-    a, b, c = _NEWTON_SCHULZ
+        return orthogonalize(matrices.mT, iterations).mT
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     x = x.bfloat16() if is_ampere_or_later(x.device) else x  # V100s have none, and most CPUs only imitate it
-    for _ in range(_ITERATIONS):
+    for a, b, c in _QUINTICS[iterations]:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.to(matrices.dtype)
@@ -99,7 +107,7 @@ class Muon(torch.optim.Optimizer):
             if self._overflowed is not None:
                 gradients = torch.where(self._overflowed > 0, momentum, gradients)
             torch._foreach_copy_(momenta, momentum.lerp_(gradients, 1 - MOMENTUM).unbind())
-            updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))  # Nesterov
+            updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM), group["iterations"])  # Nesterov
             # An AdamW step has a root mean square near 0.2, and an orthogonal matrix has 1 / sqrt(its longer side).
             updates = (
                 torch.stack(list(parameters)).mul_(group["weight_decay"]).add_(updates, alpha=0.2 * max(shape) ** 0.5)

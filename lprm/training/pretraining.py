@@ -9,9 +9,7 @@ from typing import Any
 
 import torch
 
-from lprm.corpus.mixing import quotas, weighted_by_range
-from lprm.corpus.noise import Noise
-from lprm.corpus.order import Order
+from lprm.corpus.episodes import EpisodeStream
 from lprm.corpus.shards import Shards
 from lprm.corpus.stream import Stream
 from lprm.errors import LprmError, warn
@@ -25,8 +23,9 @@ from lprm.training.launch import Placement
 from lprm.training.loop import Step, train
 from lprm.training.metrics_log import MetricsLog
 from lprm.training.recipe import Recipe
-from lprm.training.run_folder import RunFolder, versions
+from lprm.training.run_folder import RunFolder, as_begun, versions
 from lprm.training.starting import Base, first_bundle
+from lprm.training.streams import stream_maker
 from lprm.training.world import World
 
 Watcher = Callable[[Step, dict[str, Any]], None]  # sees each step, with the latest entries of the log
@@ -47,13 +46,13 @@ def pretrain(
     placement = placement or Placement()
     recipe, shards = recipe.with_optimizer_chosen(), Shards(data)
     if recipe.train.batch_size < (parts := placement.size * recipe.train.gradient_accumulation):
-        raise LprmError(f"train.batch_size must be at least {parts}: a row for each rank and micro-batch.")
+        raise LprmError(f"train.batch_size must be at least {parts}: one for each rank and micro-batch.")
     if recipe.deepspeed.zero_stage and placement.size == 1:
         warn("One process has nothing to partition, so it runs without DeepSpeed. For ZeRO, pass --nproc.")
-    blocks = weighted_by_range(shards.blocks("train"), recipe.data.range_weighting)
-    order = Order(blocks, quotas(blocks, recipe.data.temperature, recipe.data.weights), recipe.train.seed)
+    recipe = recipe if overwrite else as_begun(recipe, out)
+    open_stream = stream_maker(recipe, shards.blocks("train"))
     device = hardware.pick_device(recipe.train.device, placement.local_rank)
-    precision = hardware.pick_precision(recipe.train.precision, device)
+    precision = hardware.pick_precision("fp32" if recipe.model.reader_width else recipe.train.precision, device)
     if placement.size > 1:
         zero.check_precision(precision, device, recipe.deepspeed.zero_stage)
     if recipe.train.deterministic:
@@ -83,8 +82,7 @@ def pretrain(
             engine.load_loss_scale(state.loss_scale)
         world.together(lambda: run.begin(engine, state.step), only_main=True)
 
-        noise = Noise(recipe.data.levels_per_row, recipe.data.feature_dropout, recipe.data.single_feature_rows)
-        stream = Stream(order, bundle.processor, recipe.train.batch_size, noise, world.rank, world.size)
+        stream = open_stream(bundle.processor, world.rank, world.size)
         with closing(MetricsLog(out if world.is_main else None, state.step)) as log:
             _train(run, engine, stream, state, log, asked_to_stop, watcher)
         if state.step < recipe.train.steps:
@@ -96,7 +94,7 @@ def pretrain(
 def _train(
     run: RunFolder,
     engine: Engine,
-    stream: Stream,
+    stream: Stream | EpisodeStream,
     state: State,
     log: MetricsLog,
     asked_to_stop: Callable[[], bool],
@@ -111,7 +109,7 @@ def _train(
         if last or step.number % settings.log_every == 0:
             state.unlogged_losses += step.new_losses()
             now = time.monotonic()
-            speed = (step.number - last_logged) * settings.batch_size / max(now - last_time, 1e-9)
+            speed = (step.number - last_logged) * run.recipe.rows_per_step() / max(now - last_time, 1e-9)
             loss = sum(state.unlogged_losses) / len(state.unlogged_losses)
             log.write(step.number, loss=loss, learning_rate=step.learning_rate, rows_per_second=round(speed))
             latest["loss"] = loss
@@ -141,7 +139,12 @@ def _train(
 
 def _finish(run: RunFolder, engine: Engine, processor: NiaqueProcessor, state: State, base: Base | None) -> None:
     model, world, recipe = engine.whole_model(), engine.world, run.recipe
-    scores = validation.calibrate(model, processor, run.shards, world)
+    if model.reader:
+        scores = validation.scores_of(model, processor, run.shards, world, recipe.train.eval_rows)
+        scored = f"the validation rows, after reading {validation.ROWS_READ} training rows of each table, with no step"
+    else:
+        scores = validation.calibrate(model, processor, run.shards, world)
+        scored = "the validation rows, which also set the calibration"
     earlier = base.bundle.record.tables if base and base.bundle.record else []
     tables = {table.name: table for table in earlier} | {
         name: TableRecord(name=name, rows=e.rows["train"], source=e.source, creators=e.creators, license=e.license)
@@ -159,11 +162,9 @@ def _finish(run: RunFolder, engine: Engine, processor: NiaqueProcessor, state: S
             threads=torch.get_num_threads(),
             precision=engine.precision,
             seconds=state.seconds,
-            rows_seen=state.step * recipe.train.batch_size,
+            rows_seen=state.step * recipe.rows_per_step(),
         ),
-        results=Results.of(
-            scores, "the validation rows, which also set the calibration", "a tenth of each target's range"
-        ),
+        results=Results.of(scores, scored, "a tenth of each target's range"),
         versions=versions(with_deepspeed=world.size > 1),
     )
     world.together(lambda: run.finish(Bundle(model, processor, record)), only_main=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from lprm.errors import LprmError, suggestion, warn
+from lprm.errors import LprmError, listing, suggestion, warn
 from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
 
 Precision = Literal["fp32", "fp16", "bf16"]
@@ -30,6 +30,7 @@ class ModelSettings(Settings):
     n_components: int = Field(default=5, ge=1, le=MAX_HEAD_SIZE)
     query: Literal["prototype", "learned"] = "prototype"
     n_attention_heads: PositiveInt = 4
+    reader_width: int = Field(default=0, ge=0, le=4_096, multiple_of=16)
 
     @field_validator("encoder", "head")
     @classmethod
@@ -48,6 +49,13 @@ class ModelSettings(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_reader(self) -> Self:
+        needed = {"encoder": "prototype", "head": "quantile", "embedding": "tuned", "n_members": 1}
+        if self.reader_width and (wrong := [f"model.{k}={v}" for k, v in needed.items() if getattr(self, k) != v]):
+            raise ValueError(f"a reader needs {listing(wrong)}")
+        return self
+
 
 class DataSettings(Settings):
     temperature: float = Field(default=1.0, gt=0)
@@ -58,6 +66,11 @@ class DataSettings(Settings):
     feature_dropout: float = Field(default=0.03, ge=0, lt=1)
     single_feature_rows: float = Field(default=0.05, ge=0, le=1)
     verify: bool = True
+    episode_rows: int = Field(default=400, ge=16, le=8_192)
+    episode_queries: int = Field(default=64, ge=1, le=8_192)
+    episode_columns: int = Field(default=32, ge=1, le=256)
+    synthetic_share: float = Field(default=0.5, ge=0, le=1)
+    own_target_share: float = Field(default=0.3, ge=0, le=1)
 
     @model_validator(mode="after")
     def _mixes_one_way(self) -> Self:
@@ -71,6 +84,7 @@ class TrainSettings(Settings):
     batch_size: int = Field(default=512, ge=1, le=1 << 24)
     seed: int = Field(default=0, ge=0, lt=1 << 63)
     optimizer: Literal["auto", "muon", "adamw"] = "auto"
+    muon_iterations: Literal[3, 5] = 5
     learning_rate: float = Field(default=1e-2, gt=0)
     embedding_rate: float = Field(default=1.0, ge=0)
     weight_decay: float = Field(default=0.01, ge=0)
@@ -118,6 +132,19 @@ class Recipe(Settings):
         if self.train.sparse_embeddings and (self.train.optimizer == "adamw" or self.deepspeed.zero_stage > 0):
             raise ValueError("train.sparse_embeddings works only with Muon, at ZeRO stage 0")
         return self
+
+    @model_validator(mode="after")
+    def _trains_a_reader_plainly(self) -> Self:
+        if self.model.reader_width:
+            if self.deepspeed.zero_stage or self.train.precision not in ("auto", "fp32"):
+                raise ValueError("a reader needs deepspeed.zero_stage=0 and train.precision=fp32")
+            if self.data.target_scaling != "standard":
+                raise ValueError("a reader needs data.target_scaling=standard")
+        return self
+
+    def rows_per_step(self) -> int:
+        """That enter the loss."""
+        return self.train.batch_size * (self.data.episode_queries if self.model.reader_width else 1)
 
     def with_optimizer_chosen(self) -> "Recipe":
         recipe = self.model_copy(deep=True)

@@ -132,6 +132,14 @@ class RunFolder:
         }
 
 
+def as_begun(recipe: Recipe, path: Path) -> Recipe:
+    """A run that began before `train.muon_iterations` was a key goes on with five, whatever its recipe now says."""
+    began = (path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()
+    if began and "muon_iterations" not in read_yaml(path / RECIPE).get("train", {}):
+        return recipe.model_copy(update={"train": recipe.train.model_copy(update={"muon_iterations": 5})})
+    return recipe
+
+
 def versions(with_deepspeed: bool = False) -> dict[str, str]:
     names = ["torch", "transformers", "accelerate", "numpy", *["deepspeed"] * with_deepspeed]
     return {"lprm": __version__} | {name: metadata.version(name) for name in names}

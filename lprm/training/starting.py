@@ -12,6 +12,7 @@ from lprm.hub.folders import Bundle, base_name
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.settings import validate
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training import calibrating
 from lprm.training.engine import seeded
@@ -36,14 +37,21 @@ class Base:
         return cls(Bundle.load(folder), base_name(source), storage.digest(folder / locate.WEIGHTS))
 
     def impose_on(self, recipe: Recipe) -> Recipe:
-        """The recipe with this model's shape in place of its own. A head that the recipe names replaces the model's."""
+        """The recipe with this model's shape in place of its own, but for a head that it names, and the reader."""
         stated = recipe.model.model_dump(exclude_unset=True, exclude_none=True)
-        own = {key: getattr(self.bundle.model.config, key) for key in ModelSettings.model_fields}
-        shape = ModelSettings(**own | {key: value for key, value in stated.items() if key in HEAD_KEYS})
+        own = shape_of(self.bundle.model).model_dump()
+        chosen = {key: value for key, value in stated.items() if key in HEAD_KEYS}
+        shape = validate(
+            ModelSettings, own | chosen | {"reader_width": recipe.model.reader_width}, f"the model {self.name}"
+        )
         if differing := [f"model.{key}" for key, value in stated.items() if value != getattr(shape, key)]:
             warn(f"The shape of {self.name} stays as it is, so the recipe's {listing(differing)} is not used.")
         data = recipe.data.model_copy(update={"target_scaling": self.bundle.processor.target_scaling})
         return recipe.model_copy(update={"model": shape, "data": data})
+
+
+def shape_of(model: NiaqueModel) -> ModelSettings:
+    return ModelSettings(**{key: getattr(model.config, key) for key in ModelSettings.model_fields})
 
 
 def new_model(settings: ModelSettings, processor: NiaqueProcessor, seed: int) -> NiaqueModel:
@@ -95,6 +103,14 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
 
 def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
     """What pretraining starts from."""
+    if recipe.model.reader_width:  # every episode is a new table, so the model keeps none
+        nothing = NiaqueProcessor()
+        if base is None:
+            return Bundle(new_model(recipe.model, nothing, recipe.train.seed), nothing)
+        changes = recipe.model.model_dump(include={*HEAD_KEYS, "reader_width"})
+        return Bundle(
+            carry_over(base.bundle.model, base.bundle.processor, nothing, recipe.train.seed, **changes), nothing
+        )
     if base:
         bundle = _continued(recipe, shards, base)
     else:

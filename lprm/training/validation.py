@@ -12,20 +12,21 @@ from lprm.evaluation.metrics import Scores, pooled, score, unit_of
 from lprm.evaluation.predicting import predict_line
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training import calibrating
+from lprm.training import calibrating, reading
 from lprm.training.world import World
 
 CALIBRATION_ROWS = 10_000  # of each table
+ROWS_READ = 200  # of each table, by a reader
 
 
 def validate(
     model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, world: World, most_rows: int, step: int
 ) -> dict[str, Any]:
     """The `val_*` entries of the log, or nothing if there are no validation rows."""
-    own = {name: score_table(model, processor, shards, name, "validation", most_rows) for name in _share(shards, world)}
-    by_table = _merge(world.gather(own), shards)
+    by_table = scores_of(model, processor, shards, world, most_rows)
     if not by_table:
         return {}
+    processor = processor.with_tables(shards.tables) if model.reader else processor
     crps = {name: scores.means()["crps"] for name, scores in by_table.items()}
     loss = 0.0  # as in training: the NLL or half the CRPS, in the unit of the labels
     for name, scores in by_table.items():
@@ -37,6 +38,23 @@ def validate(
     total = pooled(by_table)
     means = {f"val_{key}": total.means()[key] for key in ("crps", "aad", "coverage95")}
     return {"val_loss": loss / total.rows, **means, "val_crps_by_table": crps}
+
+
+def scores_of(
+    model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, world: World, most_rows: int
+) -> dict[str, Scores]:
+    """A model with a reader knows no table, so it reads each one first."""
+    own = {}
+    for name in _share(shards, world):
+        judged, known = model, processor
+        if model.reader:
+            if not reading.is_readable(table := shards.entry(name).table):
+                continue
+            known, rows = processor.with_tables([table]), shards.rows(name, "train", ROWS_READ)
+            spread = rows.take(slice(None, None, max(1, len(rows.targets) // ROWS_READ))).take(slice(ROWS_READ))
+            judged = reading.read(model, known, spread, seed=0).to(model.device)
+        own[name] = score_table(judged, known, shards, name, "validation", most_rows)
+    return _merge(world.gather(own), shards)
 
 
 def calibrate(model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, world: World) -> dict[str, Scores]:

@@ -15,7 +15,7 @@ from accelerate import Accelerator, DeepSpeedPlugin, PartialState
 from lprm import extras
 from lprm.errors import LprmError
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training.engine import INITIAL_LOSS_SCALE, Engine, Tensors
+from lprm.training.engine import INITIAL_LOSS_SCALE, Engine, Tensors, objective
 from lprm.training.launch import Placement
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, Recipe
@@ -81,7 +81,7 @@ class DeepSpeedEngine(Engine):
         for member in model.members:  # stage 3 gathers a layer's weights from all ranks each time that it is called
             member.encoder.chunked = self.stage < 3
         self.optimizer = build_optimizer(model, recipe.train)
-        self.wrapped, _ = self.accelerator.prepare(model, self.optimizer)
+        self.wrapped, _ = self.accelerator.prepare(objective(model), self.optimizer)
         if not isinstance(self.wrapped, deepspeed.DeepSpeedEngine) or self.accelerator.num_processes != world.size:
             raise RuntimeError(f"Accelerate did not start DeepSpeed on {world.size} ranks.")
         if self.wrapped.basic_optimizer is not self.optimizer or self.wrapped.zero_optimization_stage() != self.stage:

@@ -53,7 +53,7 @@ def test_muon_agrees_with_torchs_and_refuses_flat_matrices():
     start, *gradients = torch.randn(4, 24, 10, generator=random)
     ours, theirs = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
     optimizers = [
-        Muon([ours], {"lr": 0.1, "weight_decay": 0.1, "muon": True}),
+        Muon([ours], {"lr": 0.1, "weight_decay": 0.1, "muon": True, "iterations": 5}),
         torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
     ]
     for gradient in gradients:
@@ -61,7 +61,9 @@ def test_muon_agrees_with_torchs_and_refuses_flat_matrices():
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.05 * (ours - start).norm()  # torch's works in bfloat16
-    assert 0.6 < torch.linalg.svdvals(orthogonalize(start[None])).min() < 1.2
+    uneven = torch.linalg.qr(start).Q * torch.logspace(0, -1.8, 10)
+    for iterations in (3, 5):
+        assert (torch.linalg.svdvals(orthogonalize(uneven[None], iterations)) - 1).abs().max() < 0.35
     with pytest.raises(RuntimeError, match="flattened"):
         Muon([torch.nn.Parameter(start.flatten())], {"muon": True}).step()
 

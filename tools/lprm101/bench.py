@@ -9,6 +9,12 @@ from tools.lprm101.runs import Run
 from tools.lprm101.tasks import Task
 
 STUDY_STRIDE = 5  # the ablations take one pretraining table in this many
+# Every third of the pretraining tables that have no twin and at least 1,300 rows, in the paper's order.
+DEVELOPMENT = (
+    *("Parkinsons_Telemonitoring", "344_mv", "CCPP", "BIAS_CORRECTION", "LifeExpectancy", "BigMartSales", "Wizmir"),
+    *("ProteinTertiary", "CPMP-2015", "GridStability", "WhiteWine", "WalmartSales", "UberFare", "LoanAmount"),
+    "MarketingCampaign",
+)
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,17 @@ class Bench:
     def studied(self) -> list[Task]:
         return [task for task in self.tasks if task.source.role == "pretrain"][::STUDY_STRIDE]
 
-    def pretraining(self, *overrides: str) -> networks.Pretraining:
-        return networks.Pretraining(self.work, (*overrides, *self.overrides))
+    @property
+    def development(self) -> list[Task]:
+        """Where choices about transfer are made. Another corpus lends its studied tables."""
+        return [task for task in self.tasks if task.name in DEVELOPMENT] or self.studied
+
+    @property
+    def beside_development(self) -> list[Task]:
+        return [task for task in self.tasks if task.source.role == "pretrain" and task not in self.development]
+
+    def pretraining(self, *overrides: str, recipe: str = "small") -> networks.Pretraining:
+        return networks.Pretraining(self.work, (*overrides, *self.overrides), recipe)
 
 
 def trees_local(library: str, strong: bool, tasks: list[Task], seed: int = 0, suffix: str = "") -> Run:

@@ -24,10 +24,11 @@ MOST_LOCAL_STEPS = 300  # of one member. The defaults take up to ten times as lo
 
 @dataclass(frozen=True)
 class Pretraining:
-    """The recipe `small` with these overrides. Its shards and its run stay in `work`, so it resumes."""
+    """A recipe with these overrides. Its shards and its run stay in `work`, so it resumes."""
 
     work: Path
     overrides: Sequence[str] = ()
+    recipe: str = "small"
 
     def __call__(self, tasks: Sequence[Task], seed: int) -> list[np.ndarray]:
         bundle = Bundle.load(self.model(tasks, seed))
@@ -39,12 +40,13 @@ class Pretraining:
 
     def model(self, tasks: Sequence[Task], seed: int) -> Path:
         names = [task.name for task in tasks]
-        shards, run = self.work / f"shards-{_key(names)}", self.work / f"run-{_key([*names, *self.overrides])}-{seed}"
+        shards = self.work / f"shards-{_key(names)}"
+        run = self.work / f"{self.recipe}-{_key([*names, *self.overrides])}-{seed}"
         if not (run / "model").exists():
             if not shards.exists():
                 write_shards([task.source for task in tasks], shards, workers=1)
             only_at_the_end = "train.eval_every=1000000"
-            pretrain(load_recipe("small", [*self.overrides, only_at_the_end, f"train.seed={seed}"]), shards, run)
+            pretrain(load_recipe(self.recipe, [*self.overrides, only_at_the_end, f"train.seed={seed}"]), shards, run)
         return run / "model"
 
 

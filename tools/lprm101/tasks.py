@@ -40,11 +40,11 @@ class Task:
     def with_share(self, share: float) -> "Task":
         return replace(self, share=share)
 
-    def score(self, quantiles: np.ndarray, seconds: float) -> Entry:
-        """Of quantiles at `LEVELS` for the test rows, with the whole table's range as [0, 10]."""
+    def score(self, quantiles: np.ndarray, seconds: float, split: int = TEST) -> Entry:
+        """Of quantiles at `LEVELS` for the rows of a split, with the whole table's range as [0, 10]."""
         targets = pd.concat(self._all_rows).target
         low, unit = targets.min(), unit_of((targets.min(), targets.max()))
-        y = (self._all_rows[TEST].target.to_numpy() - low) / unit
+        y = (self._all_rows[split].target.to_numpy() - low) / unit
         errors = quantile_errors((quantiles - low) / unit, y)
         errors["mape"] = 100 * errors["aad"][y > 0] / y[y > 0]  # undefined at the table's least value
         means = {key: float(errors[key].mean()) for key in METRICS}

@@ -63,7 +63,7 @@ class QuantileHead(Head):
             gain = torch.cat([gain[:1] + 1, gain[1:]])
             # Linear(F_r h) = (Linear F_r) h: one vector in place of a matrix for each level.
             weight, bias = readout @ block.output.weight, readout @ block.output.bias
-            u = block.input(b).relu()
+            u = block.input(b).relu_()
             if not block.layers:
                 prediction = prediction + bias + (F.linear(u, gain * weight, shift @ weight[0]) * terms).sum(dim=2)
                 if block.skip is None:
@@ -73,7 +73,7 @@ class QuantileHead(Head):
             else:
                 h = _at_levels(terms, torch.addcmul(shift, gain, u), u)
             for layer in block.layers:
-                h = layer(h).relu()
+                h = layer(h).relu_()
             if block.layers:
                 prediction = prediction + F.linear(h, weight, bias)[..., 0].float()
             if block.skip is not None:
