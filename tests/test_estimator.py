@@ -203,7 +203,7 @@ def test_warnings():
         ({"head": "quantiles"}, Y, 'Did you mean "quantile"'),
         ({"pretrained": "no-such-folder"}, Y, "No model at"),
         ({"bounds": 0.5}, Y, "pair"),
-        ({"max_steps": 0}, Y, "positive"),
+        ({"max_steps": -1}, Y, "positive"),
         ({"device": "tpu"}, Y, "Unknown device"),
         ({"kinds": {"Cty": "drop"}}, Y, 'Did you mean "City"'),
     ],

@@ -24,7 +24,8 @@ EXPECTED = json.loads((V1 / "expected.json").read_text())
 
 
 def resume(folder):
-    pretraining.pretrain(load_recipe(folder / "run" / "recipe.yaml"), folder / "shards", folder / "run")
+    """As `small` has since then, the recipe has gained a key that the run knew nothing of."""
+    pretraining.pretrain(load_recipe(folder / "run" / "recipe.yaml", ["train.muon_iterations=3"]), folder / "shards", folder / "run")
 
 
 def test_a_model_folder():

@@ -1,8 +1,10 @@
-"""Rebuild niaque-small: the trunk in the package, and its card in model_cards/.
+"""Rebuild niaque-small: the model in the package, and its card in model_cards/.
 
     python -m tools.build_default LPRM101_FOLDER
 
-About 45 minutes on one core. If it is interrupted, the same command goes on.
+It pretrains the recipe `reader`, puts the model in the package, measures it against scratch, and writes what it found
+on the cards and in docs/benchmarks.md. That takes about two hours on one core. If it is interrupted, the same command
+goes on.
 """
 
 import argparse
@@ -12,31 +14,39 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
-from lprm import locate
-from lprm.evaluation.metrics import Scores, pooled
+from lprm import locate, storage
+from lprm.corpus.sources import load_corpus
 from lprm.hub.folders import Bundle
-from tools.finetune_benchmark import held_out
+from tools import results
+from tools.lprm101 import __main__ as lprm101
+from tools.lprm101 import few_rows
+from tools.lprm101.bench import Bench
+from tools.lprm101.tasks import Task
 
-CARDS = Path(__file__).parents[1] / "model_cards" / "niaque-small"
-SHARE = 0.05
+CARDS = results.ROOT / "model_cards" / "niaque-small"
+RESULTS = results.FOLDER / "lprm101"
 
 
-def gain(pretrained: dict[str, Scores], scratch: dict[str, Scores]) -> str:
-    """What the card says of the trunk's worth, with a paired interval over tables."""
-    ours, theirs = (np.array([s.means()["crps"] * s.rows for s in arm.values()]) for arm in (pretrained, scratch))
-    draws = np.random.default_rng(0).integers(len(ours), size=(10_000, len(ours)))
-    low, high = np.quantile(ours[draws].sum(axis=1) / theirs[draws].sum(axis=1), [0.025, 0.975])
-    verdict = "a gain" if high < 1 else "a loss" if low > 1 else "no measurable gain"
+def remarks(folder: Path) -> str:
+    """What the card says of the model's worth."""
+    tasks = [Task(source) for source in load_corpus(folder, "held_out")]
+    header, rows = few_rows.table(Bench(tasks, RESULTS, folder, results.PAGE))
     return (
-        f"**Against scratch: {verdict}.** Fine-tuned with the defaults on {SHARE:.0%} of the rows of {len(ours)} "
-        f"held-out tables, its pooled test CRPS is {pooled(pretrained).means()['crps']:.4f}, against "
-        f"{pooled(scratch).means()['crps']:.4f} from scratch. The ratio is {ours.sum() / theirs.sum():.3f} "
-        f"(one seed; 95% bootstrap interval over tables {low:.3f} to {high:.3f}). It was pretrained on the `pretrain` "
-        "tables of a reconstruction of LPRM-101, whose creators and licences are partly unverified. "
-        "`model_cards/niaque-small` in the lprm repository lists them."
+        f"**Against scratch**, on few rows of {len(tasks)} tables that it never saw. "
+        "Ratios are geometric means with their 95% intervals over tables, and lower is better.\n\n"
+        f"{results.markdown(header, rows, left=2)}\n"
+        "It was pretrained on synthetic tables and on the `pretrain` tables of a reconstruction of LPRM-101, whose "
+        "creators and licences are partly unverified. `model_cards/niaque-small` in the lprm repository lists them."
     )
+
+
+def install(bundle: Bundle) -> None:
+    """Results of other weights would be taken for these, so they go."""
+    before = storage.digest(locate.DEFAULT_MODEL / locate.WEIGHTS)
+    bundle.trunk().save(locate.DEFAULT_MODEL, overwrite=True, name="default", title=CARDS.name)
+    if storage.digest(locate.DEFAULT_MODEL / locate.WEIGHTS) != before:
+        for stale in [*RESULTS.glob("few-rows/default-*"), *RESULTS.glob("niaque-local-pretrained-*")]:
+            stale.unlink()
 
 
 def main() -> None:
@@ -45,15 +55,17 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/niaque-small"), help="for the shards and the run")
     arguments = parser.parse_args()
     lprm, shards, run = [sys.executable, "-m", "lprm"], arguments.work / "shards", arguments.work / "run"
-    subprocess.run([*lprm, "shard", arguments.folder, "--role=pretrain", "--out", shards, "--overwrite"], check=True)
-    subprocess.run([*lprm, "pretrain", "small", "--data", shards, "--out", run], check=True)
+    if not shards.exists():
+        subprocess.run([*lprm, "shard", arguments.folder, "--role=pretrain", "--out", shards], check=True)
+    subprocess.run([*lprm, "pretrain", "reader", "--data", shards, "--out", run], check=True)
 
-    bundle = Bundle.load(run / "model")
+    install(bundle := Bundle.load(run / "model"))
+    lprm101.main(["few-rows", "--data-dir", str(arguments.folder)])
     assert bundle.record
-    bundle.record.remarks = gain(*(held_out(arguments.folder, SHARE, start) for start in (str(run / "model"), None)))
-    bundle.trunk().save(locate.DEFAULT_MODEL, overwrite=True, name="default", title=CARDS.name)
+    bundle.record.remarks = remarks(arguments.folder)
+    install(bundle)
     with tempfile.TemporaryDirectory() as scratch:
-        bundle.save(folder := Path(scratch) / "niaque-small", name="runs/niaque-small/run/model", title=CARDS.name)
+        bundle.save(folder := Path(scratch) / CARDS.name, name="default", title=CARDS.name)
         CARDS.mkdir(exist_ok=True)
         for name in (locate.CARD, locate.PLOT):
             shutil.copy(folder / name, CARDS)

@@ -43,11 +43,14 @@ def with_interval(values: Sequence[float], digits: int) -> str:
     return f"{np.mean(values):.{digits}f}{spread}"
 
 
+def markdown(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    rule = ["---"] * left + ["--:"] * (len(header) - left)
+    return "".join("| " + " | ".join(map(str, row)) + " |\n" for row in (header, rule, *rows))
+
+
 def write_table(page: Path, name: str, header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> None:
     """Print a table, and put it between the page's marks `<!-- name -->` and `<!-- end -->`, or else at its end."""
-    rule = ["---"] * left + ["--:"] * (len(header) - left)
-    table = "".join("| " + " | ".join(map(str, row)) + " |\n" for row in (header, rule, *rows))
-    print(table)
+    print(table := markdown(header, rows, left))
     text, mark, end = page.read_text("utf-8") if page.exists() else "", f"<!-- {name} -->\n", "<!-- end -->\n"
     before, _, rest = (text if mark in text else f"{text}\n{mark}{end}").partition(mark)
     storage.write_text(page, f"{before}{mark}\n{table}\n{end}{rest.partition(end)[2]}")

@@ -73,11 +73,9 @@ def _effect(random: np.random.Generator, parents: np.ndarray, bent: float, noise
         else:  # a small network
             units = np.array([_shaped(random, _standard(unit)) for unit in mixing[0] @ parents])
         x = _standard(x + _log_uniform(random, 0.2, 3.0) * _standard(random.standard_normal(n_units) @ units))
-    errors: np.ndarray = (
-        random.standard_normal(n_rows) if random.random() < 0.6 else random.standard_t(3.5, n_rows) / 1.4
-    )
+    errors = random.standard_normal(n_rows) if random.random() < 0.6 else random.standard_t(3.5, n_rows) / 1.4
     if random.random() < 0.2:
-        errors = _standard(_recorded(random, errors))
+        errors = _standard(_recorded(random, np.asarray(errors)))
     if random.random() < 0.3:
         errors *= np.exp(random.normal(0, 0.4) * (x if random.random() < 0.5 else parents[0]).clip(-3, 3))
     return _standard(x + noise * errors)

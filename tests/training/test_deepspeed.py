@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.helpers import (
+    READER,
     about,
     log,
     losses,
@@ -68,6 +69,14 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
     assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
     assert losses(again) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
     assert origin is one or weights(again) == weights(two)
+
+
+def test_two_ranks_train_a_reader_as_one_process_does(shards, tmp_path):
+    settings = [*READER, "train.steps=6", "train.gradient_accumulation=2", "train.learning_rate=0.002"]
+    one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
+    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    assert about(two)["engine"] == "deepspeed" and losses(two) == pytest.approx(losses(one), abs=2e-3)
+    assert log(two)[-1]["val_crps_by_table"] == pytest.approx(log(one)[-1]["val_crps_by_table"], rel=5e-3)
 
 
 def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):

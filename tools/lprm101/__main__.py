@@ -1,4 +1,4 @@
-"""Run one of the paper's experiments on LPRM-101, and write its tables in docs/benchmarks.md.
+"""Run an experiment on LPRM-101, and write its tables in docs/benchmarks.md.
 
     python -m tools.lprm101 accuracy --data-dir LPRM101
 
@@ -18,13 +18,15 @@ from lprm.corpus.gathering import gather
 from lprm.corpus.sources import load_corpus
 from lprm.training.hardware import keep_freed_memory
 from tools import results
-from tools.lprm101 import ablations, accuracy, removal, transfer
+from tools.lprm101 import ablations, accuracy, few_rows, readers, removal, transfer
 from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
 
 EXPERIMENTS: dict[str, Any] = {
     "accuracy": accuracy,
     "transfer": transfer,
+    "few-rows": few_rows,
+    "readers": readers,
     "ablations": ablations,
     "importance": removal,
 }

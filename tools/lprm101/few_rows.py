@@ -16,7 +16,7 @@ from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Entry, Task
 from tools.results import Results, write_table
 
-SIZES, SEEDS = (50, 200, 800), (0, 1, 2)
+SEEDS = {50: 3, 200: 3, 800: 2}  # how many, at each number of rows
 ARMS: dict[str, Callable[..., NiaqueRegressor]] = {
     "scratch": partial(NiaqueRegressor, None),
     "default": NiaqueRegressor,
@@ -81,12 +81,12 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
 
 
 def runs(bench: Bench) -> list[Fits]:
-    return [_fits(bench, arm, n_rows)[turn] for turn in range(len(SEEDS)) for n_rows in SIZES for arm in ARMS]
+    return [fits for n_rows in SEEDS for arm in ARMS for fits in _fits(bench, arm, n_rows)]
 
 
 def table(bench: Bench) -> tuple[list[str], list[list[object]]]:
     rows: list[list[object]] = []
-    for n_rows in SIZES:
+    for n_rows in SEEDS:
         scratch = measured(_fits(bench, "scratch", n_rows), bench.results)
         for arm in ARMS:
             ours = measured(_fits(bench, arm, n_rows), bench.results)
@@ -111,4 +111,4 @@ def report(bench: Bench) -> None:
 
 
 def _fits(bench: Bench, arm: str, n_rows: int) -> list[Fits]:
-    return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed) for seed in SEEDS]
+    return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed) for seed in range(SEEDS[n_rows])]
