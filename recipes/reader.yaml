@@ -11,7 +11,7 @@ data:
   feature_dropout: 0.02
   single_feature_rows: 0.005
 train:
-  steps: 12000
+  steps: 10000
   batch_size: 8 # episodes
   learning_rate: 0.002
   weight_decay: 0.05

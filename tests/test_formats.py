@@ -1,7 +1,7 @@
 """What users stored with a release must open, whole, in every later one.
 
-`fixtures/v1` and `v1-heads` were written by format version 1, from generated tables. Never write them again:
-a new version gets a folder of its own beside them.
+`fixtures/v1`, `v1-heads` and `v1-reader` were written by format version 1, from generated tables. Never write them
+again: a new version gets a folder of its own beside them.
 """
 
 import json
@@ -25,7 +25,9 @@ EXPECTED = json.loads((V1 / "expected.json").read_text())
 
 def resume(folder):
     """As `small` has since then, the recipe has gained a key that the run knew nothing of."""
-    pretraining.pretrain(load_recipe(folder / "run" / "recipe.yaml", ["train.muon_iterations=3"]), folder / "shards", folder / "run")
+    pretraining.pretrain(
+        load_recipe(folder / "run" / "recipe.yaml", ["train.muon_iterations=3"]), folder / "shards", folder / "run"
+    )
 
 
 def test_a_model_folder():
@@ -67,3 +69,10 @@ def test_a_model_folder_of_each_head_and_encoder(folder):
     model, expected = NiaqueRegressor.from_pretrained(folder), json.loads((HEADS / "expected.json").read_text())
     quantiles = model.predict_quantiles(pd.DataFrame({"x": [-1.0, 0.5]}), [0.05, 0.5, 0.95])
     np.testing.assert_allclose(quantiles, expected[folder.name], rtol=1e-4)
+
+
+def test_a_model_folder_with_a_reader():
+    folder, x = V1.with_name("v1-reader"), np.linspace(-1, 1, 30)[:, None]
+    model = NiaqueRegressor(folder / "model", max_steps=0, calibrate=False, n_members=1).fit(x, np.sin(3 * x[:, 0]))
+    expected = json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(model.predict_quantiles(x[::10], [0.1, 0.5, 0.9]), expected, atol=1e-3)

@@ -33,8 +33,9 @@ def test_every_recipe_key_is_documented():
     assert [key for key in Recipe().flat() if f"`{key}`" not in manual] == []
 
 
-def test_the_default_model_is_a_small_trunk_with_its_card():
+def test_the_default_model_is_a_small_reader_with_its_card():
     bundle = Bundle.load("default")
+    assert bundle.model.reader
     assert not bundle.processor.tables and not bundle.record.tables and not bundle.record.results.by_table
     assert bundle.record.n_tables == 70 and sum(path.stat().st_size for path in locate.DEFAULT_MODEL.iterdir()) < 3e6
     assert bundle.record.remarks in (ROOT / "model_cards" / "niaque-small" / "README.md").read_text("utf-8")

@@ -10,7 +10,7 @@ from lprm.cli import console, options
 
 
 def pretrain(
-    recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base or paper.")],
+    recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base, paper, reader or reader-gpu.")],
     data: Annotated[Path, Option(help="A folder made by `lprm shard`.")],
     out: Annotated[Path, Option(help="The run folder. The same command again resumes it.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=100.")] = None,

@@ -13,6 +13,7 @@ from lprm.tables.schema import Column, Table
 
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # the outer two make the interval
 LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling
+FEWEST_ROWS = 16  # for rough pooling, where asking would be worse
 N_VALUES = 32  # of a number, evenly spaced in rank
 _GROUP_ROWS, _POOL_ROWS = 20, 250
 _LEVELS = (np.arange(100) + 0.5) / 100
@@ -50,22 +51,19 @@ def rank(
 ) -> Ranking:
     """By these rows. Where they are too few or lack a column, the weights that were `saved` at fitting are better."""
     known = processor.tables[table]
-    answers = (by_pooling if len(cells) >= LEAST_ROWS else by_asking)(model, processor, table, cells)
-    caveat = None
+    pools = len(cells) >= (FEWEST_ROWS if saved else LEAST_ROWS)
+    answers, fault = (by_pooling if pools else by_asking)(model, processor, table, cells), None
     if len(cells) < LEAST_ROWS:
-        caveat = f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
+        fault = f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
     elif absent := [column.name for column, own in zip(known.columns, cells.T, strict=True) if np.isnan(own).all()]:
-        caveat = f"The rows lack {listing(absent, 3)}"
-    saved = saved if caveat else None
-    if caveat:
-        caveat += (
-            ", so the weights are those found when the model was fitted."
-            if saved
-            else ", so the weights are unreliable."
-        )
-    shares = saved or weights(known, answers)
+        fault = f"The rows lack {listing(absent, 3)}"
+    fallback = saved if fault else None
+    shares = fallback or weights(known, answers)
+    caveat = (
+        fault and f"{fault}, so the weights are {'those found when the model was fitted' if saved else 'unreliable'}."
+    )
     columns = [
-        Ranked(column, shares[column.name], None if saved else alone.width(), alone)
+        Ranked(column, shares[column.name], None if fallback else alone.width(), alone)
         for column, alone in zip(known.columns, answers, strict=True)
     ]
     return Ranking(sorted(columns, key=lambda ranked: -ranked.weight), caveat)
@@ -102,7 +100,7 @@ def by_pooling(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells
 
 def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Alone:
     """Small groups of like cells give the centres. Tails need more rows, so neighbouring groups share their spread."""
-    n_groups = min(N_VALUES, len(cells) // _GROUP_ROWS)
+    n_groups = min(N_VALUES, max(3, len(cells) // _GROUP_ROWS))
     _, groups, rows = np.unique(cells, return_inverse=True, return_counts=True)
     if not is_category and len(rows) > n_groups:
         parts = (np.cumsum(rows) - rows / 2) * n_groups // len(cells)

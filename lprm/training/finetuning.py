@@ -81,7 +81,7 @@ def finetune(base: Bundle | None, data: Labelled, options: Options, report: Repo
         results=Results.of(
             {data.table.name: scores}, f"{scored}, which also stopped and calibrated it", "the target's own"
         ),
-        importance=_importance(model, processor, data, options.seed),
+        importance=_importance(model, processor, data, options.seed, blend),
         versions=versions(),
     )
     return Bundle(model.cpu().eval(), processor, record)
@@ -127,9 +127,11 @@ def _aligned(base: Bundle, data: Labelled, processor: NiaqueProcessor, like: str
     return table.model_copy(update={"target": target.model_copy(update={"center": center, "scale": scale})})
 
 
-def _importance(model: NiaqueModel, processor: NiaqueProcessor, data: Labelled, seed: int) -> dict[str, float] | None:
+def _importance(
+    model: NiaqueModel, processor: NiaqueProcessor, data: Labelled, seed: int, blend: Blend
+) -> dict[str, float] | None:
     """Now, because pooling needs rows and the model will keep none. Validation rows come first."""
-    if len(data.cells) < importance.LEAST_ROWS:
+    if len(data.cells) < importance.LEAST_ROWS and not blend.read:  # a member that was read is poor at one-cell rows
         return None
     rows = (np.random.default_rng(seed).random(len(data.cells)) - data.is_validation).argsort()
     cells = data.cells[rows[: importance.rows_wanted(data.table)]]

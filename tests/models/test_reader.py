@@ -44,6 +44,18 @@ def test_ridge_agrees_with_scikit_learn_and_with_refitting_without_a_row(n_rows,
     np.testing.assert_allclose(fit.errors[0, 0], y[0] - without.predict((x * scales)[:1])[0], atol=1e-8)
 
 
+@pytest.mark.parametrize("n_rows", [30, 200])
+def test_the_gradient_of_ridge_survives_terms_that_are_nearly_collinear(n_rows):
+    random = torch.Generator().manual_seed(0)
+    x = 100 * torch.randn(1, n_rows, 1, generator=random) + torch.randn(1, n_rows, 64, generator=random)
+    x, y = x - x.mean(dim=1, keepdim=True), torch.randn(1, n_rows, 1, generator=random)
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        scales = torch.ones(1, 64, dtype=dtype, requires_grad=True)
+        gradients += torch.autograd.grad(ridge(x.to(dtype), scales, y.to(dtype)).weights.square().sum(), scales)
+    assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
+
+
 @settings(max_examples=5)
 @given(st.integers(20, 80), st.integers(0, 99), st.floats(0.1, 1))
 def test_the_written_model_answers_as_the_reader_does_in_training(model, n_read, seed, knot_scale):

@@ -12,10 +12,11 @@ from scipy import stats
 
 from lprm.corpus.sources import Source
 from lprm.evaluation.metrics import CRPS_LEVELS, LEVELS
+from lprm.training import budget
 from tests.helpers import houses
 from tools import image_example, results, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
-from tools.lprm101 import boosting, networks, runs
+from tools.lprm101 import boosting, few_rows, networks, readers, runs
 from tools.lprm101.tasks import Task, pool
 from tools.speed import __main__ as speed
 
@@ -77,6 +78,36 @@ def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeyp
     monkeypatch.setattr(runs.Task, "splits", None)  # so nothing can be measured again
     lprm101.main(["transfer", *words, "--only", "pretrained"])
     assert (tmp_path / "r" / "tables.md").read_text() == page
+
+
+def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch):
+    tables = [{"file": str(file)} for file in corpus.glob("table*")]
+    tables += [{"file": str(corpus / "houses.csv"), "role": "held_out", "name": name} for name in "ab"]
+    (tmp_path / "corpus.yaml").write_text(json.dumps({"tables": tables}))
+    monkeypatch.setattr(few_rows, "SEEDS", {50: 1, 5000: 1})
+    for name, value in {"SIZES": (50,), "SEEDS": (0,)}.items():
+        monkeypatch.setattr(readers, name, value)
+    monkeypatch.setattr(budget, "_STEPS", [2] * len(budget._STEPS))
+    words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
+    lprm101.main(["few-rows", *words])
+    lprm101.main(["readers", *words, "--only=500 steps, 50|synthetic", "--set=train.steps=2", "--set=model.width=8"])
+    page = (tmp_path / "r" / "tables.md").read_text()
+    for row in ("50 | default | 0.", "50 | default, no step | 0.", "synthetic tables alone | [01]", "500 steps | [01]"):
+        assert re.search(row.replace("|", r"\|"), page), row
+    assert "5000" not in page
+
+
+def test_the_paired_interval_ranges_over_tables():
+    theirs = {(table, seed): {"crps": 2.0 + table} for table in range(4) for seed in range(3)}
+    ours = {
+        (table, seed): {"crps": (2.0 + table) * 0.9**table * 2.0 ** (1 - 2 * seed)}
+        for table, seed in theirs
+        if seed < 2
+    }
+    logs = few_rows.log_ratios(ours, theirs, "crps")
+    assert logs == pytest.approx(np.log(0.9) * np.arange(4))
+    low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
+    assert few_rows.ratio_with_interval(logs) == f"{0.9**1.5:.3f} ({low:.3f} to {high:.3f})"
 
 
 def test_the_uci_benchmark_scores_rows_that_it_did_not_fit(tmp_path, monkeypatch):

@@ -43,7 +43,13 @@ def test_the_recipe_decides_whether_a_continued_model_has_a_reader(reader, run, 
 
 @pytest.mark.parametrize(
     "override",
-    ["model.head=mixture", "model.n_members=2", "deepspeed.zero_stage=1", "train.precision=fp16", "model.reader_width=9"],
+    [
+        "model.head=mixture",
+        "model.n_members=2",
+        "deepspeed.zero_stage=1",
+        "train.precision=fp16",
+        "model.reader_width=9",
+    ],
 )
 def test_what_a_reader_cannot_train_with(override):
     with pytest.raises(LprmError, match=override.partition("=")[0]):
@@ -68,7 +74,9 @@ def test_a_fitted_model_holds_neither_the_reader_nor_anything_that_grows_with_th
 
 def test_validation_rows_are_never_read(monkeypatch):
     seen, read = [], finetuning._read
-    monkeypatch.setattr(finetuning, "_read", lambda job, rows, index: seen.append(rows.targets) or read(job, rows, index))
+    monkeypatch.setattr(
+        finetuning, "_read", lambda job, rows, index: seen.append(rows.targets) or read(job, rows, index)
+    )
     NiaqueRegressor(max_steps=0, n_members=1).fit(X, Y, X_val=X, y_val=-Y)
     assert len(seen) == 2 and np.min(seen) > 0
     NiaqueRegressor(max_steps=0).fit(X, Y)
@@ -106,4 +114,6 @@ def test_what_cannot_be_read_is_fitted_from_scratch(options, data, need):
 
 @pytest.mark.gpu
 def test_a_reader_trains_on_a_gpu_as_on_a_cpu(reader, shards, tmp_path):
-    assert losses(pretrain(shards, tmp_path, *READER, "train.device=cuda"))[:5] == pytest.approx(losses(reader)[:5], abs=0.02)
+    assert losses(pretrain(shards, tmp_path, *READER, "train.device=cuda"))[:5] == pytest.approx(
+        losses(reader)[:5], abs=0.02
+    )

@@ -81,15 +81,15 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
 
 
 def runs(bench: Bench) -> list[Fits]:
-    return [fits for n_rows in SEEDS for arm in ARMS for fits in _fits(bench, arm, n_rows)]
+    return [fits for n_rows in SEEDS for arm in ARMS for fits in fits_of(bench, arm, n_rows)]
 
 
 def table(bench: Bench) -> tuple[list[str], list[list[object]]]:
     rows: list[list[object]] = []
     for n_rows in SEEDS:
-        scratch = measured(_fits(bench, "scratch", n_rows), bench.results)
+        scratch = measured(fits_of(bench, "scratch", n_rows), bench.results)
         for arm in ARMS:
-            ours = measured(_fits(bench, arm, n_rows), bench.results)
+            ours = measured(fits_of(bench, arm, n_rows), bench.results)
             if not (crps := log_ratios(ours, scratch, "crps")):
                 continue
             wins, times = f"{sum(log < 0 for log in crps)} of {len(crps)}", log_ratios(ours, scratch, "seconds")
@@ -110,5 +110,5 @@ def report(bench: Bench) -> None:
     write_table(bench.page, "few rows", *table(bench), left=2)
 
 
-def _fits(bench: Bench, arm: str, n_rows: int) -> list[Fits]:
+def fits_of(bench: Bench, arm: str, n_rows: int) -> list[Fits]:
     return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed) for seed in range(SEEDS[n_rows])]

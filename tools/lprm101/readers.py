@@ -1,49 +1,54 @@
-"""What a reader gains from its data and from compute. It reads the development tables, which it never saw."""
+"""What a reader gains from its data and from compute. None of these saw the development tables."""
 
 from functools import partial
 
 from lprm import NiaqueRegressor
 from lprm.tables.splits import VALIDATION
 from tools.lprm101.bench import Bench
-from tools.lprm101.few_rows import Fits, log_ratios, measured, ratio_with_interval
+from tools.lprm101.few_rows import Fits, fits_of, log_ratios, measured, ratio_with_interval
 from tools.lprm101.networks import Pretraining
 from tools.lprm101.tasks import Task
 from tools.results import write_table
 
 SIZES, SEEDS = (50, 200), (0, 1)
 SHORT = ("train.steps=500", "train.learning_rate=0.003")
-CHANGES = {
-    "none": (),
+FIRST = "500 steps"
+DATA = {
     "real tables with their own targets": ("data.synthetic_share=0", "data.own_target_share=1"),
     "real tables with any target": ("data.synthetic_share=0",),
     "synthetic tables alone": ("data.synthetic_share=1",),
-    "twice as wide": ("model.width=256", "model.reader_width=128"),
-    "4 times the steps": ("train.steps=2000",),
+}
+COMPUTE = {
+    FIRST: (),
+    "500 steps, twice as wide": ("model.width=256", "model.reader_width=128"),
+    "2,000 steps": ("train.steps=2000",),
 }
 
 
 def runs(bench: Bench) -> list[Fits]:
-    return [fits for name in (*CHANGES, "scratch") for n_rows in SIZES for fits in _fits(bench, name, n_rows)]
+    pairs = [(name, False) for name in (FIRST, *DATA)] + [(name, True) for name in COMPUTE]
+    return [fits for name, held_out in pairs for n_rows in SIZES for fits in _fits(bench, name, n_rows, held_out)]
 
 
 def report(bench: Bench) -> None:
-    rows = []
-    for name in CHANGES:
-        cells = []
-        for other in ("scratch", "none"):
-            for n_rows in SIZES:
-                ours, theirs = (measured(_fits(bench, own, n_rows), bench.results) for own in (name, other))
-                cells.append(ratio_with_interval(log_ratios(ours, theirs, "crps")) if name != other else "")
-        if any(cells):
-            rows.append([name, *cells])
-    header = [f"{n_rows} rows, over {other}" for other in ("scratch", "no change") for n_rows in SIZES]
-    write_table(bench.page, "readers", ["Change", *header], rows)
+    def ratio(ours: list[Fits], theirs: list[Fits]) -> str:
+        return ratio_with_interval(log_ratios(measured(ours, bench.results), measured(theirs, bench.results), "crps"))
+
+    header = [f"{n_rows} rows" for n_rows in SIZES]
+    rows = [[name, *(ratio(_fits(bench, name, n), _fits(bench, FIRST, n)) for n in SIZES)] for name in DATA]
+    write_table(bench.page, "reader data", ["Episodes from", *header], rows)
+    readers = {name: [_fits(bench, name, n_rows, held_out=True) for n_rows in SIZES] for name in COMPUTE}
+    readers["the model in the package"] = [fits_of(bench, "default, no step", n)[: len(SEEDS)] for n in SIZES]
+    scratch = [fits_of(bench, "scratch", n_rows) for n_rows in SIZES]
+    rows = [[name, *map(ratio, own, scratch)] for name, own in readers.items()]
+    write_table(bench.page, "reader compute", ["Reader", *header], rows)
 
 
-def _fits(bench: Bench, name: str, n_rows: int) -> list[Fits]:
-    make = partial(NiaqueRegressor, None)
-    if name != "scratch":
-        make = partial(_reader, bench.pretraining(*SHORT, *CHANGES[name], recipe="reader"), bench.beside_development)
+def _fits(bench: Bench, name: str, n_rows: int, held_out: bool = False) -> list[Fits]:
+    pretraining = bench.pretraining(*SHORT, *(DATA | COMPUTE)[name], recipe="reader")
+    make = partial(_reader, pretraining, bench.beside_development)
+    if held_out:
+        return [Fits(f"reader, {name}", make, bench.held_out, n_rows, seed) for seed in SEEDS]
     return [Fits(f"development, {name}", make, bench.development, n_rows, seed, VALIDATION) for seed in SEEDS]
 
 

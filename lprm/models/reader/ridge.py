@@ -15,15 +15,17 @@ class Ridge(NamedTuple):
 
 def ridge(terms: torch.Tensor, scales: torch.Tensor, targets: torch.Tensor, trust: torch.Tensor | float = 1.0) -> Ridge:
     """`terms` are centred. A term's weight has the prior deviation `scales`, and a row's noise has 1 / `trust`."""
-    scaled = terms * scales[:, None] * trust
+    # Training drives the condition number past a million. In float32 the gradient is then mostly rounding error.
+    scaled = (terms * scales[:, None] * trust).double()
     n_rows, n_terms = scaled.shape[1:]
-    identity = torch.eye(min(n_rows, n_terms), device=terms.device)
+    identity = torch.eye(min(n_rows, n_terms), device=terms.device, dtype=scaled.dtype)
     if n_terms < n_rows:
         gains = scaled @ torch.linalg.inv_ex(scaled.mT @ scaled + identity).inverse
     else:
         gains = torch.linalg.inv_ex(scaled @ scaled.mT + identity).inverse @ scaled
     targets = targets - targets.mean(dim=1, keepdim=True)
-    weights, leverages = gains.mT @ (targets * trust) * scales[..., None], gains * scaled
+    weights = (gains.mT @ (targets * trust).double()).to(terms.dtype) * scales[..., None]
+    leverages = (gains * scaled).to(terms.dtype)
     freedom = (1 - 1 / n_rows - leverages.sum(dim=2, keepdim=True)).clamp(min=_LEAST_FREEDOM)
     return Ridge(weights, leverages, (targets - terms @ weights) / freedom)
 

@@ -117,7 +117,7 @@ class Corrector(nn.Module):
         ]
 
         # How well each fit did on rows that it had not seen sets its weight, and the width of the answers.
-        # A single row can rule these figures, so a gradient through them would be mostly noise.
+        # Like the evidence, these figures take no gradient.
         with torch.no_grad():
             rows += [part for fit in fits for part in (targets - fit.errors, relative(fit.errors))]
             spread, errors = size_of(targets - targets.mean(dim=1, keepdim=True)), [fit.errors for fit in fits]
