@@ -10,7 +10,7 @@ from lprm.tables.schema import Table
 from lprm.tables.vocabulary import variable_keys
 from lprm.training.engine import seeded
 
-FEWEST_ROWS, MOST_ROWS = 16, 2_000  # in fine-tuning. The gain over training is gone well before the upper one.
+FEWEST_ROWS, MOST_ROWS = 16, 1_000  # in fine-tuning. By the upper one, little of the gain over training is left.
 MOST_VARIABLES, MOST_CATEGORIES = 100, 2_000  # reading costs as the product of variables, terms and rows
 
 

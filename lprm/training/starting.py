@@ -46,7 +46,8 @@ class Base:
         )
         if differing := [f"model.{key}" for key, value in stated.items() if value != getattr(shape, key)]:
             warn(f"The shape of {self.name} stays as it is, so the recipe's {listing(differing)} is not used.")
-        data = recipe.data.model_copy(update={"target_scaling": self.bundle.processor.target_scaling})
+        scaling = "standard" if shape.reader_width else self.bundle.processor.target_scaling
+        data = recipe.data.model_copy(update={"target_scaling": scaling})
         return recipe.model_copy(update={"model": shape, "data": data})
 
 

@@ -84,3 +84,11 @@ def test_a_torch_build_without_the_cards_code_is_refused():
 def test_precision_auto(device, capability, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert hardware.pick_precision("auto", torch.device(device)) == chosen
+
+
+@pytest.mark.parametrize("iterations", [3, 5])
+def test_muon_stays_bounded_in_bfloat16(iterations, monkeypatch):
+    monkeypatch.setattr("lprm.training.optimizer.is_ampere_or_later", lambda device: True)
+    random = torch.Generator().manual_seed(0)
+    nearly_flat = torch.randn(500, 4, 16, generator=random) * torch.rand(500, 4, 1, generator=random) ** 4
+    assert torch.linalg.svdvals(orthogonalize(nearly_flat, iterations)).max() < 1.6

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ class Run:
     seed: int = 0
     each: Local | None = None
     together: Global | None = None
+    same_beyond: "tuple[int, Run] | None" = None  # past so many training rows, the method is that of this other run
 
     def results(self, folder: Path) -> Results:
         return Results(folder, f"{self.method} seed {self.seed}")
@@ -36,6 +37,11 @@ class Run:
             if self.entries(folder, group) is not None:
                 continue
             sizes = np.array([len(task.splits()[0]) for task in group])
+            if self.same_beyond and sizes[0] > self.same_beyond[0]:
+                other = replace(self.same_beyond[1], tasks=group)
+                other.measure(folder)
+                results.add({group[0].name: other.results(folder).read()[group[0].name]})
+                continue
             began = time.process_time()
             if self.together:
                 answers = self.together(group, self.seed)

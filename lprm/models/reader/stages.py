@@ -64,23 +64,23 @@ class Embedder(nn.Module):
 
         usual = targets.new_tensor([*(prior / 2 + 0.5 for prior in FIRST_PRIORS), -1, -1, -1])
         gains = squash(self.gains(known.variables) + usual, 4).exp()
-        vectors = self.vectors(known.variables).unflatten(2, (-1, size))
-        own, effect, partners = sample.variable_codes[:, :, N_SHAPES:].unbind(2)
+        term_gains, partner_gain, own_gain, effect_gain = gains.split([N_KINDS, 1, 1, 1], dim=2)
+        own_code, effect_code, partner_code = sample.variable_codes[:, :, N_SHAPES:].unbind(2)
+        vectors = self.vectors(known.variables).unflatten(2, (-1, size))  # e, a, c, and a direction for each target
+
         # The encoder takes the mean of a row's tokens, and effects should add up.
         count = (sample.present[:, : basis.n_read].sum(dim=2).float().mean(dim=1, keepdim=True) + 1) / 2
         directions = (self.directions.weight.T + vectors[:, :, 3:]) * count[..., None, None]
-        directions = directions + F.pad((2 * gains[..., -1:] * effect)[:, :, None], (0, 0, 0, N_TARGETS - 1))
-
-        codes = torch.cat([sample.variable_codes[:, :, :N_SHAPES].flatten(1, 2), sample.category_codes], dim=1)
+        directions = directions + F.pad((2 * effect_gain * effect_code)[:, :, None], (0, 0, 0, N_TARGETS - 1))
         per_term = (basis.membership @ directions.flatten(2)).unflatten(2, (N_TARGETS, size))
-        terms = basis.by_term(gains[..., :N_KINDS])[..., None] * codes + (fit.weights[..., None] * per_term).sum(dim=2)
-        slopes = torch.stack(
-            [vectors[:, :, 1], vectors[:, :, 2] + gains[..., -3:-2] * (4 * seen.synergy @ partners)], 2
-        )
-        terms = terms + F.pad(
-            F.pad(slopes, (0, 0, 0, N_WAVES)).flatten(1, 2), (0, 0, 0, sample.category_codes.shape[1])
-        )
-        variables = vectors[:, :, 0] + gains[..., -2:-1] * own - basis.membership.mT @ (basis.means[..., None] * terms)
+        codes = torch.cat([sample.variable_codes[:, :, :N_SHAPES].flatten(1, 2), sample.category_codes], dim=1)
+        terms = basis.by_term(term_gains)[..., None] * codes + (fit.weights[..., None] * per_term).sum(dim=2)
+
+        # Variables whose product explains errors get like slopes, so that they meet in the encoder.
+        slopes = torch.stack([vectors[:, :, 1], vectors[:, :, 2] + partner_gain * (4 * seen.synergy @ partner_code)], 2)
+        slopes = F.pad(slopes, (0, 0, 0, N_WAVES)).flatten(1, 2)
+        terms = terms + F.pad(slopes, (0, 0, 0, sample.category_codes.shape[1]))
+        variables = vectors[:, :, 0] + own_gain * own_code - basis.membership.mT @ (basis.means[..., None] * terms)
         pulls = (fit.leverages @ basis.membership).mT[..., None] * fit.errors[:, None]
         own_pull = (pulls @ directions).transpose(1, 2)
         return Embeddings(terms, variables, self.table(known.table) * count, own_pull, targets - fit.errors, fit.errors)
