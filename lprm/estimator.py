@@ -229,7 +229,8 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
             if (value := getattr(self, name)) is not None and not (
                 isinstance(value, kind) and (0 < float(value) < math.inf or (name, value) == ("max_steps", 0))
             ):
-                raise LprmError(f"{name} must be a positive {'number' if kind is Real else 'integer'}, not {value!r}.")
+                wanted = "number" if kind is Real else "integer" + " or 0" * (name == "max_steps")
+                raise LprmError(f"{name} must be a positive {wanted}, not {value!r}.")
         sizes = {key: int(size) for key in ("bernstein_order", "n_components") if (size := getattr(self, key))}
         validate(ModelSettings, sizes, "the head's settings")
         for key in sorted(sizes.keys() - set(HEADS[self.head].keys)):

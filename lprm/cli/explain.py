@@ -71,4 +71,5 @@ def explain(
         rows = [
             [c.name, f"{weight:.3f}", "" if width is None else figure(width)] for c, weight, width, _ in ranking.columns
         ]
-        echo(console.table(["column", "importance", "95% interval's width, given it alone"], rows))
+        widths = "95% interval's width, given it alone" if any(row[2] for row in rows) else ""
+        echo(console.table(["column", "importance", widths], rows))

@@ -123,7 +123,8 @@ def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
         if not record.recipe["kept_related_variables"]:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
     if n_read := record.recipe["members_read"]:
-        console.say(f"Of its {record.recipe['members']} members, {n_read} were read from the rows, with no training.")
+        chosen = "Validation chose" if record.recipe["max_steps"] else "It has"
+        console.say(f"{chosen} {n_read} members from the reader, and {record.recipe['members'] - n_read} trained ones.")
     scores = record.results.pooled
     console.say(
         f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "

@@ -10,7 +10,7 @@ from lprm.corpus.blocks import Blocks
 from lprm.corpus.causal import causal_table
 from lprm.corpus.mixing import stated_weights
 from lprm.corpus.noise import Noise
-from lprm.errors import LprmError
+from lprm.errors import LprmError, listing, warn
 from lprm.tables.kinds import FEW_LABELS
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import N_QUANTILES, Column, Table
@@ -48,6 +48,8 @@ def table_weights(blocks: Blocks, stated: Mapping[str, float], mix: Mix) -> np.n
             f"An episode needs a table with a column and {fewest} training rows, and there is none. "
             "Lower data.episode_queries, or add tables."
         )
+    if small := [table.name for table, size in zip(blocks.tables, sizes, strict=True) if size < fewest]:
+        warn(f"No episode comes from {listing(small, 3)}: an episode needs {fewest} training rows.")
     return weights
 
 

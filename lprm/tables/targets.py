@@ -10,6 +10,7 @@ from lprm.tables.schema import Target
 from lprm.tables.text import match_names, tidy
 
 MAX_FAILED_SHARE = 0.1  # of the target's cells. More than this is not a few slips.
+FEWEST_TO_TRIM, WILD = 10, 10  # rows, and how many times one value may multiply the spread
 
 
 def parse_target(series: pd.Series, decimal: Mark | None, notes: Notes, unit: str = "") -> Parsed:
@@ -42,6 +43,9 @@ def fit_target(name: str, values: np.ndarray, unit: str = "", decimal: Mark = ".
     center = float(np.median(values))
     # A few wild values must not squeeze all others into a sliver of the network's range.
     trimmed = values.clip(*np.quantile(values, [0.005, 0.995], method="nearest"))
+    inner = values.clip(*np.sort(values)[[1, -2]]) if len(values) >= FEWEST_TO_TRIM else trimmed
+    if 0 < WILD * np.std(inner - center) < np.std(trimmed - center):  # under 100 rows, those quantiles trim nothing
+        trimmed = inner
     spread = trimmed if np.ptp(trimmed) > 0 else values
     scale = float(np.std(spread - center)) if np.ptp(spread) > 0 else 1e-9 * max(abs(center), 1.0)
     return Target(

@@ -95,7 +95,7 @@ def _choose(job: Job, judging: Judging, report: Report) -> tuple[Attempt, Blend,
         read = judging.answers([_read(job, job.rows.take(fold.train), i) for i, fold in enumerate(judging.folds)])
     if options.max_steps == 0:
         if read is None:
-            raise LprmError(f"With no step, the table must be read, and {obstacle}. Allow some steps.")
+            raise LprmError(f"max_steps=0 (--max-steps 0) needs {obstacle}. Leave it out, and the model will train.")
         return Attempt(Trained([], math.nan, 0, 0), 0.0, None, 0), Blend(0, n_members), read
     best = best_attempt(job, report)
     members = best.trained.members

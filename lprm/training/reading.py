@@ -15,21 +15,29 @@ MOST_VARIABLES, MOST_CATEGORIES = 100, 2_000  # reading costs as the product of 
 
 
 def is_readable(table: Table) -> bool:
-    n_categories = sum(len(column.categories) for column in table.columns)
-    return 0 < len(variable_keys(table)) <= MOST_VARIABLES and n_categories <= MOST_CATEGORIES
+    return all(_needs_of(table).values())
+
+
+def _needs_of(table: Table) -> dict[str, bool]:
+    n_variables, n_categories = len(variable_keys(table)), sum(len(column.categories) for column in table.columns)
+    return {
+        f"1 to {MOST_VARIABLES} variables that tell rows apart, not {n_variables:,}": 0 < n_variables <= MOST_VARIABLES,
+        f"at most {MOST_CATEGORIES:,} categories in all, not {n_categories:,}": n_categories <= MOST_CATEGORIES,
+    }
 
 
 def obstacle(source: NiaqueModel | None, table: Table, rows: Rows, head: str) -> str | None:
-    """Why fine-tuning cannot read these training rows, if it cannot."""
+    """What the reader would need, if it cannot take these training rows."""
     n_rows = len(rows.targets)
     needs = {
-        "a model with a reader, such as the default": source is not None and source.reader,
+        "a model with a reader (the default has one, and a fine-tuned model has none)": source is not None
+        and source.reader,
         'the head "quantile"': head == "quantile",
         f"{FEWEST_ROWS} to {MOST_ROWS:,} training rows, not {n_rows:,}": FEWEST_ROWS <= n_rows <= MOST_ROWS,
-        f"1 to {MOST_VARIABLES} variables, with at most {MOST_CATEGORIES:,} categories in all": is_readable(table),
+        **_needs_of(table),
         "rows of equal weight": rows.weights is None or rows.weights.min() == rows.weights.max(),
     }
-    return next((f"it needs {need}" for need, met in needs.items() if not met), None)
+    return next((need for need, met in needs.items() if not met), None)
 
 
 def read(source: NiaqueModel, processor: NiaqueProcessor, rows: Rows, seed: int, **changes: Any) -> NiaqueModel:

@@ -66,6 +66,11 @@ def test_the_default_predicts_with_no_step(monkeypatch):
         assert np.diff(model.predict_dist(NEW.drop(columns="Living area")).interval(0.9)).mean() > (high - low).mean()
 
 
+def test_one_wild_target_among_few_rows_does_little_harm():
+    clean, typo = (NiaqueRegressor(max_steps=0).fit(X, y) for y in (Y, Y * np.r_[np.ones(59), 1000]))
+    assert typo.predict_dist(NEW).crps(NEW.price).mean() < 2.5 * clean.predict_dist(NEW).crps(NEW.price).mean()
+
+
 def test_a_fitted_model_holds_neither_the_reader_nor_anything_that_grows_with_the_rows():
     few, many = (NiaqueRegressor(max_steps=0).fit(NEW[X.columns][:n], NEW.price[:n]).model_ for n in (100, 400))
     assert {k: v.shape for k, v in few.state_dict().items()} == {k: v.shape for k, v in many.state_dict().items()}
