@@ -33,7 +33,8 @@ def remarks(folder: Path) -> str:
     header, rows = few_rows.table(Bench(tasks, RESULTS, folder, results.PAGE))
     return (
         f"**Against scratch**, on few rows of {len(tasks)} tables that it never saw. "
-        "Ratios are geometric means with their 95% intervals over tables, and lower is better.\n\n"
+        "Ratios are geometric means with their 95% intervals over tables, and lower is better. The default "
+        "does all of scratch's work, so a time ratio under 1 for it is the machine's noise.\n\n"
         f"{results.markdown(header, rows, left=2)}\n"
         "It was pretrained on synthetic tables and on the `pretrain` tables of a reconstruction of LPRM-101, whose "
         "creators and licences are partly unverified. `model_cards/niaque-small` in the lprm repository lists them."

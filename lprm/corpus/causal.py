@@ -58,7 +58,7 @@ def causal_table(random: np.random.Generator, n_rows: int, n_columns: int) -> tu
 
 def _effect(random: np.random.Generator, parents: np.ndarray, bent: float, noise: float) -> np.ndarray:
     """A sum of the parents' own effects, perhaps their joint one, and noise."""
-    n_parents, n_rows = parents.shape
+    n_parents, n_rows = map(int, parents.shape)
     strengths = random.standard_normal(n_parents) * np.exp(random.uniform(0, 1.3) * random.standard_normal(n_parents))
     own = [_shaped(random, parent) if random.random() < bent else parent for parent in parents]
     x = _standard(strengths @ own)
@@ -75,7 +75,7 @@ def _effect(random: np.random.Generator, parents: np.ndarray, bent: float, noise
         x = _standard(x + _log_uniform(random, 0.2, 3.0) * _standard(random.standard_normal(n_units) @ units))
     errors = random.standard_normal(n_rows) if random.random() < 0.6 else random.standard_t(3.5, n_rows) / 1.4
     if random.random() < 0.2:
-        errors = _standard(_recorded(random, np.asarray(errors)))
+        errors = _standard(_recorded(random, errors))
     if random.random() < 0.3:
         errors *= np.exp(random.normal(0, 0.4) * (x if random.random() < 0.5 else parents[0]).clip(-3, 3))
     return _standard(x + noise * errors)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -54,7 +54,7 @@ class Fits:
             seconds = time.process_time() - began
             entry = task.score(model.predict_quantiles(splits[self.judged], LEVELS), seconds, self.judged)
             results.add({task.name: {key: entry[key] for key in ("crps", "coverage95", "seconds")}})
-        print(f"measured: {self.method}, seed {self.seed}", flush=True)
+            print(f"measured: {self.method}, seed {self.seed}, {task.name}", flush=True)
 
 
 def measured(fits: Sequence[Fits], folder: Path) -> dict[tuple[str, int], Entry]:
@@ -81,7 +81,9 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
 
 
 def runs(bench: Bench) -> list[Fits]:
-    return [fits for n_rows in SEEDS for arm in ARMS for fits in fits_of(bench, arm, n_rows)]
+    """The arms take turns on each table, so that a slow spell of the machine hits all."""
+    turns = [arms for n_rows in SEEDS for arms in zip(*(fits_of(bench, arm, n_rows) for arm in ARMS), strict=True)]
+    return [replace(fits, tasks=[task]) for arms in turns for task in bench.held_out for fits in arms]
 
 
 def table(bench: Bench) -> tuple[list[str], list[list[object]]]:
