@@ -1,4 +1,4 @@
-# About 45 minutes on one core. The model in the package is this recipe's. docs/reader.md explains it.
+# About 50 minutes on one core. The model in the package is this recipe's. docs/reader.md explains it.
 model:
   width: 128 # the network of `small`
   n_blocks: 2
