@@ -17,6 +17,14 @@ def warn(message: str) -> None:
     warnings.warn(message, LprmWarning, stacklevel=3)
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def without_target(n_rows: int) -> str:
+    return f"Left out {counted(n_rows, 'row')} with no target."
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names, and count the rest."""
     quoted = [f'"{name}"' for name in names]

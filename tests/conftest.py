@@ -71,7 +71,7 @@ def fitted():
     from tests.helpers import houses
 
     frame = houses(600)
-    regressor = NiaqueRegressor(n_members=2, max_steps=150, table_name="houses")
+    regressor = NiaqueRegressor(None, n_members=2, max_steps=150, table_name="houses")
     return regressor.fit(frame.drop(columns="price"), frame.price)
 
 

@@ -190,7 +190,9 @@ def test_warnings():
     with pytest.warns(LprmWarning) as caught:
         quick().fit(frame, Y.mask(Y.index > 116))
     said = " ".join(str(warning.message) for warning in caught)
-    assert '"tax" nearly equals the target' in said and "3 rows have no target" in said and 'such as "big"' in said
+    assert '"tax" nearly equals the target' in said and "3 rows with no target" in said and 'such as "big"' in said
+    with pytest.warns(LprmWarning, match="1 row with no target"):
+        quick().fit(X, Y.mask(Y.index == 0))
 
 
 @pytest.mark.parametrize(

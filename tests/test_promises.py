@@ -27,6 +27,15 @@ rows = st.lists(
 ).map(pd.DataFrame)
 
 
+@pytest.fixture(scope="module", params=["trained", "read"])
+def fitted(fitted, request):
+    """Both kinds of member keep the promises."""
+    frame = houses(600)
+    if request.param == "read":
+        return NiaqueRegressor(n_members=2, max_steps=0).fit(frame.drop(columns="price"), frame.price)
+    return fitted
+
+
 def quick(**options):
     return NiaqueRegressor(**{"n_members": 1, "max_steps": 10, **options})
 

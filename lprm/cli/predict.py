@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from lprm import storage
 from lprm.cli import console, options
-from lprm.errors import LprmError
+from lprm.errors import LprmError, counted
 
 CHUNK_ROWS = 20_000
 
@@ -86,7 +86,7 @@ def predict(
                 )
     notes.warn()
     if out is not None:
-        console.say(f"Wrote {n_rows:,} rows to {out}")
+        console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
 
 
 def _levels(text: str) -> list[float]:

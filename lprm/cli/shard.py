@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from lprm.cli import console, options
+from lprm.errors import counted
 
 
 def shard(
@@ -26,6 +27,6 @@ def shard(
     sources = gather(load_corpus(corpus, role, target), data_dir, lambda name: console.say(f"Fetching {name}"))
     with console.progress("Sharding") as report:
         manifest = write_shards(
-            sources, out, seed, workers, overwrite, on_table=lambda n: report(n / len(sources), f"{n:,} tables")
+            sources, out, seed, workers, overwrite, on_table=lambda n: report(n / len(sources), counted(n, "table"))
         )
-    console.say(f"Wrote {sum(manifest.blocks.rows):,} rows of {len(manifest.tables):,} tables to {out}")
+    console.say(f"Wrote {sum(manifest.blocks.rows):,} rows of {counted(len(manifest.tables), 'table')} to {out}")

@@ -11,7 +11,7 @@ import pandas as pd
 from lprm import extras
 from lprm.corpus.fetching import Fetcher
 from lprm.corpus.sources import DatasetsSource, Source
-from lprm.errors import LprmError
+from lprm.errors import LprmError, without_target
 from lprm.tables.cells import Notes
 from lprm.tables.files import read_chunks
 from lprm.tables.frames import as_frame
@@ -51,7 +51,7 @@ def labelled_chunks(source: Source, seed: int, notes: Notes) -> Iterator[Chunk]:
         n_dropped += int((~known).sum())
         yield Chunk(features, parsed.values[known], splits, str(target), unit)
     if n_dropped:
-        notes.remarks[f"{n_dropped:,} rows have no target and are left out."] = None
+        notes.remarks[without_target(n_dropped)] = None
 
 
 def frames(source: Source) -> Iterator[pd.DataFrame]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lprm.corpus.shards import Shards
-from lprm.errors import LprmError, listing, warn
+from lprm.errors import LprmError, listing, warn, without_target
 from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.predicting import predict
 from lprm.models.modeling_niaque import NiaqueModel
@@ -86,5 +86,5 @@ def evaluate_frames(
         raise LprmError(f"{where} has no {which}rows with a target to score.")
     notes.warn()
     if unlabelled:
-        warn(f"{unlabelled:,} rows have no target and are left out.")
+        warn(without_target(unlabelled))
     return {known.name: scores}

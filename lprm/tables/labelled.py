@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lprm.errors import LprmError, warn
+from lprm.errors import LprmError, counted, warn, without_target
 from lprm.tables.cells import Notes, read_cells
 from lprm.tables.dates import parse_dates
 from lprm.tables.fitting import check_width, fit_table
@@ -57,7 +57,7 @@ def prepare(
     if not known.any():
         raise LprmError(f'The target "{target.name}" is empty: no row has a value.')
     if not known.all():
-        warn(f"{(~known).sum():,} rows have no target and are left out.")
+        warn(without_target((~known).sum()))
     kept = known & (weights > 0)
     (features, splits), targets, weights = take_splits(features.loc[kept]), parsed.values[kept], weights[kept]
     if splits is None:
@@ -111,7 +111,7 @@ def _times(series: pd.Series) -> np.ndarray:
         times = min(times, parse_numbers(series).values, key=lambda values: np.isnan(values).sum())
     if missing := np.isnan(times).sum():
         raise LprmError(
-            f'Validation by time needs a date or a number in "{series.name}", and {missing:,} rows lack it.'
+            f'Validation by time needs a date or a number in "{series.name}", missing in {counted(missing, "row")}.'
         )
     if np.ptp(times) == 0:
         raise LprmError(f'Validation by time needs at least 2 times, and column "{series.name}" has 1.')
