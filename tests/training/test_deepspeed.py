@@ -91,6 +91,14 @@ def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):
     assert scale["_growth_tracker"] == 20  # steps without an overflow, ten of them before the resume
 
 
+def test_two_ranks_in_bf16_follow_one_process(shards, tmp_path):
+    settings = ["train.precision=bf16", "train.steps=6"]
+    one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
+    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    assert about(two).items() >= {"engine": "deepspeed", "precision": "bf16"}.items()
+    assert losses(two) == pytest.approx(losses(one), rel=0.02)
+
+
 def test_the_deepspeed_launcher(shards, tmp_path):
     settings = ["model.head=gaussian", "model.encoder=transformer", "model.query=learned"]
     run = pretrain(shards, tmp_path / "one", *settings)

@@ -10,6 +10,7 @@ from lprm import LprmError, LprmWarning, NiaqueRegressor
 from lprm.corpus.sharding import write_shards
 from lprm.corpus.sources import load_corpus
 from lprm.hub.folders import Bundle
+from lprm.models.heads import HEADS
 from lprm.training import checkpoints, pretraining, run_folder
 from lprm.training.recipe import load_recipe
 from tests.helpers import about, log, losses, pretrain, stop_after, weights
@@ -35,7 +36,7 @@ def test_a_run_folder(run):
     assert len(Bundle.load(run / "model").model.calibration.unique(dim=0)) == 3
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 def test_resuming_gives_the_same_bits_and_each_step_once(precision, shards, tmp_path):
     settings = [f"train.precision={precision}", "train.log_every=4"]
     whole = pretrain(shards, tmp_path / "whole", *settings)
@@ -138,6 +139,14 @@ def test_every_recipe_trains(name, shards, tmp_path):
     recipe = load_recipe(name, ["train.steps=15", "train.batch_size=32", "train.log_every=5", "model.width=24"])
     assert pretraining.pretrain(recipe, shards, tmp_path) and len(losses(tmp_path)) == 3
     assert NiaqueRegressor.from_pretrained(tmp_path / "model", "houses").model_.config.n_blocks == recipe.model.n_blocks
+
+
+@pytest.mark.parametrize("setting", [*(f"model.head={head}" for head in HEADS), "model.encoder=transformer"])
+def test_bf16_follows_fp32(setting, shards, tmp_path):
+    """It is what a GPU from Ampere on trains in."""
+    short = [setting, "train.steps=6"]
+    half, full = (losses(pretrain(shards, tmp_path / p, f"train.precision={p}", *short)) for p in ("bf16", "fp32"))
+    assert half != full and half == pytest.approx(full, rel=0.03, abs=0.01)
 
 
 def test_fp16_survives_huge_targets_and_a_thousand_columns(tmp_path):
