@@ -240,7 +240,7 @@ def test_one_warning_lists_what_is_lacking_and_the_rest_is_sharded(site, cli, mo
     tables = [{"name": name, **keys} for name, (keys, _) in lacking.items()]
     corpus = corpus_file(tmp_path, *tables, {"fetch": "keel/t", "target": "y", "drop": ["leak"]}, max_rows=50)
     status, _, said = cli("shard", corpus, "--out", tmp_path / "shards", "--workers", 1)
-    assert status == 0 and said.count("warning:") == 1 and "8 of 9 tables" in said and "50 rows of 1 tables" in said
+    assert status == 0 and said.count("warning:") == 1 and "8 of 9 tables" in said and "50 rows of 1 table " in said
     for name, (_, cause) in lacking.items():
         assert cause in next(line for line in said.splitlines() if line.startswith(f'  "{name}"'))
     (entry,) = json.loads((tmp_path / "shards/manifest.json").read_text())["tables"]
