@@ -21,7 +21,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=["explicit", "generate"]
 )
 hypothesis.settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.helpers")
+pytest.register_assert_rewrite("tests.helpers", "tests.ranks")
 
 
 def pytest_runtest_setup(item):

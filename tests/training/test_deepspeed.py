@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +23,7 @@ from tests.helpers import (
     wait_for,
     weights,
 )
+from tests.ranks import free_port, pretrain_on_two_ranks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only")
 
@@ -36,11 +36,6 @@ def rewound(run, out):
     return out
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 @pytest.mark.parametrize(("stage", "head"), list(enumerate(["bernstein", "mixture", "gaussian-constant", "quantile"])))
 def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shards, tmp_path):
     settings = [
@@ -51,7 +46,7 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
         f"train.gradient_accumulation={1 + stage // 2}",
     ]
     one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
-    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    pretrain_on_two_ranks(shards, two, *settings)
     assert (about(two)["engine"], about(two)["world_size"]) == ("deepspeed", 2)
     assert about(two)["optimizer"] == about(one)["optimizer"] == ("AdamW" if stage else "Muon")
     assert len(losses(two)) == 20 and losses(two) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
@@ -65,7 +60,7 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
     # Two ranks resume their own checkpoint bit for bit. Where the layout matters least, they take one process's.
     origin = two if stage % 2 else one
     again = rewound(origin, tmp_path / "again")
-    succeed(pretrain_command(shards, again, "--nproc=2", *settings))
+    pretrain_on_two_ranks(shards, again, *settings)
     assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
     assert losses(again) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
     assert origin is one or weights(again) == weights(two)
@@ -74,7 +69,7 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
 def test_two_ranks_train_a_reader_as_one_process_does(shards, tmp_path):
     settings = [*READER, "train.steps=6", "train.gradient_accumulation=2", "train.learning_rate=0.002"]
     one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
-    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    pretrain_on_two_ranks(shards, two, *settings)
     assert about(two)["engine"] == "deepspeed" and losses(two) == pytest.approx(losses(one), abs=2e-3)
     assert log(two)[-1]["val_crps_by_table"] == pytest.approx(log(one)[-1]["val_crps_by_table"], rel=5e-3)
 
@@ -94,7 +89,7 @@ def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):
 def test_two_ranks_in_bf16_follow_one_process(shards, tmp_path):
     settings = ["train.precision=bf16", "train.steps=6"]
     one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
-    succeed(pretrain_command(shards, two, "--nproc=2", *settings))
+    pretrain_on_two_ranks(shards, two, *settings)
     assert about(two).items() >= {"engine": "deepspeed", "precision": "bf16"}.items()
     assert losses(two) == pytest.approx(losses(one), rel=0.02)
 

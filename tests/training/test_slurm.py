@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.helpers import about, log, losses, pretrain_arguments, pretrain_command, succeed, wait_for, weights
+from tests.helpers import about, log, losses, pretrain_arguments, succeed, wait_for, weights
+from tests.ranks import pretrain_on_two_ranks
 from tools import local_slurm
 
 SCRIPTS = Path(__file__).parents[2] / "slurm"
@@ -59,7 +60,7 @@ def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slur
     slurm.wait()
     assert "JobState=COMPLETED" in slurm.show(job) and "Restarts=2" in slurm.show(job), slurm.show(job)
     assert (about(out)["engine"], about(out)["world_size"]) == ("deepspeed", 2)
-    succeed(pretrain_command(shards, tmp_path / "whole", "--nproc=2", *settings))
+    pretrain_on_two_ranks(shards, tmp_path / "whole", *settings)
     assert weights(out) == weights(tmp_path / "whole") and losses(out) == losses(tmp_path / "whole")
 
 
