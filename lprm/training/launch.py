@@ -66,24 +66,31 @@ def find_placement() -> Placement:
     return Placement(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env.setdefault("LOCAL_RANK", "0")))
 
 
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def local_ranks(nproc: int) -> list[dict[str, str]]:
+    """For each of `nproc` ranks on this machine, the variables by which it finds the others."""
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(nproc)}
+    return [meeting | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(nproc)]
+
+
 def spawn(arguments: Sequence[str], nproc: int, asked_to_stop: StopRequest, more_env: dict[str, str]) -> int:
     """Run `lprm ARGUMENTS` as `nproc` ranks on this machine. Unlike torchrun, this passes USR1 on and survives it."""
     if sys.platform != "linux":
         raise LprmError("More than one process needs DeepSpeed, which lprm runs on Linux only.")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     env = {
         "OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // nproc)),
         "GLOO_SOCKET_IFNAME": "lo",
         **os.environ,
+        _LIFELINE: "1",
+        **more_env,
     }
-    env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(nproc), _LIFELINE: "1", **more_env}
     command = [sys.executable, "-m", "lprm", *arguments]
-    ranks = [
-        subprocess.Popen(command, stdin=subprocess.PIPE, env=env | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
-        for rank in range(nproc)
-    ]
+    ranks = [subprocess.Popen(command, stdin=subprocess.PIPE, env=env | place) for place in local_ranks(nproc)]
     failure, deadline, told = 0, float("inf"), False
     try:
         while time.monotonic() < deadline:

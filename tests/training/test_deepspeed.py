@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from lprm.training.launch import free_port
 from tests.helpers import (
     READER,
     about,
@@ -23,7 +24,7 @@ from tests.helpers import (
     wait_for,
     weights,
 )
-from tests.ranks import free_port, pretrain_on_two_ranks
+from tests.ranks import pretrain_on_two_ranks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only")
 
