@@ -203,7 +203,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         data = prepare(features, target, weights, validation, reading)
         if data.is_validation.any() and (self.group_column or self.time_column):
             raise LprmError("Validation rows are given already, so they cannot also be chosen by group or by time.")
-        self.like_report_ = like and summary.compare(data.table, like)
+        self.like_report_ = summary.compare(data.table, like) if like else None
         if self.like_report_ and not self.like_report_["matched"]:
             warn(f'No column has the name of one in "{self.like}", so nothing of that table can be kept.')
 
