@@ -19,17 +19,18 @@ from sklearn.utils.validation import check_is_fitted
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError, suggestion, warn
 from lprm.evaluation import importance
-from lprm.evaluation.predicting import embed, predict
+from lprm.finetuning import candidates, fit
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle, base_name
+from lprm.inference import devices
+from lprm.inference.predictor import embed, predict
 from lprm.models.heads import HEADS
 from lprm.settings import validate
 from lprm.tables import arrays, summary
-from lprm.tables.cells import Notes, read_cells
+from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.dataset import Reading, prepare
 from lprm.tables.frames import as_frame, has_names
-from lprm.tables.labelled import Reading, prepare
 from lprm.tables.schema import Table
-from lprm.training import attempts, finetuning, hardware
 from lprm.training.recipe import ModelSettings
 
 CHUNK_ROWS = 20_000  # of distributions held at once, where only a summary of them is asked for
@@ -175,7 +176,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         sample_weight: Any,
         X_val: Any,
         y_val: Any,
-        report: attempts.Report,
+        report: candidates.Report,
         token: str | None = None,
     ) -> Self:
         options = self._options()
@@ -208,12 +209,12 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
             warn(f'No column has the name of one in "{self.like}", so nothing of that table can be kept.')
 
         with torch.enable_grad():
-            bundle = finetuning.finetune(base, data, options, report)
+            bundle = fit.finetune(base, data, options, report)
         if bundle.record and self.pretrained is not None:
             bundle.record.base_model = base_name(self.pretrained)
         return self._adopt(bundle, bundle.processor.table())
 
-    def _options(self) -> attempts.Options:
+    def _options(self) -> candidates.Options:
         if self.head not in HEADS:
             raise LprmError(f'There is no head "{self.head}". {suggestion(self.head, HEADS)}')
         if self.group_column is not None and self.time_column is not None:
@@ -239,7 +240,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
         seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
-        return attempts.Options(
+        return candidates.Options(
             seed=int(check_scalar(seed, "random_state", Integral, min_val=0, max_val=2**32 - 1)),
             head=self.head,
             head_sizes=sizes,
@@ -278,7 +279,7 @@ class NiaqueRegressor(RegressorMixin, BaseEstimator):
 
     def _network(self) -> Any:
         """`model_` stays on the CPU, so that a pickle made beside a GPU opens anywhere."""
-        device = hardware.pick_device(self.device if torch.cuda.is_available() else "cpu")
+        device = devices.pick_device(self.device if torch.cuda.is_available() else "cpu")
         return self.model_ if device.type == "cpu" else copy.deepcopy(self.model_).to(device)
 
     def _read(self, X: Any) -> tuple[Table, np.ndarray]:

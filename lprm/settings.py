@@ -1,12 +1,14 @@
 """YAML that users write, checked against a typed schema."""
 
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lprm.errors import LprmError, suggestion
+
+Precision = Literal["fp32", "fp16", "bf16"]
 
 _PACKAGE = Path(__file__).parent
 # The wheel carries the recipes inside the package. A clone keeps them beside it.

@@ -50,8 +50,8 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shards(corpus):
-    from lprm.corpus.sharding import write_shards
-    from lprm.corpus.sources import load_corpus
+    from lprm.corpus.shards.writer import write_shards
+    from lprm.corpus.sources.config import load_corpus
 
     write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
     return corpus.parent / "shards"

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from lprm.training import pretraining
+from lprm.pretraining import trainer
 from lprm.training.recipe import load_recipe
 
 SHORT = ["model.width=16", "model.embedding_size=8", "train.batch_size=63", "train.steps=20", "train.device=cpu"]
@@ -33,7 +33,7 @@ def houses(n, seed=0):
 
 
 def pretrain(shards, out, *overrides, **options):
-    pretraining.pretrain(load_recipe("tiny", [*SHORT, *overrides]), shards, out, **options)
+    trainer.pretrain(load_recipe("tiny", [*SHORT, *overrides]), shards, out, **options)
     return out
 
 

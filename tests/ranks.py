@@ -7,7 +7,7 @@ from lprm.cli import main
 from lprm.training.launch import local_ranks
 from tests.helpers import pretrain_arguments, wait_for
 
-PRELOADED = ["lprm.training.pretraining", "torch._dynamo", "matplotlib.figure"]  # DeepSpeed picks a device on import
+PRELOADED = ["lprm.pretraining.trainer", "torch._dynamo", "matplotlib.figure"]  # DeepSpeed picks a device on import
 
 
 def pretrain_on_two_ranks(shards, out, *settings):

@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm.finetuning.folds import make_folds
 from lprm.hub.folders import Bundle
-from lprm.tables.labelled import Reading, prepare
+from lprm.tables.dataset import Reading, prepare
 from lprm.training.engine import Engine
-from lprm.training.folds import make_folds
 from tests.helpers import houses
 
 FRAME = houses(120)

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError, NiaqueRegressor
-from lprm.corpus.shards import Shards
-from lprm.training import pretraining
+from lprm.corpus.shards.folder import Shards
+from lprm.pretraining import trainer
 from lprm.training.recipe import load_recipe
 from tests.helpers import about, losses
 
@@ -25,7 +25,7 @@ EXPECTED = json.loads((V1 / "expected.json").read_text())
 
 def resume(folder):
     """As `small` has since then, the recipe has gained a key that the run knew nothing of."""
-    pretraining.pretrain(
+    trainer.pretrain(
         load_recipe(folder / "run" / "recipe.yaml", ["train.muon_iterations=3"]), folder / "shards", folder / "run"
     )
 

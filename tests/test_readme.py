@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from lprm import locate
+from lprm.finetuning import defaults
 from lprm.hub.folders import Bundle
-from lprm.training import budget
 from lprm.training.recipe import Recipe
 from tests.hub_server import WRITE_TOKEN
 
@@ -22,7 +22,7 @@ PAGES = [
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
-    monkeypatch.setattr(budget, "_STEPS", [10] * len(budget._STEPS))
+    monkeypatch.setattr(defaults, "_STEPS", [10] * len(defaults._STEPS))
     exec("\n".join(BLOCK.findall(page.read_text("utf-8"))), {})
     printed = capsys.readouterr().out
     assert printed and "nan" not in printed

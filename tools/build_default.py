@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from lprm import locate, storage
-from lprm.corpus.sources import load_corpus
+from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
 from tools import results
 from tools.lprm101 import __main__ as lprm101

@@ -23,11 +23,11 @@ from torch import nn
 from lprm import BernsteinHead, Distribution, LprmError, storage
 from lprm.distributions.resolution import resolution_of
 from lprm.evaluation import plots
-from lprm.tables.cells import Notes
-from lprm.tables.files import read_table
-from lprm.tables.numbers import decimal_mark
+from lprm.tables.cells.matrix import Notes
+from lprm.tables.cells.numbers import decimal_mark
+from lprm.tables.cells.text import find_column
+from lprm.tables.files.formats import read_table
 from lprm.tables.targets import parse_target
-from lprm.tables.text import find_column
 
 WIDTH, BATCH, SHOWN = 128, 64, 8
 LEAST_IMAGES, MOST_BYTES = 20, 8 << 30  # all the pixels are held in memory

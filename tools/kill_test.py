@@ -20,8 +20,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.sources import load_corpus
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
 from lprm.storage import PARTIAL
 from tools.synthetic import write_corpus
 

@@ -15,9 +15,9 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.shards import Shards
-from lprm.corpus.sources import load_corpus
+from lprm.corpus.shards.folder import Shards
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
 from tools import results
 from tools.synthetic import write_corpus
 
@@ -34,11 +34,11 @@ def shard_seconds(scratch: Path) -> float:
 
 def stream_rate(scratch: Path) -> float:
     """From the first batch on, so reading, checking and tokenising every window count."""
-    from lprm.training import hardware
+    from lprm.inference import devices
     from lprm.training.recipe import load_recipe
     from tools.timing import stream_of
 
-    hardware.keep_freed_memory()  # as `lprm pretrain` does
+    devices.keep_freed_memory()  # as `lprm pretrain` does
     recipe = load_recipe("small", [f"train.batch_size={STREAM_BATCH}"])
     stream = stream_of(recipe, Shards(scratch / "shards").blocks("train"))
     began = time.perf_counter()
@@ -50,11 +50,11 @@ def write_step_costs() -> None:
     """Of the `small` recipe, on copies of one table of 13 columns."""
     import torch
 
-    from lprm.training import hardware
+    from lprm.inference import devices
     from lprm.training.recipe import load_recipe
     from tools.timing import generated, in_turns, training
 
-    hardware.keep_freed_memory()
+    devices.keep_freed_memory()
     torch.set_num_threads(1)
     rows = []
     for sparse in ("false", "true"):

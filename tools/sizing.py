@@ -9,7 +9,7 @@ mostly Python. Assumed: what a GPU sustains, and a ring all-reduce that does not
 import argparse
 from pathlib import Path
 
-from lprm.corpus.shards import Shards
+from lprm.corpus.shards.folder import Shards
 from lprm.training.recipe import Recipe, load_recipe
 from tools.timing import in_turns, training, useful_flops
 

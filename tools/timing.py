@@ -12,18 +12,18 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from lprm.corpus.blocks import Blocks, Rows
-from lprm.corpus.stream import Stream
+from lprm.corpus.sampling.stream import Stream
+from lprm.inference import devices
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.cells import Notes, read_cells
-from lprm.tables.fitting import fit_table
+from lprm.pretraining.streams import stream_maker
+from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
-from lprm.training import hardware
 from lprm.training.engine import Engine, single_process
+from lprm.training.initialization import new_model
 from lprm.training.loop import Step, train
 from lprm.training.recipe import Recipe
-from lprm.training.starting import new_model
-from lprm.training.streams import stream_maker
 from tools.synthetic import table
 
 
@@ -45,8 +45,8 @@ def stream_of(recipe: Recipe, blocks: Blocks) -> Stream:
 @contextmanager
 def training(recipe: Recipe, blocks: Blocks) -> Iterator[Training]:
     recipe, stream = recipe.with_optimizer_chosen(), stream_of(recipe, blocks)
-    model, device = new_model(recipe.model, stream.processor, 0), hardware.pick_device(recipe.train.device)
-    with single_process(model, recipe.train, device, hardware.pick_precision(recipe.train.precision, device)) as engine:
+    model, device = new_model(recipe.model, stream.processor, 0), devices.pick_device(recipe.train.device)
+    with single_process(model, recipe.train, device, devices.pick_precision(recipe.train.precision, device)) as engine:
         if recipe.train.compile:
             engine.compile()
         yield Training(engine, stream, train(engine, stream))

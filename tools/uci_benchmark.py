@@ -18,9 +18,9 @@ import torch
 from scipy import stats
 
 from lprm import Distribution, LprmWarning, NiaqueRegressor
+from lprm.finetuning.defaults import default_budget
+from lprm.inference.devices import keep_freed_memory
 from lprm.models.heads import HEADS
-from lprm.training.budget import default_budget
-from lprm.training.hardware import keep_freed_memory
 from tools import results
 from tools.results import Results, write_table
 from tools.trees import ngboost, parts_of

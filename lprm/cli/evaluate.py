@@ -29,12 +29,12 @@ def evaluate(
     """Score a model: on a file in the target's units, on shards with each target scaled to [0, 10]."""
     options.check_exists(data)
 
-    from lprm.corpus.shards import Shards
-    from lprm.evaluation.evaluating import evaluate_frames, evaluate_shards
+    from lprm.corpus.shards.folder import Shards
     from lprm.evaluation.metrics import pooled
+    from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
-    from lprm.tables.files import read_chunks
-    from lprm.training.hardware import pick_device
+    from lprm.inference.devices import pick_device
+    from lprm.tables.files.formats import read_chunks
 
     bundle = Bundle.load(model, revision=revision, token=token)
     network = bundle.model.to(pick_device(device))

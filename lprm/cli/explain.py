@@ -40,12 +40,12 @@ def explain(
         storage.check_file(out, overwrite)
         extras.check("matplotlib", "report")
 
-    from lprm.corpus.shards import Shards
+    from lprm.corpus.shards.folder import Shards
     from lprm.evaluation import importance, report
     from lprm.evaluation.samples import sample_frames
     from lprm.hub.folders import Bundle
-    from lprm.tables.files import read_chunks
-    from lprm.training.hardware import pick_device
+    from lprm.inference.devices import pick_device
+    from lprm.tables.files.formats import read_chunks
 
     bundle = Bundle.load(model, revision=revision, token=token)
     network, processor = bundle.model.to(pick_device(device)), bundle.processor

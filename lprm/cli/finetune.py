@@ -44,10 +44,10 @@ def finetune(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model to one table."""
-    from lprm.corpus.shards import Shards
-    from lprm.tables.files import read_table, table_name
+    from lprm.corpus.shards.folder import Shards
+    from lprm.tables.cells.text import find_column
+    from lprm.tables.files.formats import read_table, table_name
     from lprm.tables.processor import NiaqueProcessor
-    from lprm.tables.text import find_column
 
     if start is not None and scratch:
         raise LprmError("Give --from or --scratch, not both.")
@@ -75,7 +75,7 @@ def finetune(
 
     from lprm.estimator import NiaqueRegressor
     from lprm.hub.folders import check_replaceable
-    from lprm.training.hardware import keep_freed_memory
+    from lprm.inference.devices import keep_freed_memory
 
     keep_freed_memory()
     check_replaceable(out, overwrite)

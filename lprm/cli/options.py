@@ -8,7 +8,7 @@ from typer import Argument, Option
 from lprm.errors import LprmError
 
 if TYPE_CHECKING:
-    from lprm.tables.files import ReadOptions
+    from lprm.tables.files.formats import ReadOptions
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
@@ -35,7 +35,7 @@ def check_exists(path: Path) -> None:
 def read_options(
     encoding: str | None, decimal: Any, day_first: bool | None, header: bool | None, sheet: str | None
 ) -> "ReadOptions":
-    from lprm.tables.files import ReadOptions
+    from lprm.tables.files.formats import ReadOptions
 
     if decimal not in (None, ".", ","):
         raise LprmError(f'--decimal must be "." or ",", not "{decimal}".')

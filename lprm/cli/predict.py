@@ -39,12 +39,12 @@ def predict(
 
     import pandas as pd
 
-    from lprm.evaluation import predicting
     from lprm.hub.folders import Bundle
-    from lprm.tables.cells import Notes, read_cells
-    from lprm.tables.files import read_chunks
-    from lprm.tables.text import find_column
-    from lprm.training.hardware import pick_device
+    from lprm.inference import predictor
+    from lprm.inference.devices import pick_device
+    from lprm.tables.cells.matrix import Notes, read_cells
+    from lprm.tables.cells.text import find_column
+    from lprm.tables.files.formats import read_chunks
 
     levels = _levels(quantiles)
     if exceeds is not None and math.isnan(exceeds):
@@ -71,7 +71,7 @@ def predict(
             cells, n_rows = read_cells(frame, known, notes), n_rows + len(frame)
             for start in range(0, len(cells), CHUNK_ROWS):
                 rows = slice(start, start + CHUNK_ROWS)
-                answer = predicting.predict(network, bundle.processor, known.name, cells[rows])
+                answer = predictor.predict(network, bundle.processor, known.name, cells[rows])
                 columns = {"mean": answer.mean()}
                 columns |= {
                     f"q{level}": values for level, values in zip(levels, answer.quantiles(levels).T, strict=True)

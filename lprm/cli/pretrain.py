@@ -39,10 +39,11 @@ def pretrain(
                 raise Exit(code)
             return
 
-        from lprm.training import hardware, pretraining
+        from lprm.inference import devices
+        from lprm.pretraining import trainer
         from lprm.training.loop import Step
 
-        hardware.keep_freed_memory()
+        devices.keep_freed_memory()
         with console.progress("Pretraining") as report:
 
             def watch(step: Step, latest: dict[str, Any]) -> None:
@@ -51,7 +52,7 @@ def pretrain(
                 report(step.number / settings.train.steps, f"step {step.number:,}{figures}")
 
             hub_options = {"revision": revision, "token": token}
-            finished = pretraining.pretrain(
+            finished = trainer.pretrain(
                 settings, data, out, start, hub_options, overwrite, placement, asked_to_stop, watch
             )
     if not finished:

@@ -92,8 +92,8 @@ def _write_held_out(file: Path) -> str:
     import numpy as np
 
     from lprm import storage
-    from lprm.corpus.loading import frames
-    from lprm.corpus.sources import load_corpus
+    from lprm.corpus.sources.chunks import frames
+    from lprm.corpus.sources.config import load_corpus
     from lprm.tables.splits import SPLITS, seeded_splits
 
     source = next(source for source in load_corpus("demo", "held_out") if source.name == HELD_OUT)

@@ -20,9 +20,9 @@ def shard(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn a corpus of tables into shards for pretraining."""
-    from lprm.corpus.gathering import gather
-    from lprm.corpus.sharding import write_shards
-    from lprm.corpus.sources import load_corpus
+    from lprm.corpus.shards.writer import write_shards
+    from lprm.corpus.sources.config import load_corpus
+    from lprm.corpus.sources.resolve import gather
 
     sources = gather(load_corpus(corpus, role, target), data_dir, lambda name: console.say(f"Fetching {name}"))
     with console.progress("Sharding") as report:

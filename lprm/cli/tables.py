@@ -14,7 +14,7 @@ def tables(
     role: Annotated[Literal["pretrain", "held_out"] | None, Option(help="Only the tables of this role.")] = None,
 ) -> None:
     """List the tables of some shards, one name on each line."""
-    from lprm.corpus.shards import Shards
+    from lprm.corpus.shards.folder import Shards
 
     names = [name for name, entry in Shards(shards).entries.items() if role in (None, entry.role)]
     if not names:

@@ -13,8 +13,8 @@ from scipy.special import ndtr, ndtri
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS, interpolate
-from lprm.distributions.line import Line
 from lprm.distributions.pinball import pinball
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.resolution import least_scale
 
 COVERAGES = np.array([0.5, 0.8, 0.95])
@@ -25,19 +25,25 @@ _PRIOR_ROWS = 10  # the uncalibrated model counts as this many rows
 _WILD = 5.0  # a row further out than this many typical |z| counts as if it were there
 
 
-def apply(line: Line, calibration: torch.Tensor, resolution: torch.Tensor | None = None) -> Line:
+def apply(
+    line: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
+) -> QuantileFunction:
     """`calibration` is (rows or 1, 4), and `resolution` (rows or 1,)."""
     blur, read = calibration[:, :1], calibration[:, 1:]
-    blurred, stretch = Line(line.y + blur * line.knots(), line.z), read[:, -1:] / _Z[-1]
+    blurred, stretch = QuantileFunction(line.y + blur * line.knots(), line.z), read[:, -1:] / _Z[-1]
     z = line.y.new_tensor(KNOTS)
     if resolution is not None:
-        stretched = Line(blurred.at(z * stretch)) if line.z is None else Line(blurred.y, line.z / stretch)
+        stretched = (
+            QuantileFunction(blurred.at(z * stretch))
+            if line.z is None
+            else QuantileFunction(blurred.y, line.z / stretch)
+        )
         return stretched.no_sharper_than(least_scale(resolution))
     read = torch.cat([torch.zeros_like(blur), read, stretch * KNOTS[-1]], dim=1)
-    return Line(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), read)))
+    return QuantileFunction(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), read)))
 
 
-def fit(line: Line, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
+def fit(line: QuantileFunction, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
     """For each blur, the readings that suit the rows' |z|. Of those calibrations, the one that scores best."""
     z, y = line.knots(), labels.to(line.y)[:, None]
     trust = len(y) / (len(y) + _PRIOR_ROWS)
@@ -61,12 +67,12 @@ def _likeliest_stretch(reached: np.ndarray) -> float:
     return float(np.sqrt(np.mean(reached.clip(0.01, _WILD * typical) ** 2)))
 
 
-def loss_of(line: Line, y: torch.Tensor) -> float:
+def loss_of(line: QuantileFunction, y: torch.Tensor) -> float:
     """Half the mean CRPS of answers on the grid, for labels (rows, 1)."""
     levels = ndtr(KNOTS)
     return float((pinball(y - line.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
 
 
-def _nll(line: Line, y: torch.Tensor) -> float:
+def _nll(line: QuantileFunction, y: torch.Tensor) -> float:
     nll = -Distribution.of(line).log_prob(y[:, 0].numpy())
     return float(nll.clip(max=np.median(nll) + _WILD**2).mean())

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from lprm.distributions.grid import KNOTS, interpolate
-from lprm.distributions.line import Line
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 
 _FAR = 40.0  # a z beyond which no probability is left in float64
@@ -43,7 +43,7 @@ class Distribution:
     @classmethod
     def of(
         cls,
-        line: Line,
+        line: QuantileFunction,
         center: float = 0.0,
         scale: float = 1.0,
         bounds: tuple[float | None, float | None] = (None, None),

@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 
 from lprm import extras
-from lprm.corpus.shards import Shards
+from lprm.corpus.shards.folder import Shards
 from lprm.evaluation.importance import typical_cells
-from lprm.evaluation.predicting import embed
 from lprm.evaluation.samples import Sample
+from lprm.inference.predictor import embed
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.cells import Notes, read_cells
+from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.tables.processor import NiaqueProcessor
 
 MOST_TABLES, ROWS_EACH = 100, 32

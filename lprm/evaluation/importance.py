@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lprm.errors import listing
-from lprm.evaluation.predicting import predict
+from lprm.inference.predictor import predict
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Column, Table

@@ -3,12 +3,12 @@
 import jinja2
 import numpy as np
 
-from lprm.corpus.shards import Shards
+from lprm.corpus.shards.folder import Shards
 from lprm.evaluation import atlas, importance, plots
 from lprm.evaluation.metrics import score
-from lprm.evaluation.predicting import predict
 from lprm.evaluation.samples import Sample
 from lprm.figures import figure
+from lprm.inference.predictor import predict
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 

@@ -9,7 +9,7 @@ import pandas as pd
 from lprm import hashing
 from lprm.errors import LprmError
 from lprm.evaluation.importance import rows_wanted
-from lprm.tables.cells import Notes, read_cells
+from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits

@@ -1,9 +1,11 @@
 """`training.json`: how a model came to be. Its card is made from this."""
 
+from importlib import metadata
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from lprm import __version__
 from lprm.evaluation.metrics import Scores, pooled
 
 
@@ -62,3 +64,8 @@ class Record(BaseModel):
         elif record.results:
             record.results.by_table = {}
         return record
+
+
+def versions(with_deepspeed: bool = False) -> dict[str, str]:
+    names = ["torch", "transformers", "accelerate", "numpy", *["deepspeed"] * with_deepspeed]
+    return {"lprm": __version__} | {name: metadata.version(name) for name in names}

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from lprm import locate, storage
 from lprm.errors import LprmError, check_format, listing, suggestion
-from lprm.tables.cells import Notes, read_cells
+from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.text import name_key
 from lprm.tables.frames import as_frame
 from lprm.tables.schema import Table
 from lprm.tables.targets import read_targets
-from lprm.tables.text import name_key
 from lprm.tables.tokenizer import Embedding, TargetScaling, Tokenizer
 from lprm.tables.vocabulary import Vocabulary
 

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lprm.tables.numbers import Mark
-from lprm.tables.text import name_key
+from lprm.tables.cells.numbers import Mark
+from lprm.tables.cells.text import name_key
 
 Kind = Literal["number", "boolean", "date", "category"]
 

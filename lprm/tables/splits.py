@@ -8,7 +8,7 @@ import pandas as pd
 
 from lprm import hashing
 from lprm.errors import LprmError
-from lprm.tables.text import distinct_texts, name_key
+from lprm.tables.cells.text import distinct_texts, name_key
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")

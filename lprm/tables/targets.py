@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError
-from lprm.tables.cells import MAX_MAGNITUDE, Notes
-from lprm.tables.numbers import Mark, Parsed, decimal_mark, parse_numbers
+from lprm.tables.cells.matrix import MAX_MAGNITUDE, Notes
+from lprm.tables.cells.numbers import Mark, Parsed, decimal_mark, parse_numbers
+from lprm.tables.cells.text import match_names, tidy
 from lprm.tables.schema import Target
-from lprm.tables.text import match_names, tidy
 
 MAX_FAILED_SHARE = 0.1  # of the target's cells. More than this is not a few slips.
 FEWEST_TO_TRIM, WILD = 10, 10  # rows, and how many times one value may multiply the spread

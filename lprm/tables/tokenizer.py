@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from lprm.tables.dates import PARTS
+from lprm.tables.cells.dates import PARTS
 from lprm.tables.schema import N_QUANTILES, Table
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE, Tokens, Unpacked
 from lprm.tables.vocabulary import Vocabulary, variable_keys

@@ -11,9 +11,9 @@ from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import patch_environment
 
 from lprm.errors import warn
+from lprm.inference.devices import DTYPES, is_ampere_or_later
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.models.reader.episodes import EpisodeLoss
-from lprm.training.hardware import DTYPES, is_ampere_or_later
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings
 from lprm.training.world import World

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import torch
 
-from lprm.corpus.episodes import EpisodeStream
-from lprm.corpus.stream import Stream
+from lprm.corpus.sampling.episodes import EpisodeStream
+from lprm.corpus.sampling.stream import Stream
 from lprm.errors import LprmError
 from lprm.training.engine import Engine
-from lprm.training.feeding import feed
 from lprm.training.optimizer import learning_rate
+from lprm.training.prefetch import feed
 
 
 class Step(NamedTuple):

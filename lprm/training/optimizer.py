@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.optim.adamw import adamw
 
-from lprm.training.hardware import is_ampere_or_later
+from lprm.inference.devices import is_ampere_or_later
 from lprm.training.recipe import TrainSettings
 
 MOMENTUM = 0.95

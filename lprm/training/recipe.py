@@ -8,9 +8,8 @@ import yaml
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from lprm.errors import LprmError, listing, suggestion, warn
-from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
+from lprm.settings import RECIPES, Precision, Settings, find_yaml, read_yaml, validate
 
-Precision = Literal["fp32", "fp16", "bf16"]
 MAX_HEAD_SIZE = 1_000
 
 

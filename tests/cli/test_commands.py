@@ -8,7 +8,7 @@ import pytest
 
 from lprm import NiaqueRegressor
 from lprm.cli import predict
-from lprm.tables import sheets
+from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
 
 FRAME = houses(90, seed=3)
@@ -52,7 +52,7 @@ def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
 
 
 def test_predict_streams_rows_in_order(cli, saved, fitted, file, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 200)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 200)
     monkeypatch.setattr(predict, "CHUNK_ROWS", 20)
     status, out, _ = cli("predict", saved, file, "--quantiles", "0.9,0.1", "--exceeds", 5e5)
     answer = fitted.predict_dist(FRAME)
@@ -79,7 +79,7 @@ def test_evaluate_a_file_obeys_its_split(cli, saved, fitted, file):
 
 
 def test_shards_are_scored_like_their_file_on_the_benchmarks_scale(cli, run, shards, file):
-    from lprm.corpus.shards import Shards
+    from lprm.corpus.shards.folder import Shards
 
     assert cli("finetune", shards, "--table", "houses", "--scratch", "--max-steps", 5, "--out", "model")[0] == 0
     whole = Shards(shards).frame("houses", ["train", "validation", "test"])

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueProcessor
-from lprm.corpus.causal import causal_table
-from lprm.corpus.shards import Shards
+from lprm.corpus.shards.folder import Shards
+from lprm.corpus.synthetic.causal import causal_table
+from lprm.pretraining.streams import stream_maker
 from lprm.tables.tokens import VARIABLE
 from lprm.training.recipe import load_recipe
-from lprm.training.streams import stream_maker
 
 
 def stream(shards, *overrides, rank=0, world_size=1):

@@ -19,11 +19,11 @@ import pytest
 import yaml
 
 from lprm import extras
-from lprm.corpus import sites
-from lprm.corpus.fetching import Fetcher
-from lprm.corpus.gathering import gather
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.sources import Source, load_corpus
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources import sites
+from lprm.corpus.sources.config import Source, load_corpus
+from lprm.corpus.sources.download import Fetcher
+from lprm.corpus.sources.resolve import gather
 from lprm.errors import LprmError, LprmWarning
 
 TABLE = pd.DataFrame({"x": np.arange(60), "leak": np.arange(60) * 2 + 1, "y": np.arange(60) + 0.5})

@@ -7,11 +7,11 @@ import pytest
 from safetensors.numpy import load
 
 from lprm import LprmError, LprmWarning, NiaqueProcessor
-from lprm.corpus import describing
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.shards import Shards
-from lprm.corpus.sources import load_corpus
-from lprm.tables import sheets
+from lprm.corpus.shards import statistics
+from lprm.corpus.shards.folder import Shards
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
+from lprm.tables.files import layout
 from lprm.tables.splits import SPLITS
 from tests.helpers import houses
 
@@ -53,9 +53,9 @@ def test_plain_datasets_reads_them(shards):
 def test_bytes_depend_on_the_seed_and_not_on_workers_or_chunks(corpus, shards, tmp_path, monkeypatch):
     assert shard(corpus, tmp_path / "parallel", workers=2).fingerprint == Shards(shards).fingerprint
     assert shard(corpus, tmp_path / "seeded", seed=1).manifest.shards != Shards(shards).manifest.shards
-    monkeypatch.setattr(describing, "SAMPLE_ROWS", 150)
+    monkeypatch.setattr(statistics, "SAMPLE_ROWS", 150)
     whole = shard(corpus, tmp_path / "whole")
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 333)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 333)
     assert shard(corpus, tmp_path / "chunked").fingerprint == whole.fingerprint != Shards(shards).fingerprint
 
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueProcessor
 from lprm.corpus.blocks import Blocks, Rows
-from lprm.corpus.mixing import quotas, weighted_by_range
-from lprm.corpus.noise import Noise
-from lprm.corpus.order import Order
-from lprm.corpus.stream import Stream
-from lprm.tables.fitting import fit_table
+from lprm.corpus.sampling.augmentation import Noise
+from lprm.corpus.sampling.mixture import quotas, weighted_by_range
+from lprm.corpus.sampling.order import Order
+from lprm.corpus.sampling.stream import Stream
 from lprm.tables.schema import Target
+from lprm.tables.statistics import fit_table
 from lprm.tables.tokens import Tokens
 
 WIDTH = 6

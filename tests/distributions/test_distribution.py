@@ -9,7 +9,7 @@ from scipy.stats import norm
 from lprm import Distribution, LprmError
 from lprm.distributions import calibration
 from lprm.distributions.grid import INNER, KNOTS, complete
-from lprm.distributions.line import Line
+from lprm.distributions.quantile_function import QuantileFunction
 
 LEVELS = (np.arange(40_000) + 0.5) / 40_000
 
@@ -53,7 +53,9 @@ def test_wrong_arguments():
 def test_calibration_makes_intervals_hold_on_new_rows(claimed):
     seen, new = np.random.default_rng(0).standard_t(5, size=(2, 6000))
     grid = torch.tensor(np.tile(claimed * KNOTS, (6000, 1)))
-    d = Distribution.of(calibration.apply(Line(grid), calibration.fit(Line(grid), torch.tensor(seen))[None]))
+    d = Distribution.of(
+        calibration.apply(QuantileFunction(grid), calibration.fit(QuantileFunction(grid), torch.tensor(seen))[None])
+    )
     for coverage in (0.5, 0.95):
         low, high = d.interval(coverage).T
         assert ((low <= new) & (new <= high)).mean() == pytest.approx(coverage, abs=0.02)
@@ -61,4 +63,6 @@ def test_calibration_makes_intervals_hold_on_new_rows(claimed):
 
 def test_the_identity_changes_nothing():
     grid = complete(torch.tensor(np.random.default_rng(0).normal(size=(3, len(INNER)))))
-    torch.testing.assert_close(calibration.apply(Line(grid), grid.new_tensor([calibration.IDENTITY])).y, grid)
+    torch.testing.assert_close(
+        calibration.apply(QuantileFunction(grid), grid.new_tensor([calibration.IDENTITY])).y, grid
+    )

@@ -17,7 +17,7 @@ from lprm import Distribution, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
 from lprm.evaluation import importance
 from lprm.hub.folders import Bundle
-from lprm.tables import sheets
+from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
 
 STRONG, WEAK, IDLE = '<script>alert("x")</script>', "$\\frac{a$ & {{ 7 * 7 }}", "面積"
@@ -60,7 +60,7 @@ def test_planted_columns_are_ranked_also_after_saving(planted, cli, monkeypatch)
     assert sum(weights.values()) == pytest.approx(1)
     for copy in (NiaqueRegressor.from_pretrained(folder / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.feature_importances_, model.feature_importances_)
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 3000)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 3000)
     told = json.loads(cli("explain", folder / "model", folder / "t.csv", "--json")[1])
     assert list(told) == ["importance"] and list(told["importance"])[:2] == [STRONG, WEAK]
     assert {"same": 0} | told["importance"] == pytest.approx(weights, rel=1e-4)

@@ -7,11 +7,11 @@ from transformers import AutoConfig, AutoModel
 
 from lprm import LprmError, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.models.encoders import base
-from lprm.tables.cells import Notes, read_cells
-from lprm.tables.fitting import fit_table
+from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
+from lprm.training.initialization import carry_over, new_model
 from lprm.training.recipe import ModelSettings
-from lprm.training.starting import carry_over, new_model
 from tests.helpers import houses
 from tools.speed import padded
 

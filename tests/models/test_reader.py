@@ -11,8 +11,8 @@ from lprm import NiaqueModel, NiaqueProcessor
 from lprm.corpus.blocks import Rows
 from lprm.models.reader.ridge import ridge
 from lprm.models.reader.sample import Sample
-from lprm.tables.labelled import Reading, prepare
-from lprm.training.reading import read
+from lprm.tables.dataset import Reading, prepare
+from lprm.training.reader_fit import read
 from tests.helpers import houses
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError
-from lprm.tables import files, sheets
-from lprm.tables.cells import Notes, cells_to_frame, read_cells
-from lprm.tables.files import ReadOptions, read_table
-from lprm.tables.fitting import fit_table
+from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
+from lprm.tables.files import formats, layout
+from lprm.tables.files.formats import ReadOptions, read_table
+from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from tests.helpers import houses
 
@@ -67,7 +67,7 @@ def test_untidy_text(variant, tmp_path):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_formats_and_encodings(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 100)
     WRITERS[name](tmp_path / name)
     assert_reads_as_the_frame(tmp_path / name)
 
@@ -116,7 +116,7 @@ def test_bad_files_name_their_cause(name, content, message, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
 def test_a_file_longer_than_the_sample_for_its_encoding(encoding, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SAMPLE_BYTES", 1000)
+    monkeypatch.setattr(formats, "SAMPLE_BYTES", 1000)
     (tmp_path / "t.csv").write_text(TEXT, encoding=encoding)
     assert_reads_as_the_frame(tmp_path / "t.csv")
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lprm import LprmError, LprmWarning
-from lprm.tables.dates import PARTS, parse_dates
-from lprm.tables.fitting import fit_columns
-from lprm.tables.kinds import infer_kind
-from lprm.tables.numbers import decimal_mark, parse_numbers
+from lprm.tables.cells.dates import PARTS, parse_dates
+from lprm.tables.cells.kinds import infer_kind
+from lprm.tables.cells.numbers import decimal_mark, parse_numbers
 from lprm.tables.schema import MAX_CATEGORIES, MAX_COLUMNS
+from lprm.tables.statistics import fit_columns
 
 NAN = np.nan
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from lprm import LprmError, LprmWarning, NiaqueProcessor
-from lprm.tables.cells import Notes, cells_to_frame, read_cells
-from lprm.tables.fitting import fit_table
-from lprm.tables.labelled import Reading, prepare
+from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
+from lprm.tables.dataset import Reading, prepare
+from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from tests.helpers import houses
 

@@ -10,9 +10,9 @@ import scoringrules
 from PIL import Image
 from scipy import stats
 
-from lprm.corpus.sources import Source
+from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import CRPS_LEVELS, LEVELS
-from lprm.training import budget
+from lprm.finetuning import defaults
 from tests.helpers import houses
 from tools import image_example, results, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
@@ -87,7 +87,7 @@ def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch)
     monkeypatch.setattr(few_rows, "SEEDS", {50: 1, 5000: 1})
     for name, value in {"SIZES": (50,), "SEEDS": (0,)}.items():
         monkeypatch.setattr(readers, name, value)
-    monkeypatch.setattr(budget, "_STEPS", [2] * len(budget._STEPS))
+    monkeypatch.setattr(defaults, "_STEPS", [2] * len(defaults._STEPS))
     words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
     lprm101.main(["few-rows", *words])
     lprm101.main(["readers", *words, "--only=500 steps, 50|synthetic", "--set=train.steps=2", "--set=model.width=8"])

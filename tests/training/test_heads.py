@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from lprm import LprmError, LprmWarning, NiaqueRegressor
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.sources import load_corpus
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
 from tests.helpers import houses, log, losses, pretrain, stop_after, weights

@@ -7,9 +7,9 @@ import torch
 
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
-from lprm.distributions.line import Line
-from lprm.training import attempts, finetuning
-from lprm.training.blending import Blend, best_blend, blends
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.finetuning import candidates, fit
+from lprm.finetuning.blending import Blend, best_blend, blends
 from lprm.training.recipe import load_recipe
 from tests.helpers import READER, houses, log, losses, pretrain, stop_after, weights
 
@@ -57,7 +57,7 @@ def test_what_a_reader_cannot_train_with(override):
 
 
 def test_the_default_predicts_with_no_step(monkeypatch):
-    monkeypatch.setattr(attempts, "train_ensemble", None)
+    monkeypatch.setattr(candidates, "train_ensemble", None)
     model = NiaqueRegressor(max_steps=0).fit(X, Y)
     low, high = model.predict_dist(NEW).interval(0.9).T
     assert model.score(NEW, NEW.price) > 0.95 and 0.8 < ((low <= NEW.price) & (NEW.price <= high)).mean() < 0.99
@@ -78,10 +78,8 @@ def test_a_fitted_model_holds_neither_the_reader_nor_anything_that_grows_with_th
 
 
 def test_validation_rows_are_never_read(monkeypatch):
-    seen, read = [], finetuning._read
-    monkeypatch.setattr(
-        finetuning, "_read", lambda job, rows, index: seen.append(rows.targets) or read(job, rows, index)
-    )
+    seen, read = [], fit._read
+    monkeypatch.setattr(fit, "_read", lambda job, rows, index: seen.append(rows.targets) or read(job, rows, index))
     NiaqueRegressor(max_steps=0, n_members=1).fit(X, Y, X_val=X, y_val=-Y)
     assert len(seen) == 2 and np.min(seen) > 0
     NiaqueRegressor(max_steps=0).fit(X, Y)
@@ -90,7 +88,7 @@ def test_validation_rows_are_never_read(monkeypatch):
 
 def test_validation_sets_the_share_of_members_that_are_read():
     labels = torch.linspace(-1, 1, 50).double()
-    right, high, low = (Line(labels[:, None] + shift + 0.1 * torch.tensor(KNOTS)) for shift in (0, 1, -2))
+    right, high, low = (QuantileFunction(labels[:, None] + shift + 0.1 * torch.tensor(KNOTS)) for shift in (0, 1, -2))
     chosen = [best_blend(blends(4, False), *pair, labels) for pair in ((right, high), (high, right), (high, low))]
     assert chosen == [Blend(4, 0), Blend(0, 4), Blend(4, 2)]
     assert best_blend(blends(3, True), high, low, labels) == Blend(2, 1)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lprm import LprmError, LprmWarning
-from lprm.training import hardware
+from lprm.inference import devices
 from lprm.training.optimizer import Muon, learning_rate, orthogonalize
 from lprm.training.recipe import TrainSettings, load_recipe
 
@@ -71,11 +71,11 @@ def test_muon_agrees_with_torchs_and_refuses_flat_matrices():
 def test_a_torch_build_without_the_cards_code_is_refused():
     cuda13 = ["sm_75", "sm_80", "sm_90", "compute_90"]
     with pytest.raises(LprmError, match=r"V100 \(sm_70\).*cu126"):
-        hardware.check_build("V100", (7, 0), cuda13)
+        devices.check_build("V100", (7, 0), cuda13)
     with pytest.raises(LprmError, match="CUDA 13"):
-        hardware.check_build("B200", (10, 0), ["sm_70", "sm_90"])
+        devices.check_build("B200", (10, 0), ["sm_70", "sm_90"])
     for capability in ((8, 6), (12, 0)):
-        hardware.check_build("newer", capability, cuda13)
+        devices.check_build("newer", capability, cuda13)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_torch_build_without_the_cards_code_is_refused():
 )
 def test_precision_auto(device, capability, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert hardware.pick_precision("auto", torch.device(device)) == chosen
+    assert devices.pick_precision("auto", torch.device(device)) == chosen
 
 
 @pytest.mark.parametrize("iterations", [3, 5])

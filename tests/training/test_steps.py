@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from lprm import LprmWarning, NiaqueRegressor
-from lprm.corpus.shards import Shards
-from lprm.training import feeding
+from lprm.corpus.shards.folder import Shards
+from lprm.training import prefetch
 from lprm.training.recipe import load_recipe
 from tests.helpers import SHORT, houses, losses, pretrain, stop_after, weights
 from tools.timing import generated, training
@@ -56,7 +56,7 @@ def test_an_overflow_in_fp16_changes_nothing_but_the_scale(shards):
 def test_a_step_reads_no_value_back_from_the_device(head, shards):
     """Tensors of the meta device have no values, so any wait for one raises."""
     with training(recipe(f"model.head={head}"), Shards(shards).blocks("train")) as run:
-        ((inputs, _),) = next(feeding.feed(run.stream, run.engine, range(1)))
+        ((inputs, _),) = next(prefetch.feed(run.stream, run.engine, range(1)))
         model = run.engine.model.to("meta")
         model(**{name: x.to("meta") for name, x in inputs.items()}).loss.backward()
         assert all(parameter.grad.is_meta for parameter in model.parameters())
@@ -72,7 +72,7 @@ def test_compiling_takes_one_graph_and_few_shapes_and_changes_no_loss(run, shard
     monkeypatch.setattr(
         torch, "compile", lambda model, **_: compile(model, backend=record, fullgraph=True, dynamic=False)
     )
-    monkeypatch.setattr(feeding, "SIZES_PER_DOUBLING", 1)
+    monkeypatch.setattr(prefetch, "SIZES_PER_DOUBLING", 1)
     assert losses(pretrain(shards, tmp_path, "train.compile=true")) == pytest.approx(losses(run), rel=1e-3)
     assert 1 <= len(graphs) <= 2
 
@@ -84,9 +84,9 @@ def test_compiling_is_left_off_where_it_cannot_work(shards, tmp_path):
 
 
 def test_working_ahead_keeps_the_order_and_passes_errors_on():
-    assert list(feeding.ahead(str, range(3, 20))) == list(map(str, range(3, 20)))
+    assert list(prefetch.ahead(str, range(3, 20))) == list(map(str, range(3, 20)))
     with pytest.raises(ZeroDivisionError):
-        list(feeding.ahead(lambda step: 1 / (step - 9), range(20)))
+        list(prefetch.ahead(lambda step: 1 / (step - 9), range(20)))
 
 
 @pytest.mark.gpu

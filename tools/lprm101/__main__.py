@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from lprm import LprmError, LprmWarning
-from lprm.corpus.gathering import gather
-from lprm.corpus.sources import load_corpus
-from lprm.training.hardware import keep_freed_memory
+from lprm.corpus.sources.config import load_corpus
+from lprm.corpus.sources.resolve import gather
+from lprm.inference.devices import keep_freed_memory
 from tools import results
 from tools.lprm101 import ablations, accuracy, few_rows, readers, removal, transfer
 from tools.lprm101.bench import Bench

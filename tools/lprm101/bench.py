@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lprm.training import reading
+from lprm.training import reader_fit
 from tools.lprm101 import boosting, networks
 from tools.lprm101.runs import Run
 from tools.lprm101.tasks import Task
@@ -54,5 +54,5 @@ def trees_local(library: str, strong: bool, tasks: list[Task], seed: int = 0, su
 
 def niaque_local(pretrained: bool, tasks: list[Task], suffix: str = "") -> Run:
     name = f"NIAQUE local, {'pretrained' if pretrained else 'scratch'}{suffix}"
-    same = (reading.MOST_ROWS, niaque_local(False, tasks, suffix)) if pretrained else None
+    same = (reader_fit.MOST_ROWS, niaque_local(False, tasks, suffix)) if pretrained else None
     return Run(name, tasks, each=partial(networks.local, "default" if pretrained else None), same_beyond=same)

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from lprm import NiaqueProcessor, NiaqueRegressor
-from lprm.corpus.sharding import write_shards
+from lprm.corpus.shards.writer import write_shards
 from lprm.evaluation.metrics import LEVELS
-from lprm.evaluation.predicting import predict
+from lprm.finetuning.defaults import default_budget
 from lprm.hub.folders import Bundle
-from lprm.tables.cells import Notes, read_cells
-from lprm.training.budget import default_budget
-from lprm.training.pretraining import pretrain
+from lprm.inference.predictor import predict
+from lprm.pretraining.trainer import pretrain
+from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.training.initialization import new_model
 from lprm.training.recipe import load_recipe
-from lprm.training.starting import new_model
 from tools.lprm101.tasks import Task
 
 MOST_LOCAL_STEPS = 300  # of one member. The defaults take up to ten times as long.

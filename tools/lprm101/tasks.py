@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lprm.corpus.loading import labelled_chunks
-from lprm.corpus.sources import Source
+from lprm.corpus.sources.chunks import labelled_chunks
+from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import quantile_errors, unit_of
-from lprm.tables.cells import Notes
+from lprm.tables.cells.matrix import Notes
 from lprm.tables.splits import TEST
 
 Entry = dict[str, float]  # one table's means, with its `rows` and the CPU's `seconds`

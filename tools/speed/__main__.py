@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 
 from lprm import LprmError, LprmWarning
-from lprm.corpus.shards import Shards
-from lprm.training import hardware
+from lprm.corpus.shards.folder import Shards
+from lprm.inference import devices
 from tools import results
 from tools.speed import accuracy, fitting, throughput
 from tools.speed.setting import Setting
@@ -42,11 +42,11 @@ def main(words: list[str] | None = None) -> None:
         parser.error("--toy needs --page, so that its figures stay out of the docs")
     try:
         setting = Setting(Shards(arguments.shards), arguments.device, arguments.toy)
-        device = hardware.pick_device(arguments.device)
+        device = devices.pick_device(arguments.device)
     except LprmError as error:
         parser.error(str(error))
-    hardware.keep_freed_memory()
-    where = hardware.device_name(device) if setting.on_gpu else f"Threads: {torch.get_num_threads()}"
+    devices.keep_freed_memory()
+    where = devices.device_name(device) if setting.on_gpu else f"Threads: {torch.get_num_threads()}"
     for part in arguments.only or [part for part in PARTS if setting.on_gpu or part != "recipes"]:
         with warnings.catch_warnings(action="ignore", category=LprmWarning):
             header, *rows = PARTS[part](setting)

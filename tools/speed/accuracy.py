@@ -1,7 +1,7 @@
 """What a recipe reaches in a given time."""
 
-from lprm.evaluation.evaluating import score_table
 from lprm.evaluation.metrics import pooled
+from lprm.evaluation.scoring import score_table
 from lprm.tables.splits import Split
 from lprm.training.recipe import Recipe
 from tools.speed.setting import Setting, Table

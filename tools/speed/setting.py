@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lprm.corpus.shards import Shards
+from lprm.corpus.shards.folder import Shards
 from lprm.training.recipe import Recipe, load_recipe
 
 Table = list[list[object]]  # its header, then its rows

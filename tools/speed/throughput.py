@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from lprm.corpus.sharding import write_shards
-from lprm.corpus.sources import load_corpus
-from lprm.corpus.stream import Stream
+from lprm.corpus.sampling.stream import Stream
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
+from lprm.inference import devices
 from lprm.tables.tokens import Tokens
-from lprm.training import hardware
 from tools import synthetic
 from tools.speed import padded
 from tools.speed.setting import TOY, Setting, Table
@@ -29,8 +29,8 @@ SAMPLED_STEPS = 8
 
 
 def against_peers(setting: Setting) -> Table:
-    device = hardware.pick_device(setting.device)
-    precisions = ["fp32"] if not setting.on_gpu else ["bf16"] * hardware.is_ampere_or_later(device) + ["fp16"]
+    device = devices.pick_device(setting.device)
+    precisions = ["fp32"] if not setting.on_gpu else ["bf16"] * devices.is_ampere_or_later(device) + ["fp16"]
     header = ["Width 256", "Rows/s", "Times the padded", "Share of the peak", "Share spent on data"]
     return [[*header], *(row for precision in precisions for row in _contest(setting, device, precision))]
 
@@ -38,12 +38,12 @@ def against_peers(setting: Setting) -> Table:
 def _contest(setting: Setting, device: torch.device, precision: str) -> Table:
     blocks, common = setting.shards.blocks("train"), (WIDE, f"train.precision={precision}")
     recipes = {name: setting.recipe(name, *common) for name in ("small", "base")}
-    if hardware.is_ampere_or_later(device):
+    if devices.is_ampere_or_later(device):
         recipes["base, compiled"] = setting.recipe("base", *common, "train.compile=true")
     batch = f"train.batch_size={setting.size(128, 1024, 32)}"
     recipes["small, Transformer"] = setting.recipe("small", *common, "model.encoder=transformer", batch)
     side = setting.size(1024, 8192, 64)
-    square = torch.randn(side, side, device=device, dtype=hardware.DTYPES[precision])
+    square = torch.randn(side, side, device=device, dtype=devices.DTYPES[precision])
     with ExitStack() as stack:
         runs = {name: stack.enter_context(training(recipe, blocks)) for name, recipe in recipes.items()}
         streams = {name: stream_of(recipe, blocks) for name, recipe in recipes.items()}

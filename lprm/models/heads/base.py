@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from lprm.distributions.distribution import Distribution
-from lprm.distributions.line import Line
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+    def pool(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
+    ) -> QuantileFunction:
         """The one answer of an ensemble, each of whose heads has features of its own."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from lprm.distributions.grid import KNOTS
-from lprm.distributions.line import Line
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.heads.base import Resolution
 from lprm.models.heads.likelihood import LikelihoodHead, positive
 from lprm.models.heads.mixture import Mixture
@@ -26,11 +26,13 @@ class GaussianHead(LikelihoodHead):
         return Mixture(torch.zeros_like(mean), mean, floor + positive(scale))
 
     @classmethod
-    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+    def pool(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
+    ) -> QuantileFunction:
         """The mean of the quantiles, which is a normal again."""
         normals = cls._densities(heads, features, resolution)
         quantiles = [normal.means + normal.scales * normal.scales.new_tensor(KNOTS) for normal in normals]
-        return Line(torch.cat(quantiles, dim=1).mean(dim=1))
+        return QuantileFunction(torch.cat(quantiles, dim=1).mean(dim=1))
 
 
 class ConstantGaussianHead(GaussianHead):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import torch
 from torch import nn
 
-from lprm.distributions.line import Line, trace
+from lprm.distributions.quantile_function import QuantileFunction, trace
 from lprm.distributions.resolution import least_scale
 from lprm.models.heads.base import Head, Resolution, as_column
 
@@ -66,7 +66,9 @@ class LikelihoodHead(Head):
         return _tamed(nll) if self.training else nll
 
     @classmethod
-    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+    def pool(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
+    ) -> QuantileFunction:
         """The mean of the densities. A mean of quantiles would fill the gap between two peaks."""
         densities = cls._densities(heads, features, resolution)
         landmarks = torch.cat([density.landmarks() for density in densities], dim=1)

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from lprm.distributions import grid
-from lprm.distributions.line import Line
 from lprm.distributions.pinball import pinball
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.heads.base import Head, Resolution, as_column
 
 if TYPE_CHECKING:
@@ -92,10 +92,12 @@ class QuantileHead(Head):
         return pinball(as_column(labels, features) - self(features, torch.special.ndtri(levels)), levels).mean(dim=1)
 
     @classmethod
-    def pool(cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None) -> Line:
+    def pool(
+        cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
+    ) -> QuantileFunction:
         z = features[0].new_tensor(grid.INNER, dtype=torch.float32)[None]
         grids = [grid.complete(head._in_chunks(x, z).double()) for head, x in zip(heads, features, strict=True)]
-        return Line(torch.stack(grids).mean(dim=0))
+        return QuantileFunction(torch.stack(grids).mean(dim=0))
 
     @classmethod
     def judge(

@@ -1,0 +1,1 @@
+"""Training batches as a pure function of the seed and the step."""

@@ -1,0 +1,84 @@
+"""The second pass of sharding: a family's rows as safetensors blocks in a scratch file."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from safetensors.numpy import save
+
+from lprm.corpus.shards.manifest import Entry
+from lprm.corpus.shards.statistics import describe_family
+from lprm.corpus.sources.chunks import labelled_chunks
+from lprm.corpus.sources.config import Source
+from lprm.errors import LprmError, LprmWarning, warn
+from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.schema import Table
+from lprm.tables.splits import SPLITS
+
+BLOCK_ROWS = 1024
+BLOCK_CELLS = 65_536  # a wide table gets fewer rows in a block
+
+
+@dataclass
+class Encoded:
+    entries: list[Entry] = field(default_factory=list)
+    blocks: list[tuple[int, int, int, int]] = field(default_factory=list)  # entry, split, rows, bytes
+    warnings: list[str] = field(default_factory=list)
+
+
+def encode_family(sources: Sequence[Source], seed: int, scratch: Path) -> Encoded:
+    """Runs in a worker process, so warnings come back as text."""
+    encoded = Encoded()
+    owner = f'Family "{sources[0].family}"' if len(sources) > 1 else f'Table "{sources[0].name}"'
+    with warnings.catch_warnings(record=True) as caught, scratch.open("wb") as file:
+        warnings.simplefilter("always", LprmWarning)
+        try:
+            for source, table in zip(sources, describe_family(sources, seed), strict=True):
+                _encode_table(source, table, seed, file, encoded)
+        except LprmError as error:
+            raise error if str(error).startswith(owner) else LprmError(f"{owner}: {error}") from None
+    encoded.warnings = list(dict.fromkeys(f"{owner}: {w.message}" for w in caught if w.category is LprmWarning))
+    return encoded
+
+
+def _encode_table(source: Source, table: Table, seed: int, file: BinaryIO, encoded: Encoded) -> None:
+    rows = dict.fromkeys(SPLITS, 0)
+    low, high = np.inf, -np.inf
+    for split, block in _blocks(source, table, seed):
+        targets = np.ascontiguousarray(block[:, -1])
+        size = file.write(save({"cells": np.ascontiguousarray(block[:, :-1]), "target": targets}))
+        encoded.blocks.append((len(encoded.entries), split, len(block), size))
+        rows[SPLITS[split]] += len(block)
+        low, high = min(low, targets.min()), max(high, targets.max())
+    if not rows["validation"]:
+        warn("It has no validation rows, so pretraining can neither validate nor calibrate it.")
+    encoded.entries.append(
+        Entry(
+            table=table,
+            role=source.role,
+            source=source.origin(),
+            creators=source.creators,
+            license=source.license,
+            rows={str(split): count for split, count in rows.items()},
+            target_range=(low, high),
+        )
+    )
+
+
+def _blocks(source: Source, table: Table, seed: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks of one split each. The target is the last column."""
+    size = min(BLOCK_ROWS, BLOCK_CELLS // (len(table.columns) + 1))
+    waiting = [np.empty((0, len(table.columns) + 1)) for _ in SPLITS]
+    notes = Notes()
+    for chunk in labelled_chunks(source, seed, notes):
+        rows = np.column_stack([read_cells(chunk.features, table, notes), chunk.targets])
+        for split in range(len(SPLITS)):
+            pile = np.concatenate([waiting[split], rows[chunk.splits == split]])
+            whole = len(pile) - len(pile) % size
+            yield from ((split, pile[start : start + size]) for start in range(0, whole, size))
+            waiting[split] = pile[whole:]
+    yield from ((split, pile) for split, pile in enumerate(waiting) if len(pile))
+    notes.warn()

@@ -1,0 +1,45 @@
+"""`manifest.json`: what a folder of shards holds, and where."""
+
+from pydantic import BaseModel
+
+from lprm.corpus.sources.config import Role
+from lprm.tables.schema import Table
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Entry(BaseModel):
+    table: Table
+    role: Role
+    source: str
+    creators: str
+    license: str
+    rows: dict[str, int]  # by split
+    target_range: tuple[float, float]  # over all splits: for the [0, 10] scale of the metrics, never for training
+
+
+class Shard(BaseModel):
+    file: str
+    size: int
+    sha256: str
+
+
+class BlockIndex(BaseModel):
+    """One item in each list for each block."""
+
+    table: list[int] = []
+    split: list[int] = []
+    rows: list[int] = []
+    shard: list[int] = []
+    offset: list[int] = []
+    size: list[int] = []
+    crc32: list[int] = []
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    seed: int
+    tables: list[Entry] = []
+    shards: list[Shard] = []
+    blocks: BlockIndex = BlockIndex()

@@ -1,0 +1,74 @@
+"""The first pass of sharding: kinds and statistics, from a bounded sample of the training rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lprm import hashing
+from lprm.corpus.sources.chunks import labelled_chunks
+from lprm.corpus.sources.config import Source
+from lprm.errors import LprmError
+from lprm.tables.cells.matrix import Notes
+from lprm.tables.cells.text import find_column, match_names
+from lprm.tables.schema import Table, Target
+from lprm.tables.splits import TRAIN
+from lprm.tables.statistics import check_width, fit_columns
+from lprm.tables.targets import fit_target
+
+SAMPLE_ROWS = 200_000
+SAMPLE_CELLS = 4_000_000
+
+
+def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
+    """Describe tables that share variables. Like-named columns get one kind and one set of statistics."""
+    samples = [_sample(source, seed, share=1 / len(sources)) for source in sources]
+    pooled_names: list[str] = []
+    renamings, kinds = [], dict[str, str]()
+    for source, (features, _) in zip(sources, samples, strict=True):
+        renaming = {name: name for name in features.columns}
+        renaming |= {own: pooled for pooled, own in match_names(pooled_names, features.columns).items()}
+        pooled_names = list(dict.fromkeys([*pooled_names, *renaming.values()]))
+        kinds |= {renaming[find_column(features, name, source.name)]: kind for name, kind in source.kinds.items()}
+        renamings.append(renaming)
+    renamed = [features.rename(columns=renaming) for (features, _), renaming in zip(samples, renamings, strict=True)]
+    columns = fit_columns(pd.concat(renamed, ignore_index=True), kinds)
+
+    tables = []
+    for source, (features, target), renaming in zip(sources, samples, renamings, strict=True):
+        own = {pooled: name for name, pooled in renaming.items()}
+        tables.append(
+            Table(
+                name=source.name,
+                family=source.family or source.name,
+                columns=[
+                    column.model_copy(update={"name": own[column.name]}) for column in columns if column.name in own
+                ],
+                target=target,
+                inputs=list(features.columns),
+            )
+        )
+    return tables
+
+
+def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Target]:
+    """The training rows with the smallest random keys, so that the sample does not depend on the chunks."""
+    features, targets, keys = None, np.empty(0), np.empty(0)
+    seen, threshold = 0, 1.0
+    for chunk in labelled_chunks(source, seed, Notes()):
+        width = chunk.features.shape[1]
+        check_width(width - list(source.kinds.values()).count("drop"))
+        draws = hashing.uniform(hashing.key_of(seed), seen + np.arange(len(chunk.targets)))
+        seen += len(draws)
+        chosen = (chunk.splits == TRAIN) & (draws < threshold)
+        features = pd.concat([features, chunk.features.loc[chosen]], ignore_index=True)
+        targets, keys = np.append(targets, chunk.targets[chosen]), np.append(keys, draws[chosen])
+        most = max(100, int(share * min(SAMPLE_ROWS, SAMPLE_CELLS / max(1, width))))
+        if len(keys) > most:
+            threshold = np.partition(keys, most)[most]
+            kept = keys < threshold
+            features, targets, keys = features.loc[kept], targets[kept], keys[kept]
+    if features is None or not len(targets):
+        raise LprmError(f'Table "{source.name}" is empty: it has no training rows with a target.')
+    features.attrs = chunk.features.attrs
+    return features, fit_target(chunk.target_name, targets, chunk.unit, features.attrs.get("decimal", "."))

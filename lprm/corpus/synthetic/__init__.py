@@ -1,0 +1,1 @@
+"""Random tables to pretrain on."""

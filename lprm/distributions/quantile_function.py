@@ -1,0 +1,61 @@
+"""A row's distribution as a broken line: the target as an increasing function of a standard normal z."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+
+from lprm.distributions.grid import KNOTS, interpolate
+
+_TRACING_KNOTS = (64, 128)  # in each round
+_REACH, _BULK = 6.0, 2.5  # in z
+_STRICT = 1e-8  # what z gains at each knot at least, so that it also rises where there is no probability
+
+
+class QuantileFunction(NamedTuple):
+    """Straight between the knots, and straight on beyond them. Both parts rise strictly, and are float64."""
+
+    y: torch.Tensor  # (rows, knots), standardised
+    z: torch.Tensor | None = None  # (rows, knots), or None for `grid.KNOTS` in every row
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["QuantileFunction"]) -> "QuantileFunction":
+        zs = [part.z for part in parts if part.z is not None]
+        return cls(torch.cat([part.y for part in parts]), torch.cat(zs) if zs else None)
+
+    def knots(self) -> torch.Tensor:
+        return self.y.new_tensor(KNOTS).expand_as(self.y) if self.z is None else self.z
+
+    def at(self, z: torch.Tensor) -> torch.Tensor:
+        """The quantiles at the levels Phi(z): (rows or 1, levels) gives (rows, levels)."""
+        return interpolate(z, self.knots(), self.y)
+
+    def cpu(self) -> "QuantileFunction":
+        return QuantileFunction(self.y.cpu(), None if self.z is None else self.z.cpu())
+
+    def no_sharper_than(self, scale: torch.Tensor) -> "QuantileFunction":
+        """Widen, about the median, whatever is narrower than a normal with this standard deviation: (rows or 1,)."""
+        z = self.knots()
+        added = (scale[:, None] * z.diff() - self.y.diff()).clamp(min=0).cumsum(dim=1)
+        added = torch.nn.functional.pad(added, (1, 0))
+        return QuantileFunction(self.y + added - interpolate(z.new_zeros(1, 1), z, added), self.z)
+
+
+def trace(to_normal: Callable[[torch.Tensor], torch.Tensor], landmarks: torch.Tensor) -> QuantileFunction:
+    """The line of a distribution whose z is known for any y. `landmarks` (rows, any) must bracket its probability.
+
+    The knots lie on the true curve. Each round spaces them evenly along the last round's line, counting both the rise
+    of z and the run of y, so that a peak and the gap beside it both get their share.
+    """
+    y = landmarks.sort(dim=1).values
+    for n_knots in _TRACING_KNOTS:
+        z = _rising(to_normal(y))
+        low, high = interpolate(y.new_tensor([[-_BULK, _BULK]]), z, y).split(1, dim=1)
+        way = (z.clamp(-_REACH, _REACH) / _BULK).asinh() + 1.5 * (y.clamp(low, high) - low) / (high - low)
+        shares = torch.linspace(1e-6, 1 - 1e-6, n_knots, dtype=y.dtype, device=y.device)
+        y = interpolate(way[:, :1] + shares * (way[:, -1:] - way[:, :1]), way, y)
+    return QuantileFunction(y, _rising(to_normal(y)))
+
+
+def _rising(z: torch.Tensor) -> torch.Tensor:
+    return z.cummax(dim=1).values + _STRICT * torch.arange(z.shape[1], dtype=z.dtype, device=z.device)

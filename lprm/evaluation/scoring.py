@@ -1,0 +1,90 @@
+"""Scoring a model on shards or on a table."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lprm.corpus.shards.folder import Shards
+from lprm.errors import LprmError, listing, warn, without_target
+from lprm.evaluation.metrics import Scores, score
+from lprm.inference.predictor import predict
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
+from lprm.tables.cells.numbers import decimal_mark
+from lprm.tables.cells.text import find_column
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
+from lprm.tables.splits import SPLITS, Split, take_splits
+from lprm.tables.targets import parse_target
+
+
+def evaluate_shards(
+    model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, split: Split, table: str | None = None
+) -> dict[str, Scores]:
+    """Every table that both have, each on the [0, 10] scale."""
+    if table is not None or not processor.tables:
+        names = [processor.table(table).name]
+    else:
+        names = [name for name in shards.entries if name in processor.tables]
+        if not names:
+            raise LprmError(f"The model knows none of the tables in {shards.folder}, only {listing(processor.tables)}.")
+        if unknown := [name for name in shards.entries if name not in processor.tables]:
+            warn(f"Not scored, because the model does not know them: {listing(unknown)}.")
+    by_table = {name: score_table(model, processor, shards, name, split) for name in names}
+    if not any(scores.rows for scores in by_table.values()):
+        raise LprmError(f"{shards.folder} has no {split} rows of {listing(names)}.")
+    return {name: scores for name, scores in by_table.items() if scores.rows}
+
+
+def score_table(
+    model: NiaqueModel,
+    processor: NiaqueProcessor,
+    shards: Shards,
+    name: str,
+    split: Split,
+    most_rows: int | None = None,
+) -> Scores:
+    entry, known = shards.entry(name), processor.tables[name]
+    scores, notes = Scores(), Notes()
+    for cells, targets, _ in shards.read(name, split, most_rows):
+        if entry.table.columns != known.columns:
+            cells = read_cells(cells_to_frame(cells, entry.table), known, notes)
+        scores += score(predict(model, processor, name, cells), targets, entry.target_range)
+    notes.warn()
+    return scores
+
+
+def evaluate_frames(
+    model: NiaqueModel,
+    processor: NiaqueProcessor,
+    frames: Iterable[pd.DataFrame],
+    where: Path | str,
+    split: Split | None = None,
+    table: str | None = None,
+) -> dict[str, Scores]:
+    """In the target's own units. Of frames with a `split` column, only that split counts: by default the test rows."""
+    scores, notes, unlabelled = Scores(), Notes(), 0
+    known: Table | None = None
+    splits = None
+    for frame in frames:
+        known = known or processor.table(table, frame)
+        column = frame[find_column(frame, known.target.name, where)]
+        targets = parse_target(column, decimal_mark(frame) or known.target.decimal, notes, known.target.unit).values
+        labelled = ~np.isnan(targets)
+        unlabelled += int((~labelled).sum())
+        (frame, splits), targets = take_splits(frame.loc[labelled]), targets[labelled]
+        if splits is not None:
+            chosen = splits == SPLITS.index(split or "test")
+            frame, targets = frame.loc[chosen], targets[chosen]
+        elif split is not None:
+            notes.remarks[f'{where} has no "split" column, so all its rows are scored.'] = None
+        scores += score(predict(model, processor, known.name, read_cells(frame, known, notes)), targets)
+    if known is None or not scores.rows:
+        which = "" if splits is None else f"{split or 'test'} "
+        raise LprmError(f"{where} has no {which}rows with a target to score.")
+    notes.warn()
+    if unlabelled:
+        warn(without_target(unlabelled))
+    return {known.name: scores}

@@ -1,0 +1,101 @@
+"""Which device to train on, and in which precision."""
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from lprm.errors import LprmError
+from lprm.settings import Precision
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", wanted):
+        raise LprmError(f'Unknown device "{wanted}". Use auto, cpu, cuda or cuda:N.')
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise LprmError(f'The device "{wanted}" was asked for, but torch {torch.__version__} sees no GPU.')
+    index = int(wanted.partition(":")[2] or local_rank)
+    if index >= (count := torch.cuda.device_count()):
+        raise LprmError(
+            f"GPU {index} was asked for, and this process sees only {count}. Start one process for each GPU, and let "
+            "each see all the GPUs of its node (under SLURM: --gpus-per-node, not --gpus-per-task)."
+        )
+    check_build(torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index), torch.cuda.get_arch_list())
+    return torch.device("cuda", index)
+
+
+def check_build(name: str, capability: tuple[int, int], built_for: list[str]) -> None:
+    """A binary (sm_) runs on later cards of its own major version. PTX (compute_) runs on every later card."""
+    targets = [(m[1], divmod(int(m[2]), 10)) for arch in built_for if (m := re.match(r"(sm|compute)_(\d+)", arch))]
+    if not targets or any(v <= capability and (kind == "compute" or v[0] == capability[0]) for kind, v in targets):
+        return
+    cure = (
+        'torch 2.14 or older, built for CUDA 12.6: pip install "torch<2.15" --force-reinstall '
+        "--index-url https://download.pytorch.org/whl/cu126"
+        if capability < (7, 5)
+        else "a current torch, built for CUDA 13: pip install --upgrade torch"
+    )
+    raise LprmError(
+        f"torch {torch.__version__} has no code for the {name} (sm_{capability[0]}{capability[1]}). It needs {cure}"
+    )
+
+
+def is_ampere_or_later(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def pick_precision(wanted: str, device: torch.device) -> Precision:
+    native_bf16 = is_ampere_or_later(device)
+    if wanted == "auto":
+        return "fp32" if device.type == "cpu" else "bf16" if native_bf16 else "fp16"
+    if wanted == "bf16" and device.type == "cuda" and not native_bf16:
+        raise LprmError(f"The {torch.cuda.get_device_name(device)} has no bf16. Set train.precision=auto or fp16.")
+    return "fp16" if wanted == "fp16" else "bf16" if wanted == "bf16" else "fp32"
+
+
+def make_deterministic() -> None:
+    """Sums on a GPU are taken in any order unless this is called. It is slower."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, and each step then pays to fault them in: a fifth of its time.
+
+    This changes the whole process, so only the commands call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+@contextmanager
+def sharing_cores(n_jobs: int, device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that gives each job some of torch's threads. Small operations gain little from all of them at once."""
+    n_threads = torch.get_num_threads()
+    if device.type != "cpu" or (n_workers := min(n_jobs, n_threads)) == 1:
+        yield map
+        return
+    try:
+        with ThreadPoolExecutor(
+            n_workers, initializer=torch.set_num_threads, initargs=(n_threads // n_workers,)
+        ) as pool:
+            yield pool.map
+    finally:
+        torch.set_num_threads(n_threads)  # which is also what new threads start with
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"

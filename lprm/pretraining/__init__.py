@@ -1,0 +1,1 @@
+"""A pretraining run on many tables."""

@@ -1,0 +1,53 @@
+"""A run's curves, in `metrics.jsonl` and for TensorBoard."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from lprm import storage
+from lprm.pretraining.run_folder import METRICS, TENSORBOARD
+
+
+class MetricsLog:
+    def __init__(self, folder: Path | None, resumed_step: int) -> None:
+        """With no folder, as on all ranks but the first, nothing is written."""
+        self.path = folder and folder / METRICS
+        self.board: Any = None
+        if folder is None or self.path is None:
+            return
+        # Forget what was logged after the checkpoint: those steps are about to be taken again.
+        lines = self.path.read_text(encoding="utf-8").splitlines(keepends=True) if self.path.exists() else []
+        storage.write_text(self.path, "".join(line for line in lines if 0 < _step_of(line) <= resumed_step))
+        if find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+
+            self.board = SummaryWriter(str(folder / TENSORBOARD), purge_step=resumed_step + 1)
+
+    def write(self, step: int, **values: Any) -> None:
+        if self.path:
+            with self.path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps({"step": step, **values}) + "\n")
+        if self.board:
+            for key, value in values.items():
+                for name, number in value.items() if isinstance(value, dict) else [("", value)]:
+                    self.board.add_scalar(f"{key}/{name}".rstrip("/"), number, step)
+
+    def sync(self) -> None:
+        """A checkpoint must never be ahead of the log."""
+        if self.path:
+            storage.sync(self.path)
+        if self.board:
+            self.board.flush()
+
+    def close(self) -> None:
+        if self.board:
+            self.board.close()
+
+
+def _step_of(line: str) -> int:
+    """0 for a line that a kill cut short."""
+    try:
+        return json.loads(line)["step"] if line.endswith("\n") else 0
+    except ValueError:
+        return 0

@@ -1,0 +1,147 @@
+"""The folder of a pretraining run: who may write it, and whether a command continues it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lprm import locate, storage
+from lprm.corpus.shards.folder import Shards
+from lprm.errors import LprmError, listing
+from lprm.hub.folders import Bundle, check_replaceable
+from lprm.hub.record import versions
+from lprm.inference import devices
+from lprm.settings import read_yaml, validate
+from lprm.training.checkpoints import Checkpoints, State
+from lprm.training.engine import Engine
+from lprm.training.recipe import Recipe
+
+RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
+CHECKPOINTS, MODEL, TENSORBOARD, LOCK = "checkpoints", "model", "tensorboard", ".lock"
+_CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
+LOCK_SECONDS = 3  # a job that was just killed may still be on its way out
+# These change where and how often things happen, but not what is learned.
+FREE_KEYS = {"data.verify", "train.device", "train.compile", "train.deterministic", "train.gradient_accumulation"} | {
+    f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")
+}
+
+
+class RunFolder:
+    """Only the first rank calls the methods that write."""
+
+    def __init__(self, path: Path, recipe: Recipe, shards: Shards, start: str | None) -> None:
+        self.path, self.recipe, self.shards, self.start = path, recipe, shards, start
+        self.checkpoints = Checkpoints(path / CHECKPOINTS, recipe.train.keep_checkpoints)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock for the process, so a kill cannot leave it behind."""
+        if self.path.is_file():
+            raise LprmError(f"{self.path} is a file. Give the name of a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / LOCK)
+        try:
+            lock.acquire(LOCK_SECONDS)
+        except Timeout:
+            raise LprmError(f"Another job is writing {self.path}. Wait for it, or choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def open(self, overwrite: bool) -> State | None:
+        """The state to go on from, or None if the run has nothing left to do."""
+        if not (self.path / RUN).exists() and (taken := [name for name in _CONTENTS if (self.path / name).exists()]):
+            raise LprmError(
+                f"{self.path} is not a run folder, and a run would replace {listing(taken)}. Choose another."
+            )
+        for parent in (self.path, self.path / CHECKPOINTS):
+            for leftover in parent.glob(f"{storage.PARTIAL}*"):
+                _remove(leftover)
+        check_replaceable(self.path / MODEL, overwrite=True)
+        # A run that failed before its first checkpoint has nothing to lose, so a mended command may replace it.
+        if overwrite or not (self.checkpoints.steps() or (self.path / MODEL).exists()):
+            for name in _CONTENTS:
+                _remove(self.path / name)
+            return State()
+        run = locate.read_json(self.path / RUN)
+        self._check_same_run(run)
+        if run["finished_at"] == self.recipe.train.steps and (self.path / MODEL).exists():
+            return None
+        if (state := self.checkpoints.newest_whole()) is None:
+            raise LprmError(f"{self.path} has a model but no checkpoint. Continue it in a new run, with --from.")
+        return state
+
+    def begin(self, engine: Engine, step: int) -> None:
+        run = {
+            "engine": engine.name,
+            "world_size": engine.world.size,
+            "resumed_from": step or None,
+            "finished_at": None,
+            "optimizer": type(engine.optimizer).__name__,
+            "device": devices.device_name(engine.world.device),
+            "precision": engine.precision,
+            "versions": versions(with_deepspeed=engine.world.size > 1),
+            "start": self.start,
+            "shards": self._describe_shards(),
+        }
+        storage.write_json(self.path / RUN, run)
+        storage.write_text(self.path / RECIPE, self.recipe.to_yaml())
+
+    def finish(self, bundle: Bundle) -> None:
+        bundle.save(self.path / MODEL, overwrite=True)
+        storage.write_json(
+            self.path / RUN, locate.read_json(self.path / RUN) | {"finished_at": self.recipe.train.steps}
+        )
+
+    def _check_same_run(self, run: dict[str, Any]) -> None:
+        """Refuse to continue with anything that would give another model, and say what it is."""
+        old, new = validate(Recipe, read_yaml(self.path / RECIPE), self.path / RECIPE).flat(), self.recipe.flat()
+        changes = [
+            f"{key} was {old[key]} and is now {new[key]}"
+            for key in new
+            if new[key] != old[key] and key not in FREE_KEYS and not (key == "train.steps" and new[key] > old[key])
+        ]
+        if run["shards"]["fingerprint"] != self.shards.fingerprint:
+            before, now = run["shards"]["tables"], self._describe_shards()["tables"]
+            tables = {
+                "added": [name for name in now if name not in before],
+                "removed": [name for name in before if name not in now],
+                "changed": [name for name in now if before.get(name, now[name]) != now[name]],
+            }
+            details = "; ".join(f"{how} {listing(names)}" for how, names in tables.items() if names)
+            changes.append(f"the shards differ ({details or 'in their manifest'})")
+        if run["start"] != self.start:
+            changes.append("the model given by --from differs")
+        if changes:
+            raise LprmError(
+                f"{self.path} holds another run: {', '.join(changes)}. "
+                "To resume, undo that. To start afresh, choose another --out or pass --overwrite."
+            )
+
+    def _describe_shards(self) -> dict[str, Any]:
+        checksums, index = [0] * len(self.shards.tables), self.shards.manifest.blocks
+        for table, crc32 in zip(index.table, index.crc32, strict=True):
+            checksums[table] = (31 * checksums[table] + crc32) % 2**32
+        return {
+            "fingerprint": self.shards.fingerprint,
+            "tables": dict(zip(self.shards.entries, checksums, strict=True)),
+        }
+
+
+def as_begun(recipe: Recipe, path: Path) -> Recipe:
+    """A run that began before `train.muon_iterations` was a key goes on with five, whatever its recipe now says."""
+    began = (path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()
+    if began and "muon_iterations" not in read_yaml(path / RECIPE).get("train", {}):
+        return recipe.model_copy(update={"train": recipe.train.model_copy(update={"muon_iterations": 5})})
+    return recipe
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

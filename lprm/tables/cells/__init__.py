@@ -1,0 +1,1 @@
+"""From the cells of a frame to numbers, dates and labels."""

@@ -1,0 +1,84 @@
+"""Deciding what kind of column the training rows show."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from lprm.errors import warn
+from lprm.tables.cells.dates import is_date
+from lprm.tables.cells.numbers import Mark, parse_numbers
+from lprm.tables.cells.text import BOOLEANS, distinct_texts, label, tidy
+from lprm.tables.schema import Kind
+
+FEW_LABELS = 20  # a column with no more than this keeps even the labels that it has only once
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?|nr\.?|num)|.*[a-z]I[Dd]"
+)
+_DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([ _.-].*)?)|.*[a-z]Date")
+_SERIALS = (32_874, 54_789)  # the years 1990 to 2049, as a spreadsheet counts days
+
+
+def infer_kind(series: pd.Series, decimal: Mark) -> Kind | None:
+    """The kind of a column, or None, with a warning, if a model can learn nothing from it."""
+    if types.is_bool_dtype(series):
+        return "boolean"
+    if types.is_datetime64_any_dtype(series):
+        return "date"
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _text_kind(series)
+    parsed = parse_numbers(series, decimal)
+    numbers = parsed.values[~np.isnan(parsed.values)]
+    share = len(numbers) / max(1, len(numbers) + parsed.failed.sum())
+    n_distinct = len(np.unique(numbers))
+    if types.is_numeric_dtype(series) or share >= 0.9 or (share >= 0.5 and n_distinct > FEW_LABELS):
+        if n_distinct <= 2 and any(text.casefold() in BOOLEANS for text in distinct_texts(series)[1]):
+            return "boolean"
+        # "1", "2", "3", "4+": a repeated word among a few numbers is a level, not a slip.
+        if n_distinct <= FEW_LABELS and series[parsed.failed].duplicated().any() and not types.is_numeric_dtype(series):
+            return _text_kind(series)
+        return _number_kind(tidy(series.name), numbers, n_distinct)
+    codes, texts = distinct_texts(series)
+    counts = np.bincount(codes, minlength=len(texts)) * np.array([bool(text) for text in texts])
+    if counts[[is_date(text) for text in texts]].sum() > 0.8 * counts.sum():
+        return "date"
+    return _text_kind(series)
+
+
+def count_labels(series: pd.Series) -> pd.Series:
+    """How often each label comes, in the order of the labels."""
+    codes, texts = distinct_texts(series)
+    counts = pd.Series(np.bincount(codes, minlength=len(texts)), index=[label(text) for text in texts])
+    return counts.groupby(level=0).sum().drop("")
+
+
+def _number_kind(name: str, numbers: np.ndarray, n_distinct: int) -> Kind | None:
+    if len(numbers) < 10 or (numbers % 1).any():
+        return "number"
+    if n_distinct == len(numbers) and _ID_NAME.fullmatch(name):
+        warn(
+            f'Column "{name}" looks like an identifier, so it is left out. To use it, set its kind to number (--kind).'
+        )
+        return None
+    if _SERIALS[0] <= numbers.min() < numbers.max() <= _SERIALS[1]:
+        if _DATE_NAME.fullmatch(name):
+            return "date"
+        warn(f'Column "{name}" is read as numbers. If they are serial dates, set its kind to date (--kind).')
+    elif (np.diff(numbers) == 1).all():
+        warn(f'Column "{name}" counts up by one. If it is only an identifier of the row, drop it.')
+    return "number"
+
+
+def _text_kind(series: pd.Series) -> Kind | None:
+    counts = count_labels(series)
+    if len(counts) <= FEW_LABELS and not (len(counts) > 5 and counts.max() == 1):
+        return "category"
+    wordy = np.mean([name.count(" ") for name in counts.index[:1000]]) >= 3
+    if counts[counts > 1].sum() < 0.1 * counts.sum():
+        what = "free text" if wordy else "an identifier"
+        warn(f'Column "{series.name}" looks like {what} (its values hardly repeat), so it is left out.')
+        return None
+    if wordy and len(counts) > 0.25 * counts.sum():
+        warn(f'Column "{series.name}" looks like free text. Only texts that repeat exactly are used, as categories.')
+    return "category"
