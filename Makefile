@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint quickstart
+.PHONY: setup test test-fast lint quickstart
 
 setup: .venv/.ready
 
@@ -23,6 +23,9 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-fast: setup
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow'
 
 quickstart: setup
 	$(BIN)/lprm quickstart

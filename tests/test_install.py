@@ -15,7 +15,10 @@ from packaging.requirements import Requirement
 from tests.helpers import houses, succeed
 
 ROOT = Path(__file__).parents[1]
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the environments are made of symbolic links")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="the environments are made of symbolic links"),
+]
 
 
 @pytest.fixture(scope="module")

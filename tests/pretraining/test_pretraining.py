@@ -50,6 +50,7 @@ def test_resuming_gives_the_same_bits_and_each_step_once(precision, shards, tmp_
     assert states[0]["loss_scale"] == states[1]["loss_scale"] and bool(states[0]["loss_scale"]) == (precision == "fp16")
 
 
+@pytest.mark.slow
 def test_sigkill(tmp_path):
     outcome = kill_test.run(tmp_path, kills=3)
     assert outcome.same_weights and outcome.same_log and len(set(outcome.killed_at)) == 3

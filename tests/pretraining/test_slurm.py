@@ -16,7 +16,7 @@ from tools import local_slurm
 
 SCRIPTS = Path(__file__).parents[2] / "slurm"
 WHY_NOT = None if os.environ.get("LPRM_REQUIRE_SLURM") else local_slurm.why_not()
-pytestmark = pytest.mark.skipif(WHY_NOT is not None, reason=str(WHY_NOT))
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(WHY_NOT is not None, reason=str(WHY_NOT))]
 
 
 class Cluster:

@@ -26,7 +26,10 @@ from tests.helpers import (
 )
 from tests.ranks import pretrain_on_two_ranks
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only"),
+]
 
 
 def rewound(run, out):
