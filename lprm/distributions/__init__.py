@@ -1,1 +1,1 @@
-"""What a prediction is."""
+"""Predictive distributions, and their calibration."""

@@ -1,10 +1,11 @@
 """Widening or narrowing a table's distributions until their intervals hold on rows that training did not see.
 
-A calibration is four numbers. The first is a blur, `blur * z` added to each quantile: it gives width to answers that
-are nearly a point. The others say at which |z| to read the model for each of the central intervals in `COVERAGES`.
+A calibration is four numbers. The first is a blur: `blur * z` is added to the quantile at level Phi(z), which gives
+width to answers that are nearly a point. The other three belong to the central intervals in `COVERAGES`. Each is the
+|z| of the model's own interval that really covers that share of the rows.
 
-A head that was trained for its density comes with a `resolution`. Its three numbers are one stretch of z, since
-three stretches would put steps into the density.
+A head that was trained by likelihood comes with a `resolution`. Its three numbers all stretch z by the same factor,
+since different factors would put steps into the density.
 """
 
 import numpy as np
@@ -21,58 +22,59 @@ COVERAGES = np.array([0.5, 0.8, 0.95])
 _Z = ndtri((1 + COVERAGES) / 2)
 IDENTITY = (0.0, *_Z.tolist())
 _BLURS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4)  # in standard deviations of the target
-_PRIOR_ROWS = 10  # the uncalibrated model counts as this many rows
-_WILD = 5.0  # a row further out than this many typical |z| counts as if it were there
+_PRIOR_ROWS = 10  # the uncalibrated model has the weight of this many rows
+_OUTLIER_Z = 5.0  # a row's |z| is capped at this many times the typical one
 
 
 def apply(
-    line: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
+    answers: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
 ) -> QuantileFunction:
-    """`calibration` is (rows or 1, 4), and `resolution` (rows or 1,)."""
-    blur, read = calibration[:, :1], calibration[:, 1:]
-    blurred, stretch = QuantileFunction(line.y + blur * line.knots(), line.z), read[:, -1:] / _Z[-1]
-    z = line.y.new_tensor(KNOTS)
+    """The calibrated answers. `calibration` is (rows or 1, 4), and `resolution` (rows or 1,)."""
+    blur, model_z = calibration[:, :1], calibration[:, 1:]
+    blurred, stretch = QuantileFunction(answers.y + blur * answers.knots(), answers.z), model_z[:, -1:] / _Z[-1]
+    z = answers.y.new_tensor(KNOTS)
     if resolution is not None:
         stretched = (
             QuantileFunction(blurred.at(z * stretch))
-            if line.z is None
-            else QuantileFunction(blurred.y, line.z / stretch)
+            if answers.z is None
+            else QuantileFunction(blurred.y, answers.z / stretch)
         )
         return stretched.no_sharper_than(least_scale(resolution))
-    read = torch.cat([torch.zeros_like(blur), read, stretch * KNOTS[-1]], dim=1)
-    return QuantileFunction(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), read)))
+    model_z = torch.cat([torch.zeros_like(blur), model_z, stretch * KNOTS[-1]], dim=1)
+    return QuantileFunction(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), model_z)))
 
 
-def fit(line: QuantileFunction, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
-    """For each blur, the readings that suit the rows' |z|. Of those calibrations, the one that scores best."""
-    z, y = line.knots(), labels.to(line.y)[:, None]
+def fit(answers: QuantileFunction, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
+    """Fit the three intervals once for each blur, and return the calibration that scores best."""
+    z, y = answers.knots(), labels.to(answers.y)[:, None]
     trust = len(y) / (len(y) + _PRIOR_ROWS)
     candidates, scores = [], []
     for blur in _BLURS:
-        reached = interpolate(y, line.y + blur * z, z).abs().flatten().numpy()
-        read = _conformal(reached, trust) if resolution is None else _Z * _likeliest_stretch(reached) ** trust
-        candidates.append(y.new_tensor([blur, *read]))
-        calibrated = apply(line, candidates[-1][None], resolution)
+        label_z = interpolate(y, answers.y + blur * z, z).abs().flatten().numpy()
+        model_z = _conformal(label_z, trust) if resolution is None else _Z * _likeliest_stretch(label_z) ** trust
+        candidates.append(y.new_tensor([blur, *model_z]))
+        calibrated = apply(answers, candidates[-1][None], resolution)
         scores.append(loss_of(calibrated, y) if resolution is None else _nll(calibrated, y))
     return candidates[int(np.argmin(scores))]
 
 
-def _conformal(reached: np.ndarray, trust: float) -> np.ndarray:
-    read = _Z * (np.quantile(reached.clip(0.01, 12), COVERAGES, method="weibull") / _Z) ** trust
-    return np.maximum.accumulate(read) + 1e-3 * np.arange(len(read))
+def _conformal(label_z: np.ndarray, trust: float) -> np.ndarray:
+    """The quantiles of the labels' |z|, shrunk toward those of a calibrated model."""
+    model_z = _Z * (np.quantile(label_z.clip(0.01, 12), COVERAGES, method="weibull") / _Z) ** trust
+    return np.maximum.accumulate(model_z) + 1e-3 * np.arange(len(model_z))
 
 
-def _likeliest_stretch(reached: np.ndarray) -> float:
-    typical = max(np.quantile(reached, COVERAGES[1]) / _Z[1], 1.0)
-    return float(np.sqrt(np.mean(reached.clip(0.01, _WILD * typical) ** 2)))
+def _likeliest_stretch(label_z: np.ndarray) -> float:
+    typical = max(np.quantile(label_z, COVERAGES[1]) / _Z[1], 1.0)
+    return float(np.sqrt(np.mean(label_z.clip(0.01, _OUTLIER_Z * typical) ** 2)))
 
 
-def loss_of(line: QuantileFunction, y: torch.Tensor) -> float:
+def loss_of(answers: QuantileFunction, y: torch.Tensor) -> float:
     """Half the mean CRPS of answers on the grid, for labels (rows, 1)."""
     levels = ndtr(KNOTS)
-    return float((pinball(y - line.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
+    return float((pinball(y - answers.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
 
 
-def _nll(line: QuantileFunction, y: torch.Tensor) -> float:
-    nll = -Distribution.of(line).log_prob(y[:, 0].numpy())
-    return float(nll.clip(max=np.median(nll) + _WILD**2).mean())
+def _nll(answers: QuantileFunction, y: torch.Tensor) -> float:
+    nll = -Distribution.of(answers).log_prob(y[:, 0].numpy())
+    return float(nll.clip(max=np.median(nll) + _OUTLIER_Z**2).mean())

@@ -20,11 +20,22 @@ def check_levels(levels: ArrayLike) -> np.ndarray:
 
 
 class Distribution:
-    """One distribution for each row.
+    """The predictive distributions of some rows, one for each, in the target's units.
 
-    The target is a broken line in a standard normal z: `center + scale * grid` at the knots, and straight on beyond
-    them. Whatever would pass a bound lies on it. Methods take a scalar or a value for each row, and return a value
-    for each row.
+    `NiaqueRegressor.predict_dist` returns one. The target is a piecewise linear function of a standard normal z, with
+    the values `center + scale * grid` at the knots. Beyond the outer knots it is extended linearly.
+
+    Parameters
+    ----------
+    grid : ndarray of shape (n_rows, 43)
+        Standardised quantiles, strictly increasing along each row, at the levels Phi(z) for z = -6, then 41 even steps
+        from -3 to 3, then 6.
+    center : float, default=0.0
+        The target's value where the grid is 0.
+    scale : float, default=1.0
+        The target's units in one unit of the grid.
+    bounds : pair of float or None, default=(None, None)
+        The least and the greatest value. Probability that would lie beyond a bound becomes a point mass on it.
     """
 
     def __init__(
@@ -48,6 +59,7 @@ class Distribution:
         scale: float = 1.0,
         bounds: tuple[float | None, float | None] = (None, None),
     ) -> "Distribution":
+        """The distribution of a standardised quantile function. The other parameters are those of the class."""
         distribution = cls(line.y.numpy(), center, scale, bounds)
         if line.z is not None:
             distribution._knots = line.z.numpy()
@@ -60,45 +72,144 @@ class Distribution:
         return f"Distribution(rows={len(self)})"
 
     def quantile(self, q: ArrayLike) -> np.ndarray:
+        """One quantile of each row.
+
+        Parameters
+        ----------
+        q : float or array-like of shape (n_rows,)
+            The level, strictly between 0 and 1: one for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The least value whose `cdf` reaches the level.
+        """
         return self._at(ndtri(self._per_row(check_levels(q)))[:, None])[:, 0]
 
     def quantiles(self, levels: ArrayLike) -> np.ndarray:
-        """Every level for every row: (rows, levels)."""
+        """Several quantiles of every row.
+
+        Parameters
+        ----------
+        levels : array-like of shape (n_levels,)
+            Each strictly between 0 and 1, in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_levels)
+            The quantiles, in the order of `levels`.
+        """
         return self._at(ndtri(check_levels(levels).reshape(1, -1)))
 
     def interval(self, coverage: ArrayLike = 0.9) -> np.ndarray:
-        """The central interval: (rows, 2)."""
+        """The central interval of each row.
+
+        Parameters
+        ----------
+        coverage : float or array-like of shape (n_rows,), default=0.9
+            The probability inside the interval, strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper end. A point mass on an end makes the interval cover more.
+        """
         inside = self._per_row(coverage)
         if not ((inside > 0) & (inside < 1)).all():
             raise LprmError("An interval's coverage must lie strictly between 0 and 1, such as 0.9.")
         return self._at(ndtri((1 + inside[:, None] * [-1, 1]) / 2))
 
     def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None) -> np.ndarray:
-        """Independent draws: (rows, n)."""
+        """Independent random draws from each row's distribution.
+
+        Parameters
+        ----------
+        n : int, default=1
+            The number of draws for each row.
+        random_state : int, numpy.random.Generator or None, default=None
+            The seed. None gives other draws each time.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n)
+            The draws.
+        """
         return self._at(np.random.default_rng(random_state).standard_normal((len(self), n)))
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
+        """The cumulative distribution function.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            One value for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The probability of a value of at most `y`.
+        """
         return ndtr(self._bounded_z(self._per_row(y)))
 
     def exceedance(self, y: ArrayLike) -> np.ndarray:
-        """The chance of a value above y."""
+        """The survival function: `1 - cdf(y)`, but accurate far into the upper tail.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            One value for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The probability of a value above `y`.
+        """
         return ndtr(-self._bounded_z(self._per_row(y)))
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
-        """The log density or, on a bound, the log of the probability that lies there."""
+        """The log-likelihood of a value.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            One value for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log of the density at `y` or, where `y` has a point mass, the log of that mass.
+        """
         y = self._per_row(y)
         z = self._z(y)
         segment = (self._knots[:, 1:-1] < z[:, None]).sum(axis=1)
-        slope = self._lines()[1][np.arange(len(self)), segment]
+        slope = self._segments()[1][np.arange(len(self)), segment]
         density = -0.5 * z**2 - np.log(np.sqrt(2 * np.pi) * slope * self._scale)
         outside = (y < self._low) | (y > self._high)
         return np.select([outside, y == self._low, y == self._high], [-np.inf, log_ndtr(z), log_ndtr(-z)], density)
 
     def mean(self) -> np.ndarray:
+        """The expected value of each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The means, which `NiaqueRegressor.predict` also returns.
+        """
         return (self._center + self._scale * self._integral(np.full(len(self), _FAR))).clip(self._low, self._high)
 
     def crps(self, y: ArrayLike) -> np.ndarray:
-        """Exactly, as E|X - y| - E[X (2 F(X) - 1)]."""
+        """The continuous ranked probability score. Lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            The observed target of each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The scores in the target's units, in closed form as E|X - y| - E[X (2 F(X) - 1)].
+        """
         y = self._per_row(y)
         z = self._bounded_z(y).clip(-_FAR, _FAR)
         top = np.full(len(self), _FAR)
@@ -126,7 +237,7 @@ class Distribution:
     def _bounded_z(self, y: np.ndarray) -> np.ndarray:
         return np.select([y < self._low, y >= self._high], [-np.inf, np.inf], self._z(y))
 
-    def _lines(self) -> tuple[np.ndarray, np.ndarray]:
+    def _segments(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercept and the slope of each segment: (rows, knots - 1)."""
         slope = np.diff(self._grid) / np.diff(self._knots)
         return self._grid[:, :-1] - slope * self._knots[:, :-1], slope
@@ -145,7 +256,7 @@ class Distribution:
         if np.isfinite([self._low, self._high]).any() or (upto < _FAR).any():  # otherwise rows may share their ends
             ends = ends.clip(low[:, None], high[:, None])
         constant, linear = primitives(ends)
-        intercept, slope = self._lines()
+        intercept, slope = self._segments()
         total = (intercept * np.diff(constant) + slope * np.diff(linear)).sum(axis=1)
         for bound, mass in ((self._low, constant[:, 0]), (self._high, primitives(upto)[0] - constant[:, -1])):
             if np.isfinite(bound):

@@ -1,6 +1,6 @@
 """The fixed levels at which a network is asked for its quantiles.
 
-Every answer is interpolated from this grid, so quantiles never cross, and none depends on which others were asked.
+Every answer is interpolated from this grid, so quantiles never cross, and none depends on the other levels requested.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ def complete(inner: torch.Tensor) -> torch.Tensor:
 
 
 def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
-    """Row by row, the broken line through (xs, ys) at x. The outer segments go on for ever."""
+    """Linear interpolation of (xs, ys) at x, row by row. Beyond the ends, the outer segments are extended."""
     xs, ys = torch.broadcast_tensors(xs, ys)  # (rows, points)
     x = x.expand(len(xs), -1).contiguous()  # (rows, queries)
     right = torch.searchsorted(xs.contiguous(), x).clamp(1, xs.shape[1] - 1)

@@ -3,6 +3,6 @@
 from typing import Any
 
 
-def pinball(misses: Any, levels: Any) -> Any:
-    """Of arrays or of tensors. A miss is the target minus the quantile at that level."""
-    return (levels - 0.5) * misses + 0.5 * abs(misses)
+def pinball(residuals: Any, levels: Any) -> Any:
+    """The loss of each residual, which is the target minus the quantile at that level. For arrays or tensors."""
+    return (levels - 0.5) * residuals + 0.5 * abs(residuals)

@@ -1,4 +1,4 @@
-"""A row's distribution as a broken line: the target as an increasing function of a standard normal z."""
+"""A row's quantile function: the target as an increasing, piecewise linear function of a standard normal z."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,12 +8,12 @@ import torch
 from lprm.distributions.grid import KNOTS, interpolate
 
 _TRACING_KNOTS = (64, 128)  # in each round
-_REACH, _BULK = 6.0, 2.5  # in z
-_STRICT = 1e-8  # what z gains at each knot at least, so that it also rises where there is no probability
+_REACH, _BULK = 6.0, 2.5  # in z: how far the knots go, and where most of the probability ends
+_STRICT = 1e-8  # the least rise of z from knot to knot, so that it rises even where there is no probability
 
 
 class QuantileFunction(NamedTuple):
-    """Straight between the knots, and straight on beyond them. Both parts rise strictly, and are float64."""
+    """Linear between the knots, and extended linearly beyond them. Both parts rise strictly, and are float64."""
 
     y: torch.Tensor  # (rows, knots), standardised
     z: torch.Tensor | None = None  # (rows, knots), or None for `grid.KNOTS` in every row
@@ -42,18 +42,19 @@ class QuantileFunction(NamedTuple):
 
 
 def trace(to_normal: Callable[[torch.Tensor], torch.Tensor], landmarks: torch.Tensor) -> QuantileFunction:
-    """The line of a distribution whose z is known for any y. `landmarks` (rows, any) must bracket its probability.
+    """The quantile function of a distribution whose cdf is known, as `to_normal(y)` = probit(cdf(y)).
 
-    The knots lie on the true curve. Each round spaces them evenly along the last round's line, counting both the rise
-    of z and the run of y, so that a peak and the gap beside it both get their share.
+    `landmarks` (rows, any) are values of y that enclose nearly all the probability. The knots lie on the true curve.
+    Each round spaces them evenly along the last round's curve, by a length that counts the change of both z and y.
+    So a narrow peak and the empty gap beside it both get knots.
     """
     y = landmarks.sort(dim=1).values
     for n_knots in _TRACING_KNOTS:
         z = _rising(to_normal(y))
         low, high = interpolate(y.new_tensor([[-_BULK, _BULK]]), z, y).split(1, dim=1)
-        way = (z.clamp(-_REACH, _REACH) / _BULK).asinh() + 1.5 * (y.clamp(low, high) - low) / (high - low)
+        length = (z.clamp(-_REACH, _REACH) / _BULK).asinh() + 1.5 * (y.clamp(low, high) - low) / (high - low)
         shares = torch.linspace(1e-6, 1 - 1e-6, n_knots, dtype=y.dtype, device=y.device)
-        y = interpolate(way[:, :1] + shares * (way[:, -1:] - way[:, :1]), way, y)
+        y = interpolate(length[:, :1] + shares * (length[:, -1:] - length[:, :1]), length, y)
     return QuantileFunction(y, _rising(to_normal(y)))
 
 

@@ -1,7 +1,7 @@
-"""How finely a target was recorded, which is how sharp its density may be.
+"""The resolution at which a target was recorded, which limits how sharp its density may be.
 
 On a target with repeated values, the likelihood grows without end as the density narrows onto them. So no density may
-pass 1 / resolution: times the resolution, it is then still a probability.
+exceed 1 / resolution: the density times the resolution is then at most 1, as a probability must be.
 """
 
 import math
@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 LEAST_SCALE = 1e-3  # of a standardised target, whatever its resolution
-TIED_SHARE = 0.01  # of all pairs of rows. A target with more ties than this is no continuous one.
+TIED_SHARE = 0.01  # of all pairs of rows. A target with more tied pairs than this counts as discrete.
 
 
 def resolution_of(targets: np.ndarray) -> float:
-    """A small gap between neighbouring values: 1 for integers, and next to nothing for a continuous target."""
+    """A small gap between neighbouring values: 1 for integers, and nearly 0 for a continuous target."""
     gaps = np.diff(np.unique(targets))
     return float(np.quantile(gaps, 0.1, method="lower")) if len(gaps) else 0.0
 
