@@ -18,7 +18,7 @@ import torch
 from scipy import stats
 
 from lprm import Distribution, LprmWarning, NiaqueRegressor
-from lprm.finetuning.defaults import default_budget
+from lprm.finetuning.defaults import default_hyperparameters
 from lprm.inference.devices import keep_freed_memory
 from lprm.models.heads import HEADS
 from tools import results
@@ -41,7 +41,7 @@ VALIDATION_SHARE = 0.1  # of the training part
 def fit(method: str, train: pd.DataFrame, validation: pd.DataFrame, test: pd.DataFrame, seed: int) -> Distribution:
     x_train, x_val, x_test = (part.drop(columns="target") for part in (train, validation, test))
     if method != "NGBoost":
-        steps = default_budget(len(train), x_train.shape[1], seed).settings.steps
+        steps = default_hyperparameters(len(train), x_train.shape[1], seed).settings.steps
         model = NiaqueRegressor(None, head=method, random_state=seed, n_members=1, max_steps=min(steps, MOST_STEPS))
         return model.fit(x_train, train.target, X_val=x_val, y_val=validation.target).predict_dist(x_test)
     *seen, unseen = parts_of(train, validation, test)

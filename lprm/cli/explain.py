@@ -44,11 +44,11 @@ def explain(
     from lprm.evaluation import importance, report
     from lprm.evaluation.samples import sample_frames
     from lprm.hub.folders import Bundle
-    from lprm.inference.devices import pick_device
+    from lprm.inference.predictor import Predictor
     from lprm.tables.files.formats import read_chunks
 
     bundle = Bundle.load(model, revision=revision, token=token)
-    network, processor = bundle.model.to(pick_device(device)), bundle.processor
+    processor = bundle.processor
     if shards := Shards(data) if data.is_dir() else None:
         table = processor.table(table).name
         frames = iter([shards.frame(table, ("test", "validation", "train"), SHARD_ROWS)])
@@ -56,13 +56,14 @@ def explain(
         frames = read_chunks(data, options.read_options(encoding, decimal, day_first, header, sheet))
     sample, pooled = sample_frames(processor, frames, data, table)
     saved = bundle.record.importance if bundle.record else None
-    ranking = importance.rank(network, processor, sample.table.name, pooled.cells, saved)
+    predictor = Predictor(bundle.model, processor, sample.table.name, device)
+    ranking = importance.rank(predictor, pooled.cells, saved)
     if ranking.caveat:
         warn(ranking.caveat)
     if out is not None:
         if len(processor.tables) > 1:
             console.say("Mapping the model's tables, which takes about a minute.")
-        storage.write_text(out, report.render(network, processor, sample, ranking, shards))
+        storage.write_text(out, report.render(predictor, sample, ranking, shards))
         console.say(f"Wrote {out}")
     if as_json:
         echo(json.dumps({"importance": {ranked.column.name: ranked.weight for ranked in ranking.columns}}))

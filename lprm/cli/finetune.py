@@ -1,7 +1,7 @@
 """`lprm finetune`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,7 +10,7 @@ from lprm.errors import LprmError, listing
 from lprm.figures import figure
 
 if TYPE_CHECKING:
-    from lprm.estimator import NiaqueRegressor
+    from lprm.finetuning.fit import FitResult
 
 
 def finetune(
@@ -32,7 +32,7 @@ def finetune(
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
-    max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 only reads.")] = None,
+    max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 takes no step.")] = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -73,17 +73,19 @@ def finetune(
             raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
     column = find_column(frame, target, data)
 
-    from lprm.estimator import NiaqueRegressor
+    from lprm.finetuning import fit
+    from lprm.finetuning.inputs import FitInputs
+    from lprm.finetuning.options import FitOptions
     from lprm.hub.folders import check_replaceable
     from lprm.inference.devices import keep_freed_memory
 
     keep_freed_memory()
     check_replaceable(out, overwrite)
-    regressor = NiaqueRegressor(
-        None if scratch else start or "default",
-        like,
-        head,
-        seed,
+    fit_options = FitOptions(
+        pretrained=None if scratch else start or "default",
+        like=like,
+        head=head,
+        random_state=seed,
         kinds=kinds,
         bounds=(lower_bound, upper_bound),
         group_column=group_column,
@@ -96,15 +98,13 @@ def finetune(
         bernstein_order=bernstein_order,
         n_components=n_components,
     )
-    with console.progress("Fine-tuning") as report:
-        regressor._fit(frame.drop(columns=column), frame[column], None, None, None, report, token)
-    record: Any = regressor._record
-    if entry:
-        record.tables[0] = record.tables[0].model_copy(
-            update=entry.model_dump(include={"source", "creators", "license"})
-        )
-    regressor.save_pretrained(out, overwrite)
-    _tell(regressor, record)
+    with console.progress("Fine-tuning") as progress:
+        result = fit.finetune(FitInputs.of(frame.drop(columns=column), frame[column]), fit_options, progress, token)
+    if entry and (record := result.bundle.record):
+        credits = entry.model_dump(include={"source", "creators", "license"})
+        record.tables[0] = record.tables[0].model_copy(update=credits)
+    result.bundle.save(out.expanduser(), overwrite)
+    _summarise(result, like)
     console.say(f"Saved the model, with the {head} head, in {out}")
 
 
@@ -115,16 +115,22 @@ def _kinds(pairs: list[str]) -> dict[str, str]:
     return {name: kind.strip() for name, _, kind in (pair.rpartition("=") for pair in pairs)}
 
 
-def _tell(regressor: "NiaqueRegressor", record: Any) -> None:
-    console.say(console.table(["column", "read as", ""], regressor.columns_.to_numpy().tolist(), left=3))
-    if regressor.like_report_:
-        for what, names in regressor.like_report_.items():
-            console.say(f'Beside "{regressor.like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
+def _summarise(result: "FitResult", like: str | None) -> None:
+    """Tell how the columns were parsed, what the model is made of, and how well it did."""
+    from lprm.tables.summary import describe_columns
+
+    record = result.bundle.record
+    assert record and record.results
+    console.say(console.table(["column", "read as", ""], describe_columns(result.bundle.processor.table()), left=3))
+    if result.like_report:
+        for what, names in result.like_report.items():
+            console.say(f'Beside "{like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
         if not record.recipe["kept_related_variables"]:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
-    if n_read := record.recipe["members_read"]:
+    if n_inferred := record.recipe["members_read"]:
         chosen = "Validation chose" if record.recipe["max_steps"] else "It has"
-        console.say(f"{chosen} {n_read} members from the reader, and {record.recipe['members'] - n_read} trained ones.")
+        n_trained = record.recipe["members"] - n_inferred
+        console.say(f"{chosen} {n_inferred} members from the reader, and {n_trained} trained ones.")
     scores = record.results.pooled
     console.say(
         f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "

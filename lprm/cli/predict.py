@@ -5,7 +5,7 @@ import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
@@ -13,7 +13,10 @@ from lprm import storage
 from lprm.cli import console, options
 from lprm.errors import LprmError, counted
 
-CHUNK_ROWS = 20_000
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lprm.distributions.distribution import Distribution
 
 
 def predict(
@@ -40,9 +43,8 @@ def predict(
     import pandas as pd
 
     from lprm.hub.folders import Bundle
-    from lprm.inference import predictor
-    from lprm.inference.devices import pick_device
-    from lprm.tables.cells.matrix import Notes, read_cells
+    from lprm.inference.predictor import Predictor
+    from lprm.tables.cells.matrix import Notes
     from lprm.tables.cells.text import find_column
     from lprm.tables.files.formats import read_chunks
 
@@ -58,7 +60,7 @@ def predict(
                 f"--out would replace the input, {file}. Choose another name, and copy columns with --keep."
             )
     bundle = Bundle.load(model, revision=revision, token=token)
-    network, notes, known, n_rows = bundle.model.to(pick_device(device)), Notes(), None, 0
+    predictor, notes, n_rows = None, Notes(), 0
     with ExitStack() as stack:
         output: TextIO = sys.stdout
         if out is not None:
@@ -66,27 +68,32 @@ def predict(
                 stack.enter_context(storage.new_file(out)).open("w", encoding="utf-8", newline="")
             )
         for frame in read_chunks(file, options.read_options(encoding, decimal, day_first, header, sheet)):
-            first, known = known is None, known or bundle.processor.table(table, frame)
+            predictor = predictor or Predictor(
+                bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
+            )
             kept = [find_column(frame, name, file) for name in _names(keep or [], list(frame.columns))]
-            cells, n_rows = read_cells(frame, known, notes), n_rows + len(frame)
-            for start in range(0, len(cells), CHUNK_ROWS):
-                rows = slice(start, start + CHUNK_ROWS)
-                answer = predictor.predict(network, bundle.processor, known.name, cells[rows])
-                columns = {"mean": answer.mean()}
-                columns |= {
-                    f"q{level}": values for level, values in zip(levels, answer.quantiles(levels).T, strict=True)
-                }
-                if exceeds is not None:
-                    columns["p_exceeds"] = answer.exceedance(exceeds)
-                if clash := [name for name in kept if name in columns]:
+            cells = predictor.parse(frame, notes)
+            if not len(cells):
+                continue
+            for rows, distribution in predictor.predict_chunks(cells):
+                answers = _answers(distribution, levels, exceeds)
+                if clash := [name for name in kept if name in answers]:
                     raise LprmError(f'--keep "{clash[0]}" has the name of a column of the answer. Rename it in {file}.')
                 copied = {_inert(name): frame[name].iloc[rows].map(_inert).to_numpy() for name in kept}
-                pd.DataFrame(copied | columns).to_csv(
-                    output, header=first and not start, index=False, lineterminator="\n"
-                )
+                pd.DataFrame(copied | answers).to_csv(output, header=not n_rows, index=False, lineterminator="\n")
+                n_rows += len(distribution)
     notes.warn()
     if out is not None:
         console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
+
+
+def _answers(distribution: "Distribution", levels: list[float], exceeds: float | None) -> "dict[str, np.ndarray]":
+    """The columns of the output that the model fills."""
+    columns = {"mean": distribution.mean()}
+    columns |= {f"q{level}": values for level, values in zip(levels, distribution.quantiles(levels).T, strict=True)}
+    if exceeds is not None:
+        columns["p_exceeds"] = distribution.exceedance(exceeds)
+    return columns
 
 
 def _levels(text: str) -> list[float]:
@@ -99,9 +106,9 @@ def _levels(text: str) -> list[float]:
     return check_levels(levels).tolist()
 
 
-def _names(asked: list[str], present: list[str]) -> list[str]:
-    """Both `--keep a --keep b` and `--keep a,b`."""
-    return [name for text in asked for name in ([text] if text in present else text.split(","))]
+def _names(values: list[str], present: list[str]) -> list[str]:
+    """The columns to keep, from either `--keep a --keep b` or `--keep a,b`."""
+    return [name for text in values for name in ([text] if text in present else text.split(","))]
 
 
 def _inert(cell: Any) -> str:

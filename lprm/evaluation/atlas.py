@@ -8,8 +8,7 @@ from lprm import extras
 from lprm.corpus.shards.folder import Shards
 from lprm.evaluation.importance import typical_cells
 from lprm.evaluation.samples import Sample
-from lprm.inference.predictor import embed
-from lprm.models.modeling_niaque import NiaqueModel
+from lprm.inference.predictor import Network, Predictor
 from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.tables.processor import NiaqueProcessor
 
@@ -17,7 +16,7 @@ MOST_TABLES, ROWS_EACH = 100, 32
 
 
 def map_tables(
-    model: NiaqueModel, processor: NiaqueProcessor, sample: Sample, shards: Shards | None
+    model: Network, processor: NiaqueProcessor, sample: Sample, shards: Shards | None
 ) -> tuple[dict[str, np.ndarray], int]:
     """Each table's points, (rows, 2), and how many tables had only stand-ins for rows."""
     umap = extras.require("umap", "report")
@@ -30,7 +29,7 @@ def map_tables(
             cells = read_cells(shards.frame(name, ["train"], ROWS_EACH), table, Notes())
         else:
             cells, n_stand_ins = random.permuted(typical_cells(table), axis=0), n_stand_ins + 1
-        vectors[name] = embed(model, processor, name, random.permutation(cells)[:ROWS_EACH])
+        vectors[name] = Predictor(model, processor, name).embed(random.permutation(cells)[:ROWS_EACH])
     with warnings.catch_warnings(action="ignore"):  # of its seed, and of tables so far apart that the graph splits
         points = umap.UMAP(n_epochs=200, min_dist=0.5, init="pca", random_state=0).fit_transform(
             np.vstack(list(vectors.values()))

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lprm.errors import listing
-from lprm.inference.predictor import predict
-from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.processor import NiaqueProcessor
+from lprm.inference.predictor import Predictor
 from lprm.tables.schema import Column, Table
 
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # the outer two make the interval
@@ -46,13 +44,11 @@ def rows_wanted(table: Table) -> int:
     return min(MOST_ROWS, max(2 * LEAST_ROWS, MOST_CELLS // (1 + len(table.columns))))
 
 
-def rank(
-    model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray, saved: dict[str, float] | None
-) -> Ranking:
+def rank(predictor: Predictor, cells: np.ndarray, saved: dict[str, float] | None) -> Ranking:
     """By these rows. Where they are too few or lack a column, the weights that were `saved` at fitting are better."""
-    known = processor.tables[table]
+    known = predictor.table
     pools = len(cells) >= (FEWEST_ROWS if saved else LEAST_ROWS)
-    answers, fault = (by_pooling if pools else by_asking)(model, processor, table, cells), None
+    answers, fault = (by_pooling if pools else by_asking)(predictor, cells), None
     if len(cells) < LEAST_ROWS:
         fault = f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
     elif absent := [column.name for column, own in zip(known.columns, cells.T, strict=True) if np.isnan(own).all()]:
@@ -77,21 +73,21 @@ def weights(table: Table, answers: Iterable[Alone]) -> dict[str, float]:
     return {name: own.get(name, 0.0) / total for name in table.inputs}
 
 
-def by_asking(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
+def by_asking(predictor: Predictor, cells: np.ndarray) -> list[Alone]:
     """The paper's way: give the network rows with one cell. It is as good as the training on such rows was."""
     ranks, answers = ((np.arange(N_VALUES) + 0.5) * len(cells) / N_VALUES).astype(int), []
     for index, column in enumerate(cells.T):
         values, rows = np.unique(np.sort(column)[ranks], return_counts=True)
         single = np.full((len(values), cells.shape[1]), np.nan)
         single[:, index] = values
-        answers.append(Alone(values, rows, predict(model, processor, table, single).quantiles(BANDS)))
+        answers.append(Alone(values, rows, predictor.predict(single).quantiles(BANDS)))
     return answers
 
 
-def by_pooling(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> list[Alone]:
+def by_pooling(predictor: Predictor, cells: np.ndarray) -> list[Alone]:
     """The answer given one cell is the mixture of the whole answers of the rows that share it."""
-    known = processor.tables[table]
-    draws = predict(model, processor, table, cells).quantiles(_LEVELS)
+    known = predictor.table
+    draws = predictor.predict(cells).quantiles(_LEVELS)
     answers = [
         _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, known.columns, strict=True)
     ]

@@ -8,31 +8,28 @@ from lprm.evaluation import atlas, importance, plots
 from lprm.evaluation.metrics import score
 from lprm.evaluation.samples import Sample
 from lprm.figures import figure
-from lprm.inference.predictor import predict
-from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.processor import NiaqueProcessor
+from lprm.inference.predictor import Predictor
 
 MOST_LISTED, N_BANDS, N_EXAMPLES = 30, 6, 6
 
 
 def render(
-    model: NiaqueModel,
-    processor: NiaqueProcessor,
+    predictor: Predictor,
     sample: Sample,
     ranking: importance.Ranking,
     shards: Shards | None = None,
 ) -> str:
-    table = sample.table
+    table, model, processor = sample.table, predictor.model, predictor.processor
     drawable = [(column, alone) for column, _, _, alone in ranking.columns if not np.isnan(alone.values).all()][
         :N_BANDS
     ]
 
-    medians = predict(model, processor, table.name, sample.cells).quantile(0.5)
+    medians = predictor.predict(sample.cells).quantile(0.5)
     rows = medians.argsort()[np.unique((np.arange(N_EXAMPLES) + 0.5) * len(medians) // N_EXAMPLES).astype(int)]
-    examples = predict(model, processor, table.name, sample.cells[rows])
+    examples = predictor.predict(sample.cells[rows])
     scores = None
     if (labelled := ~np.isnan(sample.targets)).any():
-        scores = score(predict(model, processor, table.name, sample.cells[labelled]), sample.targets[labelled])
+        scores = score(predictor.predict(sample.cells[labelled]), sample.targets[labelled])
     points, n_stand_ins = atlas.map_tables(model, processor, sample, shards) if len(processor.tables) > 1 else ({}, 0)
 
     environment = jinja2.Environment(

@@ -9,9 +9,8 @@ import pandas as pd
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing, warn, without_target
 from lprm.evaluation.metrics import Scores, score
-from lprm.inference.predictor import predict
-from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
+from lprm.inference.predictor import Network, Predictor
+from lprm.tables.cells.matrix import Notes, cells_to_frame
 from lprm.tables.cells.numbers import decimal_mark
 from lprm.tables.cells.text import find_column
 from lprm.tables.processor import NiaqueProcessor
@@ -21,7 +20,7 @@ from lprm.tables.targets import parse_target
 
 
 def evaluate_shards(
-    model: NiaqueModel, processor: NiaqueProcessor, shards: Shards, split: Split, table: str | None = None
+    model: Network, processor: NiaqueProcessor, shards: Shards, split: Split, table: str | None = None
 ) -> dict[str, Scores]:
     """Every table that both have, each on the [0, 10] scale."""
     if table is not None or not processor.tables:
@@ -39,25 +38,25 @@ def evaluate_shards(
 
 
 def score_table(
-    model: NiaqueModel,
+    model: Network,
     processor: NiaqueProcessor,
     shards: Shards,
     name: str,
     split: Split,
     most_rows: int | None = None,
 ) -> Scores:
-    entry, known = shards.entry(name), processor.tables[name]
+    entry, predictor = shards.entry(name), Predictor(model, processor, name)
     scores, notes = Scores(), Notes()
     for cells, targets, _ in shards.read(name, split, most_rows):
-        if entry.table.columns != known.columns:
-            cells = read_cells(cells_to_frame(cells, entry.table), known, notes)
-        scores += score(predict(model, processor, name, cells), targets, entry.target_range)
+        if entry.table.columns != predictor.table.columns:
+            cells = predictor.parse(cells_to_frame(cells, entry.table), notes)
+        scores += score(predictor.predict(cells), targets, entry.target_range)
     notes.warn()
     return scores
 
 
 def evaluate_frames(
-    model: NiaqueModel,
+    model: Network,
     processor: NiaqueProcessor,
     frames: Iterable[pd.DataFrame],
     where: Path | str,
@@ -80,7 +79,8 @@ def evaluate_frames(
             frame, targets = frame.loc[chosen], targets[chosen]
         elif split is not None:
             notes.remarks[f'{where} has no "split" column, so all its rows are scored.'] = None
-        scores += score(predict(model, processor, known.name, read_cells(frame, known, notes)), targets)
+        predictor = Predictor(model, processor, known.name)
+        scores += score(predictor.predict(predictor.parse(frame, notes)), targets)
     if known is None or not scores.rows:
         which = "" if splits is None else f"{split or 'test'} "
         raise LprmError(f"{where} has no {which}rows with a target to score.")

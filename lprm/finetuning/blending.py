@@ -1,4 +1,4 @@
-"""How many of an ensemble's members are read from the rows, and how many are trained on them."""
+"""How many of an ensemble's members are trained, and how many are inferred by the reader."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,24 +10,29 @@ from lprm.distributions.quantile_function import QuantileFunction
 
 
 class Blend(NamedTuple):
-    trained: int
-    read: int
+    n_trained: int
+    n_inferred: int
 
-    def of(self, trained: QuantileFunction, read: QuantileFunction) -> QuantileFunction:
-        """An ensemble averages its members' quantiles."""
-        return QuantileFunction(torch.lerp(trained.y, read.y, self.read / (self.trained + self.read)))
+    def average(self, trained: QuantileFunction, inferred: QuantileFunction) -> QuantileFunction:
+        """The predictions of such an ensemble, which averages its members' quantiles."""
+        share = self.n_inferred / (self.n_trained + self.n_inferred)
+        return QuantileFunction(torch.lerp(trained.y, inferred.y, share))
 
 
 def blends(n_members: int, exactly: bool) -> Sequence[Blend]:
-    """Members that are read cost almost nothing to make, so they come on top, unless the user set the number."""
+    """The blends to choose from.
+
+    Inferred members cost almost nothing to make, so they may come on top of the `n_members` trained ones, unless the
+    user asked for `exactly` that many.
+    """
     if exactly:
-        return [Blend(n_members - read, read) for read in range(n_members + 1)]
+        return [Blend(n_members - n_inferred, n_inferred) for n_inferred in range(n_members + 1)]
     whole, half = n_members, n_members // 2
     return [Blend(*counts) for counts in ((whole, 0), (whole, half), (whole, whole), (half, whole), (0, whole))]
 
 
 def best_blend(
-    choices: Sequence[Blend], trained: QuantileFunction, read: QuantileFunction, labels: torch.Tensor
+    choices: Sequence[Blend], trained: QuantileFunction, inferred: QuantileFunction, labels: torch.Tensor
 ) -> Blend:
-    """By the answers of each kind for rows that it did not see."""
-    return min(choices, key=lambda blend: loss_of(blend.of(trained, read), labels[:, None]))
+    """The blend with the lowest loss, given each kind of member's predictions for the validation rows."""
+    return min(choices, key=lambda blend: loss_of(blend.average(trained, inferred), labels[:, None]))

@@ -10,103 +10,137 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from lprm.corpus.blocks import Blocks, Rows
-from lprm.corpus.sampling.augmentation import Noise
+from lprm.corpus.blocks import Blocks
 from lprm.corpus.sampling.order import Order
 from lprm.corpus.sampling.stream import Stream
-from lprm.finetuning.folds import Fold, share_validation
+from lprm.finetuning.folds import distinct_validation_folds
+from lprm.finetuning.setup import FitSetup
 from lprm.inference import devices
 from lprm.inference.predictor import batches
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.processor import NiaqueProcessor
-from lprm.training.engine import Tensors, single_process
+from lprm.training.engine import Tensors, seeded, single_process
 from lprm.training.loop import train
 from lprm.training.recipe import TrainSettings
 
-CHECKS = 25  # validations in a full run
-PATIENCE = 6  # checks without a new best
-STOPPING_ROWS = 2_000  # of all folds together
-AVERAGING = 8  # the running average of the weights remembers about the last 1 / this of the steps
+CHECKS = 25  # validations in a run that does not stop early
+PATIENCE = 6  # validations without a new best, before training may stop
+STOPPING_ROWS = 2_000  # the most validation rows, over all folds, that decide when to stop
+AVERAGING = 8  # the running average of the weights mostly reflects the last 1 / AVERAGING of the steps so far
 
 
 @dataclass
-class Trained:
-    members: list[NiaqueModel]  # one for each fold, as they were at the best check
-    loss: float
+class TrainedEnsemble:
+    members: list[NiaqueModel]  # one for each fold, as they were at `best_step`
+    loss: float  # on the validation rows, at `best_step`
     best_step: int
     steps_taken: int
 
 
 def train_ensemble(
     members: Sequence[NiaqueModel],
-    processor: NiaqueProcessor,
-    rows: Rows,
-    folds: Sequence[Fold],
+    setup: FitSetup,
     settings: TrainSettings,
-    noise: Noise,
-    device: torch.device,
     deadline: float,
-    report: Callable[[float, float], None],
-) -> Trained:
-    """All members stop at one step, chosen on all their validation rows: one fold of a small table is too noisy."""
-    table = processor.table()
-    tokenizer, precision = processor.tokenizer(table.name), devices.pick_precision("auto", device)
-    judging = folds[:1] if share_validation(folds) else folds
-    most = STOPPING_ROWS // sum(len(fold.validation) > 0 for fold in judging)
-    checks = [
-        [
-            tokenizer(*part.take(batch)).tensors(device, labels=True)
-            for batch in batches(part.cells, device)
-            if len(batch)
-        ]
-        for part in (rows.take(fold.validation[:most]) for fold in judging)
-    ]
-    # What is judged and kept is a running average, which is as steady at any step as the end of a schedule is.
-    averages = [copy.deepcopy(member).to(device).requires_grad_(False) for member in members]
-    best = Trained(copy.deepcopy(averages), _loss(averages, checks), 0, 0)
+    progress: Callable[[float, float], None],
+) -> TrainedEnsemble:
+    """Train each member on its fold. `progress` is told the share that is done, and the best loss so far.
+
+    All members stop at the same step, chosen on all their validation rows, because one fold of a small table is too
+    noisy. What is validated and kept is a running average of the weights, which at any step is as steady as the
+    weights at the end of a schedule are. To meet `deadline`, `settings.steps` is lowered in place.
+    """
+    validation_sets = _validation_sets(setup)
+    averages = [copy.deepcopy(member).to(setup.device).requires_grad_(False) for member in members]
+    best = TrainedEnsemble(copy.deepcopy(averages), _validation_loss(averages, validation_sets), 0, 0)
 
     with ExitStack() as stack:
-        runs = []
-        for index, (member, fold) in enumerate(zip(members, folds, strict=True)):
-            blocks = Blocks.in_memory(table, rows, fold.train)
-            order = Order(blocks, np.array([len(fold.train)]), settings.seed + index)
-            engine = stack.enter_context(single_process(member, settings, device, precision))
-            runs.append(train(engine, Stream(order, processor, settings.batch_size, noise)))
-        began, most_steps, last_check, waited = 0.0, settings.steps, 0, 0
-        at_once = stack.enter_context(devices.sharing_cores(len(runs), device))
-        for step in range(1, most_steps + 1):
-            taken = list(at_once(next, runs))
-            for average, member in zip(averages, members, strict=True):
-                weights = [parameter.detach() for parameter in member.parameters()]
-                torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
+        precision, loops = devices.pick_precision("auto", setup.device), []
+        for index, member in enumerate(members):
+            engine = stack.enter_context(single_process(member, settings, setup.device, precision))
+            loops.append(train(engine, _stream(setup, settings, index)))
+        parallel_map = stack.enter_context(devices.sharing_cores(len(loops), setup.device))
+
+        planned_steps, first_step_ended, last_check, checks_since_best = settings.steps, 0.0, 0, 0
+        for step in range(1, planned_steps + 1):
+            results = list(parallel_map(next, loops))
+            _update_averages(averages, members, step)
+
             now = time.monotonic()
-            if step == 1:  # which also loaded the rows, so it says little about the others
-                began = now
-            elif math.isfinite(deadline) and now > began:  # fit the schedule to the time that is left
-                settings.steps = min(most_steps, step + max(0, int((deadline - now) * (step - 1) / (now - began))))
-            last = step >= settings.steps or now >= deadline
-            # Small tables are at their best after a few steps, so the early checks come closer together.
-            if last or step - last_check >= min(max(3, step // 3), math.ceil(settings.steps / CHECKS)):
-                last_check, waited = step, waited + 1
-                for own in taken:
-                    own.new_losses()  # which refuses any that is not finite
-                if (loss := _loss(averages, checks)) < best.loss:
-                    best, waited = Trained(copy.deepcopy(averages), loss, step, step), 0
-                report(step / settings.steps, best.loss)
+            if step == 1:  # it also loaded the rows, so its time says little about the other steps
+                first_step_ended = now
+            elif math.isfinite(deadline) and now > first_step_ended:
+                steps_that_fit = int((deadline - now) * (step - 1) / (now - first_step_ended))
+                settings.steps = min(planned_steps, step + max(0, steps_that_fit))
+            is_last = step >= settings.steps or now >= deadline
+
+            if is_last or step - last_check >= _check_interval(step, settings.steps):
+                last_check, checks_since_best = step, checks_since_best + 1
+                for result in results:
+                    result.new_losses()  # raises if a training loss was not finite
+                if (loss := _validation_loss(averages, validation_sets)) < best.loss:
+                    best, checks_since_best = TrainedEnsemble(copy.deepcopy(averages), loss, step, step), 0
+                progress(step / settings.steps, best.loss)
             best.steps_taken = step
-            if last or (waited >= PATIENCE and step >= max(settings.steps / 4, 2 * best.best_step)):
+            has_stalled = checks_since_best >= PATIENCE and step >= max(settings.steps / 4, 2 * best.best_step)
+            if is_last or has_stalled:
                 break
     return best
 
 
+def join_members(members: Sequence[NiaqueModel], seed: int) -> NiaqueModel:
+    """One ensemble from models of one member each."""
+    config = copy.deepcopy(members[0].config)
+    config.n_members = len(members)
+    with seeded(seed):
+        model = NiaqueModel(config)
+    for network, member in zip(model.members, members, strict=True):
+        network.load_state_dict(member.members[0].state_dict())
+    model.resolution = members[0].resolution
+    return model.to(members[0].device)
+
+
+def _stream(setup: FitSetup, settings: TrainSettings, member: int) -> Stream:
+    """The training batches of one member."""
+    rows = setup.folds[member].train
+    blocks = Blocks.in_memory(setup.processor.table(), setup.rows, rows)
+    order = Order(blocks, np.array([len(rows)]), settings.seed + member)
+    return Stream(order, setup.processor, settings.batch_size, setup.hyperparameters.noise)
+
+
+def _update_averages(averages: Sequence[NiaqueModel], members: Sequence[NiaqueModel], step: int) -> None:
+    for average, member in zip(averages, members, strict=True):
+        weights = [parameter.detach() for parameter in member.parameters()]
+        torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
+
+
+def _check_interval(step: int, n_steps: int) -> int:
+    """Steps between validations. Small tables are at their best after a few steps, so early ones are closer."""
+    return min(max(3, step // 3), math.ceil(n_steps / CHECKS))
+
+
+def _validation_sets(setup: FitSetup) -> list[list[Tensors]]:
+    """The batches of validation rows: one list for each fold, or a single list if the folds share their rows."""
+    tokenizer = setup.processor.tokenizer(setup.processor.table().name)
+    folds = distinct_validation_folds(setup.folds)
+    most_rows = STOPPING_ROWS // sum(len(fold.validation) > 0 for fold in folds)
+    sets = []
+    for fold in folds:
+        rows = setup.rows.take(fold.validation[:most_rows])
+        indices = [batch for batch in batches(rows.cells, setup.device) if len(batch)]
+        sets.append([tokenizer(*rows.take(batch)).tensors(setup.device, labels=True) for batch in indices])
+    return sets
+
+
 @torch.no_grad()
-def _loss(members: Sequence[NiaqueModel], checks: Sequence[Sequence[Tensors]]) -> float:
-    """Of the ensemble, if there is one set of rows to check on. Otherwise of each member on its own rows."""
-    head_type, total, weight = members[0].head_type, torch.zeros(()), 0.0
-    for models, own in zip([members] if len(checks) == 1 else [[member] for member in members], checks, strict=True):
-        for inputs in own:
-            heads, features = [model.members[0].head for model in models], [model.embed(**inputs) for model in models]
+def _validation_loss(members: Sequence[NiaqueModel], validation_sets: Sequence[Sequence[Tensors]]) -> float:
+    """The loss of the whole ensemble, if there is one set of rows. Otherwise that of each member on its own set."""
+    groups = [members] if len(validation_sets) == 1 else [[member] for member in members]
+    head_type, total, total_weight = members[0].head_type, torch.zeros(()), 0.0
+    for models, validation_set in zip(groups, validation_sets, strict=True):
+        heads = [model.members[0].head for model in models]
+        for inputs in validation_set:
+            features = [model.embed(**inputs) for model in models]
             terms = head_type.judge(heads, features, inputs["labels"], models[0].resolution_of(inputs["table_ids"]))
             total = total + (inputs["weights"].to(terms) @ terms).cpu()
-            weight += float(inputs["weights"].sum())
-    return head_type.verdict(total / weight)
+            total_weight += float(inputs["weights"].sum())
+    return head_type.verdict(total / total_weight)

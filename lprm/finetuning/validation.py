@@ -1,4 +1,4 @@
-"""What fine-tuning does with the answers for rows that a member did not see."""
+"""Scoring and calibrating a fit on rows that its members did not train on."""
 
 from collections.abc import Sequence
 
@@ -8,37 +8,50 @@ import torch
 from lprm.corpus.blocks import Rows
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.evaluation.metrics import Scores, score
-from lprm.finetuning.folds import Fold, share_validation
-from lprm.inference.predictor import predict_line, to_distribution
+from lprm.finetuning.folds import Fold, distinct_validation_folds
+from lprm.inference.predictor import Predictor, to_distribution
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training import calibration
 
-CALIBRATION_ROWS = 8_000
+CALIBRATION_ROWS = 8_000  # the most that are used, over all folds
 
 
-class Judging:
-    """On the given validation rows, where `folds` is one for the whole ensemble, or else out of fold."""
+class Validation:
+    """The validation rows of a fit.
+
+    Attributes
+    ----------
+    folds : sequence of Fold
+        A single fold, if all members share their validation rows and so are validated as an ensemble. Otherwise one
+        for each member, and predictions are out of fold.
+    targets : ndarray of shape (rows,)
+        The targets of the validation rows, fold after fold.
+    labels : Tensor of shape (rows,)
+        The same, standardised.
+    """
 
     def __init__(self, processor: NiaqueProcessor, rows: Rows, folds: Sequence[Fold]) -> None:
-        self.processor, self.name = processor, processor.table().name
-        self.folds = folds[:1] if share_validation(folds) else folds
-        self._parts = [rows.take(fold.validation[: CALIBRATION_ROWS // len(self.folds)]) for fold in self.folds]
-        self._targets = np.concatenate([part.targets for part in self._parts])
-        tokenizer = processor.tokenizer(self.name)
-        self.labels = torch.from_numpy((self._targets - tokenizer.center) / tokenizer.scale)
+        self.processor, self.table = processor, processor.table().name
+        self.folds = distinct_validation_folds(folds)
+        self._rows_by_fold = [rows.take(fold.validation[: CALIBRATION_ROWS // len(self.folds)]) for fold in self.folds]
+        self.targets = np.concatenate([own.targets for own in self._rows_by_fold])
+        tokenizer = processor.tokenizer(self.table)
+        self.labels = torch.from_numpy((self.targets - tokenizer.center) / tokenizer.scale)
 
-    def answers(self, models: Sequence[NiaqueModel]) -> QuantileFunction:
-        """One model for each of `folds`."""
-        pairs = zip(models, self._parts, strict=True)
+    def predict(self, models: Sequence[NiaqueModel]) -> QuantileFunction:
+        """Standardised predictions for the validation rows, from one model for each of `folds`."""
+        pairs = zip(models, self._rows_by_fold, strict=True)
         return QuantileFunction.concatenate(
-            [predict_line(model, self.processor, self.name, part.cells) for model, part in pairs]
+            [Predictor(model, self.processor).quantile_function(rows.cells) for model, rows in pairs]
         )
 
-    def score(self, line: QuantileFunction) -> Scores:
-        return score(to_distribution(line, self.processor, self.name), self._targets)
+    def score(self, predictions: QuantileFunction) -> Scores:
+        return score(to_distribution(predictions, self.processor, self.table), self.targets)
 
-    def calibrate(self, model: NiaqueModel, line: QuantileFunction) -> Scores:
-        """Calibrate `model` in place, and score the answers under that calibration."""
-        model.calibration[0], calibrated = calibration.calibrate(model, self.processor, self.name, line, self._targets)
-        return score(calibrated, self._targets)
+    def calibrate(self, model: NiaqueModel, predictions: QuantileFunction) -> Scores:
+        """Calibrate `model` in place on its uncalibrated `predictions`, and score them under that calibration."""
+        model.calibration[0], calibrated = calibration.calibrate(
+            model, self.processor, self.table, predictions, self.targets
+        )
+        return score(calibrated, self.targets)

@@ -1,17 +1,107 @@
-"""A model's distributions for rows of one table, in bounded memory."""
+"""`Predictor`: the one way from rows of a table to their predicted distributions."""
 
+import copy
 from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import torch
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.models.modeling_niaque import NiaqueModel
+from lprm.inference.devices import pick_device
+from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
 
-BATCH_ROWS = {"cpu": 256, "cuda": 4096}  # on a CPU, few enough for a head's work on all levels to stay in cache
-CELLS_PER_ROW = 128  # wider tables get fewer rows
+CHUNK_ROWS = 20_000  # the most rows whose distributions `predict_chunks` holds at once
+BATCH_ROWS = {"cpu": 256, "cuda": 4096}  # per forward pass. On a CPU, few enough for the head's work to stay in cache.
+CELLS_PER_ROW = 128  # tables wider than this get proportionally smaller batches
+
+
+class Network(Protocol):
+    """What `Predictor` needs of a model, besides its being a `PreTrainedModel`."""
+
+    def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
+        """The standardised quantile functions of one batch of cells, (rows, columns), of the tokenizer's table."""
+
+
+class Predictor:
+    """Predicts one table's target in batches, so that memory stays bounded.
+
+    Parameters
+    ----------
+    model : Network
+        It is used in evaluation mode, and left in the mode that it had.
+    processor : NiaqueProcessor
+        Describes the model's tables.
+    table : str, optional
+        The table's name. It may be left out if the model has only one.
+    device : str, optional
+        "auto", "cpu", "cuda" or "cuda:N". If the model is elsewhere, a copy of it is moved there. By default the
+        model runs where it is.
+    """
+
+    def __init__(
+        self, model: Network, processor: NiaqueProcessor, table: str | None = None, device: str | None = None
+    ) -> None:
+        self.model: Any = model
+        if device is not None and (wanted := pick_device(device)) != self.model.device:
+            self.model = copy.deepcopy(self.model).to(wanted)
+        self.processor = processor
+        self.table = processor.table(table)
+        self.tokenizer = processor.tokenizer(self.table.name)
+
+    def parse(self, rows: pd.DataFrame | np.ndarray, notes: Notes | None = None) -> np.ndarray:
+        """A frame's cells, (rows, columns). An array holds cells already, and is returned as it is.
+
+        Cells that do not parse cause a warning. Given `notes`, they are recorded there instead, so that the caller
+        can warn once for all the chunks of a file.
+        """
+        if isinstance(rows, np.ndarray):
+            return rows
+        if notes is not None:
+            return read_cells(rows, self.table, notes)
+        cells = read_cells(rows, self.table, notes := Notes())
+        notes.warn()
+        return cells
+
+    def predict(self, rows: pd.DataFrame | np.ndarray) -> Distribution:
+        """Each row's distribution, in the target's units."""
+        return self.to_distribution(self.quantile_function(self.parse(rows)))
+
+    def predict_chunks(self, rows: pd.DataFrame | np.ndarray) -> Iterator[tuple[slice, Distribution]]:
+        """As `predict`, a chunk at a time: which rows, and their distributions. No rows give one empty chunk."""
+        cells = self.parse(rows)
+        for start in range(0, len(cells) or 1, CHUNK_ROWS):
+            chunk = slice(start, start + CHUNK_ROWS)
+            yield chunk, self.predict(cells[chunk])
+
+    @torch.no_grad()
+    def quantile_function(self, cells: np.ndarray) -> QuantileFunction:
+        """Each row's quantile function of the standardised target, on the CPU."""
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            parts = [
+                self.model.predict_cells(cells[rows], self.tokenizer).cpu()
+                for rows in batches(cells, self.model.device)
+            ]
+        finally:
+            self.model.train(was_training)
+        return QuantileFunction.concatenate(parts)
+
+    def to_distribution(self, standardised: QuantileFunction) -> Distribution:
+        """Give quantile functions the target's units and bounds."""
+        return to_distribution(standardised, self.processor, self.table.name)
+
+    @torch.no_grad()
+    def embed(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """Each row's vector from the encoder. The model must have an `embed` method, as `NiaqueModel` does."""
+        cells, device = self.parse(rows), self.model.device
+        inputs = (self.tokenizer(cells[batch]).tensors(device) for batch in batches(cells, device))
+        return torch.cat([self.model.embed(**tensors).float().cpu() for tensors in inputs]).numpy()
 
 
 def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
@@ -21,28 +111,11 @@ def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
     return (np.arange(start, min(start + size, len(cells))) for start in range(0, len(cells) or 1, size))
 
 
-@torch.no_grad()
-def predict_line(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> QuantileFunction:
-    """Standardised, and on the CPU."""
-    was_training, tokenizer = model.training, processor.tokenizer(table)
-    model.eval()
-    outputs = (model(**tokenizer(cells[rows]).tensors(model.device)) for rows in batches(cells, model.device))
-    line = QuantileFunction.concatenate([QuantileFunction(output.grid, output.grid_z).cpu() for output in outputs])
-    model.train(was_training)
-    return line
-
-
-def to_distribution(line: QuantileFunction, processor: NiaqueProcessor, table: str) -> Distribution:
+def to_distribution(standardised: QuantileFunction, processor: NiaqueProcessor, table: str) -> Distribution:
+    """Give quantile functions the units and bounds of a table's target."""
     tokenizer = processor.tokenizer(table)
-    return Distribution.of(line, tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
+    return Distribution.of(standardised, tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
 
 
-def predict(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> Distribution:
-    return to_distribution(predict_line(model, processor, table, cells), processor, table)
-
-
-@torch.no_grad()
-def embed(model: NiaqueModel, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> np.ndarray:
-    tokenizer = processor.tokenizer(table)
-    inputs = (tokenizer(cells[rows]).tensors(model.device) for rows in batches(cells, model.device))
-    return torch.cat([model.embed(**batch).float().cpu() for batch in inputs]).numpy()
+def predict_line(model: Network, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> QuantileFunction:
+    return Predictor(model, processor, table).quantile_function(cells)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -17,6 +18,7 @@ from transformers.utils import ModelOutput, logging
 from lprm import locate, storage
 from lprm.distributions import calibration
 from lprm.distributions.distribution import check_levels
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError, listing, suggestion
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
@@ -24,6 +26,7 @@ from lprm.models.encoders import ENCODERS
 from lprm.models.heads import HEADS, Head
 from lprm.models.reader.network import Reader
 from lprm.models.reader.sets import Quiet
+from lprm.tables.tokenizer import Tokenizer
 
 
 @dataclass
@@ -95,6 +98,11 @@ class NiaqueModel(PreTrainedModel):
     ) -> torch.Tensor:
         """Each row's vector, from what `NiaqueProcessor` returns: the members' side by side."""
         return torch.cat([member(**inputs) for member in self.members], dim=1)
+
+    def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
+        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
+        output = self(**tokenizer(cells).tensors(self.device))
+        return QuantileFunction(output.grid, output.grid_z)
 
     def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
         return None if self.resolution is None else self.resolution[table_ids].float()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lprm import NiaqueRegressor
-from lprm.cli import predict
+from lprm.inference import predictor
 from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
 
@@ -53,7 +53,7 @@ def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
 
 def test_predict_streams_rows_in_order(cli, saved, fitted, file, monkeypatch):
     monkeypatch.setattr(layout, "CHUNK_CELLS", 200)
-    monkeypatch.setattr(predict, "CHUNK_ROWS", 20)
+    monkeypatch.setattr(predictor, "CHUNK_ROWS", 20)
     status, out, _ = cli("predict", saved, file, "--quantiles", "0.9,0.1", "--exceeds", 5e5)
     answer = fitted.predict_dist(FRAME)
     assert status == 0 and list(read(out).columns) == ["mean", "q0.9", "q0.1", "p_exceeds"]

@@ -8,7 +8,7 @@ import torch
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.finetuning import candidates, fit
+from lprm.finetuning import candidates, selection
 from lprm.finetuning.blending import Blend, best_blend, blends
 from lprm.training.recipe import load_recipe
 from tests.helpers import READER, houses, log, losses, pretrain, stop_after, weights
@@ -78,8 +78,10 @@ def test_a_fitted_model_holds_neither_the_reader_nor_anything_that_grows_with_th
 
 
 def test_validation_rows_are_never_read(monkeypatch):
-    seen, read = [], fit._read
-    monkeypatch.setattr(fit, "_read", lambda job, rows, index: seen.append(rows.targets) or read(job, rows, index))
+    seen, read = [], selection.infer_member
+    monkeypatch.setattr(
+        selection, "infer_member", lambda setup, rows, index: seen.append(rows.targets) or read(setup, rows, index)
+    )
     NiaqueRegressor(max_steps=0, n_members=1).fit(X, Y, X_val=X, y_val=-Y)
     assert len(seen) == 2 and np.min(seen) > 0
     NiaqueRegressor(max_steps=0).fit(X, Y)

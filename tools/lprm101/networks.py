@@ -10,9 +10,9 @@ import numpy as np
 from lprm import NiaqueProcessor, NiaqueRegressor
 from lprm.corpus.shards.writer import write_shards
 from lprm.evaluation.metrics import LEVELS
-from lprm.finetuning.defaults import default_budget
+from lprm.finetuning.defaults import default_hyperparameters
 from lprm.hub.folders import Bundle
-from lprm.inference.predictor import predict
+from lprm.inference.predictor import Predictor
 from lprm.pretraining.trainer import pretrain
 from lprm.tables.cells.matrix import Notes, read_cells
 from lprm.training.initialization import new_model
@@ -53,7 +53,7 @@ class Pretraining:
 def local(pretrained: str | Path | None, task: Task, seed: int) -> np.ndarray:
     """The validation rows only stop and calibrate it."""
     train, validation, test = task.splits()
-    steps = min(default_budget(len(train), train.shape[1] - 1, seed).settings.steps, MOST_LOCAL_STEPS)
+    steps = min(default_hyperparameters(len(train), train.shape[1] - 1, seed).settings.steps, MOST_LOCAL_STEPS)
     model = NiaqueRegressor(pretrained, random_state=seed, n_members=1, max_steps=steps)
     model.fit(train.drop(columns="target"), train.target, X_val=validation, y_val=validation.target)
     return model.predict_quantiles(test, LEVELS)
@@ -72,7 +72,7 @@ def cells_of(bundle: Bundle, task: Task, split: int) -> np.ndarray:
 
 
 def quantiles_of(bundle: Bundle, task: Task, cells: np.ndarray) -> np.ndarray:
-    return predict(bundle.model, bundle.processor, task.name, cells).quantiles(LEVELS)
+    return Predictor(bundle.model, bundle.processor, task.name).predict(cells).quantiles(LEVELS)
 
 
 def _key(words: Sequence[str]) -> str:

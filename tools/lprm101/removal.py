@@ -8,6 +8,7 @@ import numpy as np
 
 from lprm.evaluation import importance
 from lprm.hub.folders import Bundle
+from lprm.inference.predictor import Predictor
 from tools.lprm101.ablations import changed
 from tools.lprm101.bench import Bench
 from tools.lprm101.networks import Pretraining, cells_of, quantiles_of
@@ -54,9 +55,8 @@ def _without(training: Pretraining, way: str, end: str, tasks: Sequence[Task], s
     """Columns are ranked on the validation rows, and left out of the test rows."""
     bundle, answers = Bundle.load(training.model(tasks, seed)), []
     for task in tasks:
-        widths = [
-            alone.width() for alone in WAYS[way](bundle.model, bundle.processor, task.name, cells_of(bundle, task, 1))
-        ]
+        predictor = Predictor(bundle.model, bundle.processor, task.name)
+        widths = [alone.width() for alone in WAYS[way](predictor, cells_of(bundle, task, 1))]
         cells = cells_of(bundle, task, 2)
         cells[:, np.argmin(widths) if end == "top" else np.argmax(widths)] = np.nan
         answers.append(quantiles_of(bundle, task, cells))

@@ -1,0 +1,222 @@
+"""`DistributionRegressor`: what lprm's estimators do once they are fitted."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from lprm.distributions.distribution import Distribution, check_levels
+from lprm.evaluation import importance
+from lprm.hub import publishing
+from lprm.hub.folders import Bundle
+from lprm.inference.predictor import Predictor
+from lprm.tables import arrays, summary
+from lprm.tables.frames import as_frame, has_names
+from lprm.tables.schema import Table
+
+
+class DistributionRegressor(RegressorMixin, BaseEstimator):
+    """The base of the estimators: prediction, saving and loading.
+
+    A subclass has a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
+    """
+
+    device: str
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the mean of each row's distribution.
+
+        Parameters
+        ----------
+        X : pandas, polars or Arrow table, or array-like of shape (n_samples, n_features)
+            Named columns are matched by name, in any order, and others by position. Any cell may be missing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In the target's units.
+        """
+        return self._summarise(X, Distribution.mean)
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """Predict quantiles of each row's distribution. They never cross.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`.
+        quantiles : array-like of shape (n_levels,), default=(0.05, 0.5, 0.95)
+            The levels, each strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_levels)
+            In the target's units, with the levels in the order given.
+        """
+        levels = check_levels(quantiles)
+        return self._summarise(X, lambda distribution: distribution.quantiles(levels))
+
+    def predict_dist(self, X: Any) -> Distribution:
+        """Predict each row's whole distribution.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`.
+
+        Returns
+        -------
+        Distribution
+            Gives quantiles, intervals, probabilities, samples and scores, in the target's units. Unlike the other
+            methods, this one holds the distributions of all rows in memory at once.
+        """
+        predictor, features = self._prepare(X)
+        return predictor.predict(features)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """How much each input column tells about the target: an ndarray of shape (n_features_in_,) that sums to 1.
+
+        A column's weight is proportional to 1 / (the mean width of the 95% interval, given that column alone).
+        """
+        check_is_fitted(self, "model_")
+        if self.table_name_ is None:
+            raise AttributeError("feature_importances_ is of one table. Name it: from_pretrained(path, table=...).")
+        table = self.processor_.table(self.table_name_)
+        weights = self._record.importance if self._record else None
+        if not weights:
+            predictions = importance.by_asking(self._predictor(table), importance.typical_cells(table))
+            weights = importance.weights(table, predictions)
+        return np.array([weights[name] for name in table.inputs])
+
+    def save_pretrained(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write a model folder, which `from_pretrained` and the `lprm` commands load. It holds no pickle.
+
+        Parameters
+        ----------
+        path : str or Path
+            The folder. It appears whole or not at all.
+        overwrite : bool, default=False
+            Whether to replace a model that is there. A folder that holds other files is never replaced.
+        """
+        self._bundle().save(Path(path).expanduser(), overwrite)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool = False,
+        trunk_only: bool = False,
+        token: str | None = None,
+        revision: str | None = None,
+        commit_message: str | None = None,
+    ) -> str:
+        """Publish the model and its card on the Hugging Face Hub, in one commit.
+
+        Parameters
+        ----------
+        repo_id : str
+            The repository, such as "owner/name". It is created if need be.
+        private : bool, default=False
+            Create it as private. If it exists and is public, nothing is sent.
+        trunk_only : bool, default=False
+            Leave out everything about the tables: names, labels, statistics and embeddings. Such a model can be
+            fine-tuned, but cannot predict.
+        token : str, optional
+            By default HF_TOKEN, or the token of `hf auth login`.
+        revision : str, optional
+            The branch to commit to. It is created if need be.
+        commit_message : str, optional
+            The commit's summary.
+
+        Returns
+        -------
+        str
+            The commit's URL.
+        """
+        bundle = self._bundle().trunk() if trunk_only else self._bundle()
+        return publishing.publish(bundle, repo_id, private, token, revision, commit_message)
+
+    @classmethod
+    def from_pretrained(
+        cls, path: str | Path, table: str | None = None, device: str = "auto", **hub_options: Any
+    ) -> Self:
+        """Load a fitted estimator.
+
+        Parameters
+        ----------
+        path : str or Path
+            A model folder, or a Hub id such as "owner/name".
+        table : str, optional
+            Which table to predict, if the model has several. By default, the one that the columns of X point to.
+        device : str, default="auto"
+            Where to predict: "auto", "cpu", "cuda" or "cuda:N".
+        **hub_options
+            `revision`, `token`, `cache_dir`, `local_files_only` and `force_download`, as in `huggingface_hub`.
+
+        Returns
+        -------
+        estimator
+            Ready to predict. Its `fit` starts from this model.
+        """
+        bundle = Bundle.load(path, **hub_options)
+        known = None if table is None and len(bundle.processor.tables) > 1 else bundle.processor.table(table)
+        parameters = cls._parameters_of(bundle, known, path, hub_options.get("revision"))
+        return cls(device=device, **parameters)._adopt(bundle, known)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the parameters that were added since. They take their defaults."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | state)
+
+    @classmethod
+    def _parameters_of(
+        cls, bundle: Bundle, table: Table | None, source: str | Path, revision: str | None
+    ) -> dict[str, Any]:
+        """The constructor's arguments for an estimator that was loaded from `source`, apart from `device`."""
+        raise NotImplementedError
+
+    def _adopt(self, bundle: Bundle, table: Table | None) -> Self:
+        """Set the fitted attributes. Without a `table`, each call to predict finds it from the columns of X."""
+        self.model_, self.processor_, self._record = bundle.model, bundle.processor, bundle.record
+        self.table_name_ = table.name if table else None
+        self.__dict__.pop("feature_names_in_", None)
+        if table:
+            self.n_features_in_ = len(table.inputs)
+            self.columns_ = pd.DataFrame(summary.describe_columns(table), columns=["column", "kind", "details"])
+            if table.inputs != arrays.positional_names(len(table.inputs)):
+                self.feature_names_in_ = np.array(table.inputs, dtype=object)
+        return self
+
+    def _bundle(self) -> Bundle:
+        check_is_fitted(self, "model_")
+        return Bundle(self.model_, self.processor_, self._record)
+
+    def _predictor(self, table: Table) -> Predictor:
+        """`model_` itself stays on the CPU, so that a pickle made beside a GPU opens and predicts anywhere."""
+        device = self.device if torch.cuda.is_available() else "cpu"
+        return Predictor(self.model_, self.processor_, table.name, device)
+
+    def _prepare(self, X: Any) -> tuple[Predictor, pd.DataFrame]:
+        """The predictor for the table that X belongs to, and X as a frame with that table's column names."""
+        check_is_fitted(self, "model_")
+        table = self.processor_.table(self.table_name_, as_frame(X) if has_names(X) else None)
+        return self._predictor(table), arrays.features_of(X, table.inputs)
+
+    def _summarise(self, X: Any, summarise: Callable[[Distribution], np.ndarray]) -> np.ndarray:
+        predictor, features = self._prepare(X)
+        return np.concatenate([summarise(distribution) for _, distribution in predictor.predict_chunks(features)])

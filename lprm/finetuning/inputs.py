@@ -1,0 +1,40 @@
+"""The arguments of an estimator's `fit`, checked and then parsed into cells."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lprm.errors import LprmError
+from lprm.tables import arrays
+from lprm.tables.dataset import Labelled, Reading, prepare
+
+
+@dataclass(frozen=True)
+class FitInputs:
+    features: pd.DataFrame
+    target: pd.Series
+    weights: np.ndarray
+    validation: tuple[pd.DataFrame, pd.Series] | None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None) -> "FitInputs":
+        """From pandas, polars, Arrow or NumPy, as scikit-learn passes them."""
+        features = arrays.features_of(X)
+        if not len(features):
+            raise LprmError("The table is empty: X has 0 samples.")
+        target, weights = arrays.target_of(y, len(features)), arrays.weights_of(sample_weight, len(features))
+        if X_val is None and y_val is None:
+            return cls(features, target, weights, None)
+        if X_val is None or y_val is None:
+            raise LprmError("Give both X_val and y_val, or neither.")
+        held_out = arrays.features_of(X_val, list(features.columns))
+        return cls(features, target, weights, (held_out, arrays.target_of(y_val, len(held_out), "y_val")))
+
+    def parse(self, stated: Reading) -> Labelled:
+        """Describe the table from its training rows and from what the user `stated`, and parse all rows by that."""
+        data = prepare(self.features, self.target, self.weights, self.validation, stated)
+        if data.is_validation.any() and (stated.group_column or stated.time_column):
+            raise LprmError("Validation rows are given already, so they cannot also be chosen by group or by time.")
+        return data

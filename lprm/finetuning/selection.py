@@ -1,0 +1,61 @@
+"""Choosing the members of a fitted model, among trained ones and those that the reader infers."""
+
+import math
+from typing import NamedTuple
+
+from lprm.corpus.blocks import Rows
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.errors import LprmError
+from lprm.finetuning.blending import Blend, best_blend, blends
+from lprm.finetuning.candidates import Candidate, Progress, best_candidate
+from lprm.finetuning.ensemble import TrainedEnsemble, join_members
+from lprm.finetuning.setup import FitSetup
+from lprm.finetuning.validation import Validation
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.training import reader_fit
+
+
+class Selection(NamedTuple):
+    candidate: Candidate  # holds the trained members
+    blend: Blend
+    predictions: QuantileFunction  # of the blend, uncalibrated, for the validation rows
+
+
+def select_members(setup: FitSetup, validation: Validation, progress: Progress) -> Selection:
+    """Train members, infer others where the reader can, and let the validation rows decide how many of each."""
+    options, n_members = setup.options, len(setup.folds)
+    source = setup.base.model if setup.base else None
+    obstacle = reader_fit.obstacle(source, setup.processor.table(), setup.training_rows, options.head)
+    inferred = None
+    if not obstacle:
+        inferred = validation.predict(
+            [infer_member(setup, setup.rows.take(fold.train), index) for index, fold in enumerate(validation.folds)]
+        )
+
+    if options.max_steps == 0:
+        if inferred is None:
+            raise LprmError(f"max_steps=0 (--max-steps 0) needs {obstacle}. Leave it out, and the model will train.")
+        untrained = Candidate(TrainedEnsemble([], math.nan, 0, 0), learning_rate=0.0, like=None, total_steps=0)
+        return Selection(untrained, Blend(0, n_members), inferred)
+
+    candidate = best_candidate(setup, progress)
+    members = candidate.ensemble.members
+    trained = validation.predict([join_members(members, options.seed)] if len(validation.folds) == 1 else members)
+    if inferred is None or not inferred.y.isfinite().all():
+        return Selection(candidate, Blend(n_members, 0), trained)
+    blend = best_blend(blends(n_members, exactly=options.n_members is not None), trained, inferred, validation.labels)
+    return Selection(candidate, blend, blend.average(trained, inferred))
+
+
+def build_model(setup: FitSetup, selection: Selection) -> NiaqueModel:
+    """The chosen members as one uncalibrated model. The inferred ones are made again, from all the training rows."""
+    trained = selection.candidate.ensemble.members[: selection.blend.n_trained]
+    inferred = [infer_member(setup, setup.training_rows, index) for index in range(selection.blend.n_inferred)]
+    return join_members(trained + inferred, setup.options.seed).to(setup.device)
+
+
+def infer_member(setup: FitSetup, context_rows: Rows, index: int) -> NiaqueModel:
+    """A member whose embeddings the pretrained model's reader infers from `context_rows`, with no gradient step."""
+    assert setup.base
+    seed, knot_scale = setup.options.seed + index, setup.hyperparameters.knot_scale
+    return reader_fit.read(setup.base.model, setup.processor, context_rows, seed, knot_scale=knot_scale)

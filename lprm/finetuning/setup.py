@@ -1,0 +1,76 @@
+"""`FitSetup`: everything that is decided before a fit takes its first step."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from lprm.corpus.blocks import Rows
+from lprm.distributions.distribution import Distribution
+from lprm.finetuning.defaults import Hyperparameters, default_hyperparameters
+from lprm.finetuning.folds import Fold, make_folds
+from lprm.finetuning.options import FitOptions
+from lprm.hub.folders import Bundle
+from lprm.inference import devices
+from lprm.inference.predictor import Predictor
+from lprm.tables.dataset import Labelled
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
+from lprm.training import initialization
+
+ALIGNMENT_ROWS = 2_000  # about as many are predicted to align a target with that of a related table
+
+
+@dataclass(frozen=True)
+class FitSetup:
+    options: FitOptions
+    base: Bundle | None  # the pretrained model, if any
+    processor: NiaqueProcessor  # of the one table that is fitted
+    rows: Rows  # all of them, which `folds` index
+    training_rows: Rows  # without those that the user set aside for validation
+    folds: Sequence[Fold]  # one for each member
+    hyperparameters: Hyperparameters
+    device: torch.device
+    began: float  # by `time.monotonic`
+    deadline: float  # on the same clock. Infinite without a time budget.
+
+
+def set_up(base: Bundle | None, data: Labelled, options: FitOptions, deadline: float) -> FitSetup:
+    """Fill in what `options` leave to the table's size, and split the rows into folds."""
+    began, device = time.monotonic(), devices.pick_device(options.device)
+    rows = Rows(data.cells, data.targets, data.weights)
+    training_rows = rows.take(np.flatnonzero(~data.is_validation))
+
+    hyperparameters = default_hyperparameters(len(training_rows.targets), len(data.table.columns), options.seed)
+    if options.max_steps is not None:
+        hyperparameters.settings.steps = options.max_steps
+    if options.learning_rate is not None:
+        hyperparameters.settings.learning_rate = options.learning_rate
+    n_members = max(options.n_members or hyperparameters.n_members, base.model.config.n_members if base else 1)
+    folds = make_folds(data, n_members, options.seed)
+
+    processor = base.processor.with_tables([data.table]) if base else NiaqueProcessor([data.table])
+    if base and options.like:
+        processor = processor.with_tables([_align_target(base, processor, training_rows, options.like)])
+    return FitSetup(options, base, processor, rows, training_rows, folds, hyperparameters, device, began, deadline)
+
+
+def _align_target(base: Bundle, processor: NiaqueProcessor, training_rows: Rows, like: str) -> Table:
+    """The table, with its target standardised to suit the related table `like`.
+
+    The centre and scale are chosen so that the pretrained model's predictions for these rows have the target's mean
+    and spread before any training.
+    """
+    table = processor.table()
+    sample = training_rows.take(slice(None, None, max(1, len(training_rows.targets) // ALIGNMENT_ROWS)))
+    model = initialization.carry_over(base.model, base.processor, processor, 0, like=like)
+    standardised = Distribution.of(Predictor(model, processor).quantile_function(sample.cells))
+    predicted = standardised.quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)
+    targets = np.ascontiguousarray(sample.targets)
+    # Spread is the mean absolute deviation, because a few rows can have a wild variance.
+    scale = np.abs(targets - targets.mean()).mean() / np.abs(predicted - predicted.mean()).mean()
+    scale = float(np.clip(scale, table.target.scale / 10, table.target.scale * 10))
+    center = float(targets.mean() - scale * predicted.mean())
+    return table.model_copy(update={"target": table.target.model_copy(update={"center": center, "scale": scale})})
