@@ -6,11 +6,35 @@ from collections.abc import Iterable
 
 
 class LprmError(ValueError):
-    """A mistake that the user can mend. The message names the cause and, where there is one, the cure."""
+    """A mistake that the user can correct: a bad parameter, unusable data, or a damaged or missing file.
+
+    The message names the cause and, where there is one, the cure. The `lprm` command prints it without a traceback,
+    and exits with status 2. It is a `ValueError`, as scikit-learn expects of bad input.
+
+    Examples
+    --------
+    >>> from lprm import LprmError, NiaqueRegressor
+    >>> try:
+    ...     NiaqueRegressor(head="quantiles").fit([[0], [1]], [0, 1])
+    ... except LprmError as error:
+    ...     print(error)
+    There is no head "quantiles". Did you mean "quantile"?
+    """
 
 
 class LprmWarning(UserWarning):
-    """Something in the user's data or run that deserves a look."""
+    """Something in the data or the run that deserves a look, though the work goes on.
+
+    Examples are cells that did not parse, rows without a target, and a column that nearly equals the target.
+
+    Examples
+    --------
+    Make every such warning an error:
+
+    >>> import warnings
+    >>> from lprm import LprmWarning
+    >>> warnings.simplefilter("error", LprmWarning)
+    """
 
 
 def warn(message: str) -> None:
@@ -33,7 +57,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(name: object, choices: Iterable[object]) -> str:
-    """A sentence that points from a wrong name to the nearest right one."""
+    """A sentence that suggests the choice nearest to a misspelt name, or else lists the choices."""
     known = {str(choice).casefold(): choice for choice in choices}
     if near := difflib.get_close_matches(str(name).casefold(), known, n=1):
         return f'Did you mean "{known[near[0]]}"?'

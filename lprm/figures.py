@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Formatting numbers for people: four significant digits, or a whole number with thousands separators."""
 
 
 def figure(value: float) -> str:

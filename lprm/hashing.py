@@ -8,7 +8,7 @@ _GAMMA = 0x9E3779B97F4A7C15
 
 
 def uniform(key: int, counters: np.ndarray) -> np.ndarray:
-    """A number in (0, 1) for each counter: SplitMix64, started at `key` and read at those positions."""
+    """A number in (0, 1) for each counter: the outputs at those positions of SplitMix64, seeded with `key`."""
     x = counters.astype(np.uint64)
     x *= _GAMMA
     x += (key + _GAMMA) % 2**64

@@ -78,7 +78,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def remove_folder(path: Path) -> None:
-    """Take the name away first, so that a kill never leaves half a folder under it."""
+    """Rename the folder before deleting it, so that a kill never leaves half of it under its own name."""
     shutil.rmtree(path.rename(_beside(path)))
 
 

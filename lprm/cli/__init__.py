@@ -29,8 +29,8 @@ for command in (
     app.command()(command)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(wanted: bool) -> None:
+    if wanted:
         typer.echo(f"lprm {__version__}")
         raise typer.Exit
 
@@ -44,7 +44,7 @@ def _lprm(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # a process of its own, in which collecting among torch's objects takes seconds for nothing
+    if arguments is None:  # lprm owns the process. Garbage collection over torch's many objects would cost seconds.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     for name, value in (("HF_HUB_DISABLE_PROGRESS_BARS", "1"), ("TRANSFORMERS_VERBOSITY", "error")):

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 LINE_SECONDS = 15  # between lines of progress in a log file
-RANK_SECONDS = 10  # that a rank leaves the first one for telling of a mistake
+RANK_SECONDS = 10  # that the other ranks wait before reporting an error, so that rank 0 can do it alone
 Report = Callable[[float, str], None]  # the share that is done, and a few words
 
 
 def printable(text: object) -> str:
-    """Names from a user's file must not steer the terminal."""
+    """Escape control characters, so that names from a user's file cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], str(text))
 
 
@@ -29,7 +29,7 @@ def show_warning(message: Warning | str, *details: object, **more: object) -> No
 
 
 def show_error(error: Exception) -> None:
-    """A mistake is nearly always the same on all ranks. Another rank speaks only if the first has not ended the job."""
+    """All ranks nearly always hit the same error, so the others report only if rank 0 has not ended the job."""
     if not _is_first_rank():
         time.sleep(RANK_SECONDS)
         sys.stderr.write(f"rank {os.environ['RANK']}: ")

@@ -112,7 +112,7 @@ def _names(values: list[str], present: list[str]) -> list[str]:
 
 
 def _inert(cell: Any) -> str:
-    """Text that a spreadsheet shows, and never runs as a formula."""
+    """A cell as text, with a leading quote if a spreadsheet would otherwise run it as a formula."""
     import pandas as pd
 
     text = "" if pd.isna(cell) is True else str(cell).replace("\r\n", "\n").replace("\r", "\n")

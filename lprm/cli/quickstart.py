@@ -36,9 +36,8 @@ def quickstart(
     shards, run, model, file = out / "shards", out / "run", out / "finetuned", out / f"{HELD_OUT}.csv"
 
     _announce("1/5 Shard the demo tables", "shard", "demo", "--role", "pretrain", "--out", shards)
-    with warnings.catch_warnings(
-        action="ignore", category=LprmWarning
-    ):  # remarks on tables that the user did not bring
+    # Warnings about the demo tables would only distract: they are not the user's.
+    with warnings.catch_warnings(action="ignore", category=LprmWarning):
         shard("demo", shards, role="pretrain", workers=1, overwrite=True)
 
     more = [*(["--nproc", str(nproc)] if nproc > 1 else []), *(overrides or [])]
@@ -69,6 +68,7 @@ def quickstart(
 
 
 def _claim(out: Path) -> None:
+    """Mark the folder as made by this command, or refuse one that holds other files."""
     mark = out / ".gitignore"
     ours = mark.is_file() and mark.read_bytes() == MARK.encode()
     if out.exists() and not ours and (out.is_file() or any(out.iterdir())):
@@ -78,7 +78,7 @@ def _claim(out: Path) -> None:
 
 
 def _command(*arguments: object) -> str:
-    """As the user can type it: `make quickstart` runs in an environment that is not activated."""
+    """A command as the user can type it. It has the script's path if `lprm` is not on the PATH, as under make."""
     script = Path(sys.argv[0])
     program = sys.argv[0] if script.name == "lprm" and not shutil.which("lprm") else "lprm"
     return console.printable(shlex.join([program, *map(str, arguments)]))

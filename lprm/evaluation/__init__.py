@@ -1,1 +1,1 @@
-"""Asking a model, and scoring what it answers."""
+"""Scoring and explaining a model's predictions."""

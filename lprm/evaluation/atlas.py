@@ -30,7 +30,7 @@ def map_tables(
         else:
             cells, n_stand_ins = random.permuted(typical_cells(table), axis=0), n_stand_ins + 1
         vectors[name] = Predictor(model, processor, name).embed(random.permutation(cells)[:ROWS_EACH])
-    with warnings.catch_warnings(action="ignore"):  # of its seed, and of tables so far apart that the graph splits
+    with warnings.catch_warnings(action="ignore"):  # UMAP warns of the fixed seed, and of a disconnected graph
         points = umap.UMAP(n_epochs=200, min_dist=0.5, init="pca", random_state=0).fit_transform(
             np.vstack(list(vectors.values()))
         )

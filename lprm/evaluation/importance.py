@@ -1,4 +1,9 @@
-"""How much each column tells about the target, from how narrow the answer is given that column alone."""
+"""How much each column tells about the target, from how narrow the prediction is given that column alone.
+
+There are two ways to predict from one column. *Asking* gives the network rows with only that cell, as the NIAQUE
+paper does. *Pooling* mixes the full predictions of the rows that share a value in it. That is more accurate, but needs
+more rows.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,30 +14,32 @@ from lprm.errors import listing
 from lprm.inference.predictor import Predictor
 from lprm.tables.schema import Column, Table
 
-BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # the outer two make the interval
-LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling
-FEWEST_ROWS = 16  # for rough pooling, where asking would be worse
-N_VALUES = 32  # of a number, evenly spaced in rank
-_GROUP_ROWS, _POOL_ROWS = 20, 250
-_LEVELS = (np.arange(100) + 0.5) / 100
+BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # quantile levels. The outer two make the 95% interval.
+LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling that is reliable, and quick
+LEAST_ROWS_TO_PLOT = 16  # for pooling that only has to draw rough bands
+N_VALUES = 32  # the most points at which a numeric column is evaluated, evenly spaced in rank
+_GROUP_ROWS = 20  # about as many rows estimate the centre at one point
+_POOL_ROWS = 250  # about as many estimate the spread, which neighbouring points then share
+_LEVELS = (np.arange(100) + 0.5) / 100  # a row's quantiles at these levels stand in for draws from its distribution
 
 
-class Alone(NamedTuple):
-    """The answers given one column alone."""
+class Marginal(NamedTuple):
+    """The predictions given one column alone, at some values of that column."""
 
-    values: np.ndarray  # (points,) rising cells, with NaN for absent last
-    rows: np.ndarray  # (points,) how many each stands for
+    values: np.ndarray  # (points,) increasing, with NaN for a missing cell last
+    rows: np.ndarray  # (points,) how many rows each stands for
     bands: np.ndarray  # (points, BANDS), in the target's units
 
     def width(self) -> float:
+        """The mean width of the 95% interval."""
         return float(np.average(self.bands[:, -1] - self.bands[:, 0], weights=self.rows))
 
 
 class Ranked(NamedTuple):
     column: Column
     weight: float
-    width: float | None  # unless the weight comes from other rows
-    alone: Alone
+    width: float | None  # None if the weight was saved with the model, and so does not come from this width
+    marginal: Marginal
 
 
 class Ranking(NamedTuple):
@@ -41,75 +48,90 @@ class Ranking(NamedTuple):
 
 
 def rows_wanted(table: Table) -> int:
+    """How many rows to pool."""
     return min(MOST_ROWS, max(2 * LEAST_ROWS, MOST_CELLS // (1 + len(table.columns))))
 
 
 def rank(predictor: Predictor, cells: np.ndarray, saved: dict[str, float] | None) -> Ranking:
-    """By these rows. Where they are too few or lack a column, the weights that were `saved` at fitting are better."""
-    known = predictor.table
-    pools = len(cells) >= (FEWEST_ROWS if saved else LEAST_ROWS)
-    answers, fault = (by_pooling if pools else by_asking)(predictor, cells), None
-    if len(cells) < LEAST_ROWS:
-        fault = f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
-    elif absent := [column.name for column, own in zip(known.columns, cells.T, strict=True) if np.isnan(own).all()]:
-        fault = f"The rows lack {listing(absent, 3)}"
-    fallback = saved if fault else None
-    shares = fallback or weights(known, answers)
-    caveat = (
-        fault and f"{fault}, so the weights are {'those found when the model was fitted' if saved else 'unreliable'}."
-    )
+    """Rank the columns on these rows. If the rows fall short, use the weights that were `saved` by the fit, if any."""
+    table = predictor.table
+    can_pool = len(cells) >= (LEAST_ROWS_TO_PLOT if saved else LEAST_ROWS)
+    marginals = by_pooling(predictor, cells) if can_pool else by_asking(predictor, cells)
+    shares: dict[str, float] = weights(table, marginals)
+    widths: list[float | None] = [marginal.width() for marginal in marginals]
+
+    caveat, shortfall = None, _shortfall(table, cells)
+    if shortfall and saved:
+        shares, widths = saved, [None] * len(marginals)
+        caveat = f"{shortfall}, so the weights are those found when the model was fitted."
+    elif shortfall:
+        caveat = f"{shortfall}, so the weights are unreliable."
+
     columns = [
-        Ranked(column, shares[column.name], None if fallback else alone.width(), alone)
-        for column, alone in zip(known.columns, answers, strict=True)
+        Ranked(column, shares[column.name], width, marginal)
+        for column, width, marginal in zip(table.columns, widths, marginals, strict=True)
     ]
     return Ranking(sorted(columns, key=lambda ranked: -ranked.weight), caveat)
 
 
-def weights(table: Table, answers: Iterable[Alone]) -> dict[str, float]:
-    """1 / the interval's mean width, scaled to sum to 1. A column that training saw and did not use gets 0."""
+def _shortfall(table: Table, cells: np.ndarray) -> str | None:
+    """Why these rows cannot give reliable weights, if they cannot."""
+    if len(cells) < LEAST_ROWS:
+        return f"Importance needs {LEAST_ROWS} rows, and there are {len(cells)}"
+    empty = [column.name for column, own in zip(table.columns, cells.T, strict=True) if np.isnan(own).all()]
+    return f"The rows lack {listing(empty, 3)}" if empty else None
+
+
+def weights(table: Table, marginals: Iterable[Marginal]) -> dict[str, float]:
+    """1 / the interval's mean width, scaled to sum to 1. An input column that the model does not use gets 0."""
     least = 1e-9 * table.target.scale  # bounds can leave an interval no width
-    own = {column.name: 1 / max(alone.width(), least) for column, alone in zip(table.columns, answers, strict=True)}
-    total = sum(own.values()) or 1.0
-    return {name: own.get(name, 0.0) / total for name in table.inputs}
+    raw = {column.name: 1 / max(own.width(), least) for column, own in zip(table.columns, marginals, strict=True)}
+    total = sum(raw.values()) or 1.0
+    return {name: raw.get(name, 0.0) / total for name in table.inputs}
 
 
-def by_asking(predictor: Predictor, cells: np.ndarray) -> list[Alone]:
-    """The paper's way: give the network rows with one cell. It is as good as the training on such rows was."""
-    ranks, answers = ((np.arange(N_VALUES) + 0.5) * len(cells) / N_VALUES).astype(int), []
+def by_asking(predictor: Predictor, cells: np.ndarray) -> list[Marginal]:
+    """Give the network rows with one cell. This is only as good as its training on such rows was."""
+    ranks, marginals = ((np.arange(N_VALUES) + 0.5) * len(cells) / N_VALUES).astype(int), []
     for index, column in enumerate(cells.T):
         values, rows = np.unique(np.sort(column)[ranks], return_counts=True)
         single = np.full((len(values), cells.shape[1]), np.nan)
         single[:, index] = values
-        answers.append(Alone(values, rows, predictor.predict(single).quantiles(BANDS)))
-    return answers
+        marginals.append(Marginal(values, rows, predictor.predict(single).quantiles(BANDS)))
+    return marginals
 
 
-def by_pooling(predictor: Predictor, cells: np.ndarray) -> list[Alone]:
-    """The answer given one cell is the mixture of the whole answers of the rows that share it."""
-    known = predictor.table
-    draws = predictor.predict(cells).quantiles(_LEVELS)
-    answers = [
-        _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, known.columns, strict=True)
+def by_pooling(predictor: Predictor, cells: np.ndarray) -> list[Marginal]:
+    """Take the prediction given one cell to be the mixture of the full predictions of the rows that share it."""
+    table, draws = predictor.table, predictor.predict(cells).quantiles(_LEVELS)
+    marginals = [
+        _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, table.columns, strict=True)
     ]
-    return [alone._replace(bands=known.target.bounded(alone.bands)) for alone in answers]
+    return [marginal._replace(bands=table.target.bounded(marginal.bands)) for marginal in marginals]
 
 
-def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Alone:
-    """Small groups of like cells give the centres. Tails need more rows, so neighbouring groups share their spread."""
+def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Marginal:
+    """One column's marginal, from its `cells` (rows,) and each row's `draws` (rows, levels).
+
+    Rows with similar cells form small groups, each with its own centre. Tails need more rows than centres do, so
+    neighbouring groups form larger pools, each with its own spread.
+    """
     n_groups = min(N_VALUES, max(3, len(cells) // _GROUP_ROWS))
     _, groups, rows = np.unique(cells, return_inverse=True, return_counts=True)
     if not is_category and len(rows) > n_groups:
-        parts = (np.cumsum(rows) - rows / 2) * n_groups // len(cells)
-        _, groups, rows = np.unique(np.where(np.isnan(cells), n_groups, parts[groups]), False, True, True)
+        bins = (np.cumsum(rows) - rows / 2) * n_groups // len(cells)
+        binned = np.where(np.isnan(cells), n_groups, bins[groups])
+        _, groups, rows = np.unique(binned, return_inverse=True, return_counts=True)
     values, means = np.bincount(groups, cells) / rows, draws.mean(axis=1)
-    # A group's centre was fitted to its own rows, and one row is no evidence. Rare labels must not look telling.
+    # A group's centre is fitted to its own rows, which would make rare labels look informative. So a group of one row
+    # gets the overall mean, and the others' deviations get Bessel's correction.
     centers = np.where(rows > 1, np.bincount(groups, means) / rows, means.mean())
     offsets = (means - centers[groups]) * np.sqrt(rows / np.maximum(rows - 1, 1))[groups]
-    spreads = draws + (offsets - means)[:, None]
+    deviations = draws + (offsets - means)[:, None]  # of each draw from its group's centre
     n_pools = max(1, len(cells) // _POOL_ROWS)
     _, pools = np.unique((np.cumsum(rows) - rows / 2) * n_pools // len(cells), return_inverse=True)
-    shapes = np.array([np.quantile(spreads[pools[groups] == pool], BANDS) for pool in range(pools[-1] + 1)])
-    return Alone(values, rows, centers[:, None] + shapes[pools])
+    spreads = np.array([np.quantile(deviations[pools[groups] == pool], BANDS) for pool in range(pools[-1] + 1)])
+    return Marginal(values, rows, centers[:, None] + spreads[pools])
 
 
 def typical_cells(table: Table) -> np.ndarray:

@@ -8,13 +8,15 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.pinball import pinball
 
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
-N_BINS = 20  # of the targets' own levels, for the calibration plot
+N_BINS = 20  # of the histogram of cdf(target), which gives the calibration plot
 _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
 LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
 
 
 @dataclass
 class Scores:
+    """The sum over rows of each metric, followed by the counts of the histogram of cdf(target)."""
+
     sums: np.ndarray = field(default_factory=lambda: np.zeros(len(_MEANS) + N_BINS))
 
     def __add__(self, other: "Scores") -> "Scores":
@@ -34,12 +36,12 @@ class Scores:
 
 
 def unit_of(target_range: tuple[float, float]) -> float:
-    """The length that counts as 1 on the scale that puts a range's ends at 0 and 10."""
+    """How many of the target's units make one unit of the benchmark's scale, which maps the range to [0, 10]."""
     return (target_range[1] - target_range[0]) / 10 or 1.0
 
 
 def quantile_errors(quantiles: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-    """Each row's part in the metrics that need only its quantiles at `LEVELS`. That of `rmse` is a square."""
+    """Each row's term in the metrics that need only its quantiles at `LEVELS`. For `rmse` it is the squared error."""
     lower, median, upper = quantiles[:, :3].T
     error, size = median - y, np.abs(y) + np.abs(median)
     return {
@@ -53,7 +55,7 @@ def quantile_errors(quantiles: np.ndarray, y: np.ndarray) -> dict[str, np.ndarra
 
 
 def score(distribution: Distribution, targets: np.ndarray, target_range: tuple[float, float] | None = None) -> Scores:
-    """With `target_range`, on the scale that puts its ends at 0 and 10."""
+    """Score in the target's units or, given `target_range`, with that range mapped to [0, 10]."""
     low, unit = (target_range[0], unit_of(target_range)) if target_range else (0.0, 1.0)
     per_row = quantile_errors((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit)
     per_row["nll"] = -distribution.log_prob(targets) - np.log(unit)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from lprm.distributions.distribution import Distribution
-from lprm.evaluation.importance import Alone
+from lprm.evaluation.importance import Marginal
 from lprm.tables.schema import Column
 
 BLUE, ORANGE = "#2563a8", "#d9730d"
-LEAST_SHARE = 0.005  # of the rows, for a point of a band. Fewer make it jump.
+LEAST_SHARE = 0.005  # of the rows, that a point of a band must stand for. With fewer, the band is jagged.
 MOST_LABELS, LABEL_LENGTH = 12, 22
 
 
@@ -47,21 +47,22 @@ def calibration(curve: Sequence[float]) -> Any:
     return axes
 
 
-def bands(column: Column, alone: Alone) -> Any:
-    axes, present = new_axes(3.6, 2.7), np.flatnonzero(~np.isnan(alone.values))
+def bands(column: Column, marginal: Marginal) -> Any:
+    """The target's median and central intervals against one column."""
+    axes, present = new_axes(3.6, 2.7), np.flatnonzero(~np.isnan(marginal.values))
     if column.kind in ("category", "boolean"):
-        shown = present[np.argsort(-alone.rows[present], kind="stable")[:MOST_LABELS]]
-        shown = shown[np.argsort(alone.bands[shown, 2])]
-        (low, lower, median, upper, high), places = alone.bands[shown].T, np.arange(len(shown))
+        shown = present[np.argsort(-marginal.rows[present], kind="stable")[:MOST_LABELS]]
+        shown = shown[np.argsort(marginal.bands[shown, 2])]
+        (low, lower, median, upper, high), places = marginal.bands[shown].T, np.arange(len(shown))
         axes.barh(places, high - low, 0.7, low, color=BLUE, alpha=0.18)
         axes.barh(places, upper - lower, 0.7, lower, color=BLUE, alpha=0.35)
         axes.vlines(median, places - 0.35, places + 0.35, color=BLUE, linewidth=2)
         labels = column.categories or ["no", "yes"]
-        axes.set_yticks(places, [_short(labels[int(value)]) for value in alone.values[shown]], parse_math=False)
+        axes.set_yticks(places, [_short(labels[int(value)]) for value in marginal.values[shown]], parse_math=False)
         axes.use_sticky_edges = False
     else:
-        present = present[alone.rows[present] >= LEAST_SHARE * alone.rows[present].sum()]
-        x, (low, lower, median, upper, high) = alone.values[present], alone.bands[present].T
+        present = present[marginal.rows[present] >= LEAST_SHARE * marginal.rows[present].sum()]
+        x, (low, lower, median, upper, high) = marginal.values[present], marginal.bands[present].T
         x = x.astype("datetime64[s]") if column.kind == "date" else x
         axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
         axes.fill_between(x, lower, upper, color=BLUE, alpha=0.35, linewidth=0)
@@ -75,7 +76,7 @@ def bands(column: Column, alone: Alone) -> Any:
 
 
 def density(axes: Any, answer: Distribution, row: int, ends: Sequence[float], **style: Any) -> None:
-    """As the probability of narrow bins, so that what lies on a bound shows too."""
+    """Draw a row's density as a fine histogram, so that probability which lies on a bound shows too."""
     edges = np.linspace(ends[0], ends[1], 161)
     heights = np.diff([answer.cdf(edge)[row] for edge in edges]) / np.diff(edges)
     axes.plot((edges[1:] + edges[:-1]) / 2, heights, **{"color": BLUE} | style)

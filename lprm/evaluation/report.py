@@ -4,6 +4,7 @@ import jinja2
 import numpy as np
 
 from lprm.corpus.shards.folder import Shards
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.evaluation import atlas, importance, plots
 from lprm.evaluation.metrics import score
 from lprm.evaluation.samples import Sample
@@ -13,23 +14,19 @@ from lprm.inference.predictor import Predictor
 MOST_LISTED, N_BANDS, N_EXAMPLES = 30, 6, 6
 
 
-def render(
-    predictor: Predictor,
-    sample: Sample,
-    ranking: importance.Ranking,
-    shards: Shards | None = None,
-) -> str:
+def render(predictor: Predictor, sample: Sample, ranking: importance.Ranking, shards: Shards | None = None) -> str:
+    """The page as HTML. `shards` give real rows for the map of a model with several tables."""
     table, model, processor = sample.table, predictor.model, predictor.processor
-    drawable = [(column, alone) for column, _, _, alone in ranking.columns if not np.isnan(alone.values).all()][
-        :N_BANDS
-    ]
+    drawable = [ranked for ranked in ranking.columns if not np.isnan(ranked.marginal.values).all()][:N_BANDS]
 
-    medians = predictor.predict(sample.cells).quantile(0.5)
-    rows = medians.argsort()[np.unique((np.arange(N_EXAMPLES) + 0.5) * len(medians) // N_EXAMPLES).astype(int)]
-    examples = predictor.predict(sample.cells[rows])
+    predictions = predictor.quantile_function(sample.cells)
+    distribution = predictor.to_distribution(predictions)
+    evenly_spaced = np.unique((np.arange(N_EXAMPLES) + 0.5) * len(distribution) // N_EXAMPLES).astype(int)
+    example_rows = distribution.quantile(0.5).argsort()[evenly_spaced]
+    examples = predictor.to_distribution(_take(predictions, example_rows))
     scores = None
-    if (labelled := ~np.isnan(sample.targets)).any():
-        scores = score(predictor.predict(sample.cells[labelled]), sample.targets[labelled])
+    if len(labelled := np.flatnonzero(~np.isnan(sample.targets))):
+        scores = score(predictor.to_distribution(_take(predictions, labelled)), sample.targets[labelled])
     points, n_stand_ins = atlas.map_tables(model, processor, sample, shards) if len(processor.tables) > 1 else ({}, 0)
 
     environment = jinja2.Environment(
@@ -42,10 +39,10 @@ def render(
         caveat=ranking.caveat,
         ranked=[(column.name, weight, width) for column, weight, width, _ in ranking.columns[:MOST_LISTED]],
         n_unlisted=len(ranking.columns[MOST_LISTED:]),
-        bands=[(column.name, plots.as_uri(plots.bands(column, alone))) for column, alone in drawable],
+        bands=[(column.name, plots.as_uri(plots.bands(column, marginal))) for column, _, _, marginal in drawable],
         examples=[
             (sample.places[row] + 1, plots.as_uri(plots.example(examples, index, sample.targets[row])))
-            for index, row in enumerate(rows)
+            for index, row in enumerate(example_rows)
         ],
         scores=scores and scores.means(),
         calibration=scores and plots.as_uri(plots.calibration(scores.calibration_curve())),
@@ -53,3 +50,7 @@ def render(
         n_mapped=len(points),
         n_stand_ins=n_stand_ins,
     )
+
+
+def _take(predictions: QuantileFunction, rows: np.ndarray) -> QuantileFunction:
+    return QuantileFunction(predictions.y[rows], None if predictions.z is None else predictions.z[rows])

@@ -15,22 +15,26 @@ from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
 from lprm.tables.targets import read_targets
 
-ENOUGH_ROWS = 1_000  # of one split, for importance. It needs no labels, so with fewer it takes all rows.
+# Importance needs no labels, so it uses the rows of all splits if the scored split has fewer than this.
+ENOUGH_ROWS = 1_000
 
 
 class Sample(NamedTuple):
     table: Table
     cells: np.ndarray
     targets: np.ndarray  # NaN where there is none
-    places: np.ndarray  # of each among all the rows, from 0
-    total: int  # of the rows that it was drawn from
+    places: np.ndarray  # each row's position in the whole table, from 0
+    total: int  # how many rows the sample was drawn from
     split: str | None
 
 
 def sample_frames(
     processor: NiaqueProcessor, frames: Iterable[pd.DataFrame], where: object, table: str | None
 ) -> tuple[Sample, Sample]:
-    """The rows to score, which are test or else validation rows if a `split` column has any, and the rows to pool."""
+    """Two samples: the rows to score, and the rows for importance.
+
+    With a `split` column, the test rows are scored or, if there are none, the validation rows.
+    """
     known, notes, seen, kept = None, Notes(), 0, dict[str | None, Sample]()
     for frame in frames:
         known = known or processor.table(table, frame)
@@ -54,7 +58,7 @@ def sample_frames(
 
 
 def _merged(old: Sample | None, new: Sample) -> Sample:
-    """The rows with the smallest random keys, so that the sample does not depend on the chunks."""
+    """Keep the rows whose positions hash lowest, so that the sample does not depend on how the file is chunked."""
     parts = [new] if old is None else [old, new]
     cells, targets, places = (
         np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "targets", "places")

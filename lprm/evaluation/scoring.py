@@ -22,7 +22,7 @@ from lprm.tables.targets import parse_target
 def evaluate_shards(
     model: Network, processor: NiaqueProcessor, shards: Shards, split: Split, table: str | None = None
 ) -> dict[str, Scores]:
-    """Every table that both have, each on the [0, 10] scale."""
+    """Score each table that both the model and the shards have, with its target scaled to [0, 10]."""
     if table is not None or not processor.tables:
         names = [processor.table(table).name]
     else:
@@ -45,6 +45,7 @@ def score_table(
     split: Split,
     most_rows: int | None = None,
 ) -> Scores:
+    """Score one table of the shards, with its target scaled to [0, 10]."""
     entry, predictor = shards.entry(name), Predictor(model, processor, name)
     scores, notes = Scores(), Notes()
     for cells, targets, _ in shards.read(name, split, most_rows):
@@ -63,7 +64,7 @@ def evaluate_frames(
     split: Split | None = None,
     table: str | None = None,
 ) -> dict[str, Scores]:
-    """In the target's own units. Of frames with a `split` column, only that split counts: by default the test rows."""
+    """Score in the target's units. If there is a `split` column, only one split is scored: by default the test."""
     scores, notes, unlabelled = Scores(), Notes(), 0
     known: Table | None = None
     splits = None

@@ -15,7 +15,7 @@ from lprm.hub.folders import Bundle
 
 @contextmanager
 def staged(bundle: Bundle, repo_id: str) -> Iterator[list[Path]]:
-    """The files that would go. They are written afresh, so nothing else from the user's folder can be among them."""
+    """The files to upload. They are written afresh, so nothing else from the user's folder can be among them."""
     with locate.hub_errors(repo_id, "publish"):
         validate_repo_id(repo_id)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Which device to train on, and in which precision."""
+"""Which device to run on, and in which precision."""
 
 import ctypes
 import os
@@ -36,7 +36,10 @@ def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
 
 
 def check_build(name: str, capability: tuple[int, int], built_for: list[str]) -> None:
-    """A binary (sm_) runs on later cards of its own major version. PTX (compute_) runs on every later card."""
+    """Refuse a GPU that this build of torch has no code for.
+
+    A binary (sm_) runs on later cards of its own major version. PTX (compute_) runs on every later card.
+    """
     targets = [(m[1], divmod(int(m[2]), 10)) for arch in built_for if (m := re.match(r"(sm|compute)_(\d+)", arch))]
     if not targets or any(v <= capability and (kind == "compute" or v[0] == capability[0]) for kind, v in targets):
         return
@@ -65,25 +68,26 @@ def pick_precision(wanted: str, device: torch.device) -> Precision:
 
 
 def make_deterministic() -> None:
-    """Sums on a GPU are taken in any order unless this is called. It is slower."""
+    """Make a GPU add in a fixed order, so that runs repeat bit for bit. This is slower."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large freed blocks back to the system, and each step then pays to fault them in: a fifth of its time.
+    """Stop glibc from returning large freed blocks to the system.
 
+    Otherwise each training step spends a fifth of its time on page faults.
     This changes the whole process, so only the commands call it.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the largest value that glibc accepts
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 @contextmanager
 def sharing_cores(n_jobs: int, device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that gives each job some of torch's threads. Small operations gain little from all of them at once."""
+    """A parallel `map` that splits torch's threads among the jobs. Small operations gain little from many threads."""
     n_threads = torch.get_num_threads()
     if device.type != "cpu" or (n_workers := min(n_jobs, n_threads)) == 1:
         yield map
@@ -94,7 +98,7 @@ def sharing_cores(n_jobs: int, device: torch.device) -> Iterator[Callable[..., I
         ) as pool:
             yield pool.map
     finally:
-        torch.set_num_threads(n_threads)  # which is also what new threads start with
+        torch.set_num_threads(n_threads)  # the workers changed the number that new threads start with
 
 
 def device_name(device: torch.device) -> str:
