@@ -14,40 +14,34 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lprm import locate, storage
+from lprm import locate
 from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
-from tools import results
+from tools import doc_tables, results
 from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import few_rows
 from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
 
 CARDS = results.ROOT / "model_cards" / "niaque-small"
-RESULTS = results.FOLDER / "lprm101"
 
 
 def remarks(folder: Path) -> str:
     """What the card says of the model's worth."""
     tasks = [Task(source) for source in load_corpus(folder, "held_out")]
-    header, rows = few_rows.table(Bench(tasks, RESULTS, folder, results.PAGE))
+    table = few_rows.table(Bench(tasks, results.FOLDER, folder, doc_tables.PAGE))
     return (
         f"**Against scratch**, on few rows of {len(tasks)} tables that it never saw. "
         "Ratios are geometric means with their 95% intervals over tables, and lower is better. The default "
         "does all of scratch's work, so a time ratio under 1 for it is the machine's noise.\n\n"
-        f"{results.markdown(header, rows, left=2)}\n"
+        f"{doc_tables.markdown(*table, left=2)}\n"
         "It was pretrained on synthetic tables and on the `pretrain` tables of a reconstruction of LPRM-101, whose "
         "creators and licences are partly unverified. `model_cards/niaque-small` in the lprm repository lists them."
     )
 
 
 def install(bundle: Bundle) -> None:
-    """Results of other weights would be taken for these, so they go."""
-    before = storage.digest(locate.DEFAULT_MODEL / locate.WEIGHTS)
     bundle.trunk().save(locate.DEFAULT_MODEL, overwrite=True, name="default", title=CARDS.name)
-    if storage.digest(locate.DEFAULT_MODEL / locate.WEIGHTS) != before:
-        for stale in [*RESULTS.glob("few-rows/default-*"), *RESULTS.glob("niaque-local-pretrained-*")]:
-            stale.unlink()
 
 
 def main() -> None:

@@ -15,10 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from lprm import __version__
 from lprm.corpus.shards.folder import Shards
 from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources.config import load_corpus
-from tools import results
+from tools.doc_tables import PAGE, write_table
 from tools.synthetic import write_corpus
 
 CORPORA = [f"{size}x13" for size in ("100x1000000", "100x10000000", "1000x1000000", "1000x10000000", "1x10000000")]
@@ -47,7 +48,7 @@ def stream_rate(scratch: Path) -> float:
 
 
 def write_step_costs() -> None:
-    """Of the `small` recipe, on copies of one table of 13 columns."""
+    """Time a step of the `small` recipe, on copies of one table of 13 columns."""
     import torch
 
     from lprm.inference import devices
@@ -65,7 +66,7 @@ def write_step_costs() -> None:
             }
             few, many = in_turns({name: run.step for name, run in runs.items()}, rounds=11).values()
         rows.append([sparse, f"{1000 * few:.0f} ms", f"{1000 * many:.0f} ms", f"{many / few:.2f}"])
-    results.write_table(results.PAGE, "step", ["`train.sparse_embeddings`", *runs, "Ratio"], rows)
+    write_table(PAGE, "step", ["`train.sparse_embeddings`", *runs, "Ratio"], rows, __version__)
 
 
 def _with_peak(work: Callable[[Path], float], scratch: Path) -> tuple[float, float]:
@@ -94,7 +95,7 @@ def main() -> None:
         print(*rows[-1], flush=True)
     if corpora == CORPORA:
         header = ["Tables", "Rows", "Columns", "Sharding, s", "its peak, MB", "Stream, rows/s", "its peak, MB"]
-        results.write_table(results.PAGE, "scale", header, rows, left=0)
+        write_table(PAGE, "scale", header, rows, __version__, left=0)
         write_step_costs()
 
 

@@ -8,10 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
-from lprm import NiaqueRegressor
+from lprm import NiaqueRegressor, __version__
 from lprm.evaluation import plots
 from lprm.models.heads import HEADS
-from tools.results import ROOT, write_table
+from tools.doc_tables import write_table
+from tools.results import ROOT
 
 NOISE, SHOWN_X = 0.3, 0.6
 
@@ -48,7 +49,8 @@ def main() -> None:
         axes.set(title=head, yticks=[])
         axes.spines[["top", "right", "left"]].set_visible(False)
     figure.savefig(ROOT / "docs" / "images" / "heads.png", dpi=90)
-    write_table(ROOT / "docs" / "distributions.md", "two peaks", ["", *HEADS], [["NLL above the truth's", *rows]])
+    page = ROOT / "docs" / "distributions.md"
+    write_table(page, "two peaks", ["", *HEADS], [["NLL above the truth's", *rows]], __version__)
 
 
 if __name__ == "__main__":

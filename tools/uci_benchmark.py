@@ -1,15 +1,16 @@
 """Test NLL and CRPS on the nine UCI sets, beside the published figures. It writes its tables in docs/benchmarks.md.
 
-    python -m tools.uci_benchmark UCI9 [--only REGEX]
+    python -m tools.uci_benchmark UCI9 [--only REGEX] [--report-only]
 
 UCI9 holds NAME.parquet for each set, with `target` and a boolean column `test_NN` for each standard split.
-What is in the results' folder already is not measured again.
+It measures only the results that are missing, or that another version of lprm made.
 """
 
 import argparse
 import re
 import time
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,12 @@ import pandas as pd
 import torch
 from scipy import stats
 
-from lprm import Distribution, LprmWarning, NiaqueRegressor
-from lprm.finetuning.defaults import default_hyperparameters
+from lprm import Distribution, LprmWarning
 from lprm.inference.devices import keep_freed_memory
 from lprm.models.heads import HEADS
-from tools import results
-from tools.results import Results, write_table
+from tools import doc_tables, results
+from tools.results import Origin, Result, Results, versions_of
+from tools.short_fit import short_fit
 from tools.trees import ngboost, parts_of
 
 SETS = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
@@ -33,76 +34,83 @@ PUBLISHED = {  # by Sick, Hothorn and Dürr
 }
 PUBLISHED_ERRORS = (0.05, 0.02, 0.09, 0.01, 0.03, 0.005, 0.006, 0.028, 0.046)
 METHODS = ("bernstein", *(head for head in HEADS if head != "bernstein"), "NGBoost")
-FIRST_SPLITS = 5  # for all methods but the first
-MOST_STEPS = 300  # with one member, so that all 345 fits take under an hour
+FIRST_SPLITS = 5  # the first method runs on every split, and the others on this many
 VALIDATION_SHARE = 0.1  # of the training part
 
 
 def fit(method: str, train: pd.DataFrame, validation: pd.DataFrame, test: pd.DataFrame, seed: int) -> Distribution:
-    x_train, x_val, x_test = (part.drop(columns="target") for part in (train, validation, test))
-    if method != "NGBoost":
-        steps = default_hyperparameters(len(train), x_train.shape[1], seed).settings.steps
-        model = NiaqueRegressor(None, head=method, random_state=seed, n_members=1, max_steps=min(steps, MOST_STEPS))
-        return model.fit(x_train, train.target, X_val=x_val, y_val=validation.target).predict_dist(x_test)
-    *seen, unseen = parts_of(train, validation, test)
-    return ngboost(seen[0], seen[1], seed)(unseen)
+    if method == "NGBoost":
+        train_part, validation_part, test_part = parts_of(train, validation, test)
+        return ngboost(train_part, validation_part, seed)(test_part)
+    return short_fit(None, train, validation, seed, head=method).predict_dist(test.drop(columns="target"))
 
 
-def measure(folder: Path, store: Path, method: str, name: str) -> None:
-    frame, kept = pd.read_parquet(folder / f"{name}.parquet"), Results(store, method)
+def measure(folder: Path, store: Results, method: str, name: str) -> None:
+    """Fit one method on the splits of one set. A split's number is its seed."""
+    frame = pd.read_parquet(folder / f"{name}.parquet")
+    origin = Origin.of_library("ngboost") if method == "NGBoost" else Origin.of_lprm()
     splits = sorted(column for column in frame if column.startswith("test_"))
-    rows = frame.drop(columns=splits)
+    rows, label = frame.drop(columns=splits), f"{method} on {name}"
     for seed, split in enumerate(splits if method == METHODS[0] else splits[:FIRST_SPLITS]):
-        if (key := f"{name}/{split}") in kept.read():
+        if store.up_to_date(label, seed, origin):
             continue
         test, rest = rows[frame[split]], rows[~frame[split]].sample(frac=1, random_state=seed)
-        cut, began = round(VALIDATION_SHARE * len(rest)), time.process_time()
-        answer = fit(method, rest[cut:], rest[:cut], test, seed)
-        scores = {"nll": -answer.log_prob(test.target).mean(), "crps": answer.crps(test.target).mean()}
-        kept.add({key: scores | {"seconds": time.process_time() - began}})
-    print(f"measured: {method} on {name}", flush=True)
+        n_validation, began = round(VALIDATION_SHARE * len(rest)), time.process_time()
+        predicted = fit(method, rest[n_validation:], rest[:n_validation], test, seed)
+        scores = {"nll": -predicted.log_prob(test.target).mean(), "crps": predicted.crps(test.target).mean()}
+        store.add(label, seed, origin, {name: scores | {"seconds": time.process_time() - began}})
+    print(f"measured: {label}", flush=True)
 
 
-def report(store: Path, page: Path) -> None:
-    nll, crps = [], []
+def report(store: Results, page: Path) -> None:
+    nll, nll_versions, crps, crps_versions = [], [], [], []
     for method in METHODS:
-        entries = Results(store, method).read()
-        sets = [[entry for key, entry in sorted(entries.items()) if key.startswith(f"{name}/")] for name in SETS]
+        every_split = [store.latest(f"{method} on {name}") for name in SETS]
         if method == METHODS[0]:
-            nll.append([f"`{method}`, every split", *(_nll(own) for own in sets)])
-        label, first = method if method == "NGBoost" else f"`{method}`", [own[:FIRST_SPLITS] for own in sets]
-        seconds = sum(entry["seconds"] for own in first for entry in own)
-        nll.append([label, *(_nll(own) for own in first)])
-        crps.append([label, *(f"{np.mean([e['crps'] for e in own]):.3g}" if own else "" for own in first)])
-        crps[-1].append(f"{seconds / 60:.0f}")
+            nll.append([f"`{method}`, every split", *map(_nll, every_split)])
+            nll_versions.append(versions_of(chain(*every_split)))
+        label = method if method == "NGBoost" else f"`{method}`"
+        first_splits = [[result for result in own if result.seed < FIRST_SPLITS] for own in every_split]
+        minutes = sum(result.figures["seconds"] for result in chain(*first_splits)) / 60
+        nll.append([label, *map(_nll, first_splits)])
+        crps.append([label, *map(_crps, first_splits), f"{minutes:.0f}"])
+        crps_versions.append(versions_of(chain(*first_splits)))
+        nll_versions.append(crps_versions[-1])
     for index, (label, figures) in enumerate(PUBLISHED.items()):
-        errors = [f" ± {error}" * (index == 0) for error in PUBLISHED_ERRORS]
+        errors = [f" ± {error}" if index == 0 else "" for error in PUBLISHED_ERRORS]
         nll.append([label, *(f"{figure}{error}" for figure, error in zip(figures, errors, strict=True))])
+        nll_versions.append("")
     names = [name.capitalize() for name in SETS]
-    write_table(page, "uci nll", ["NLL", *names], nll)
-    write_table(page, "uci crps", ["CRPS", *names, "CPU minutes"], crps)
+    doc_tables.write_table(page, "uci nll", ["NLL", *names], nll, nll_versions)
+    doc_tables.write_table(page, "uci crps", ["CRPS", *names, "CPU minutes"], crps, crps_versions)
 
 
-def _nll(entries: list[dict[str, float]]) -> str:
-    values = [entry["nll"] for entry in entries]
+def _nll(splits: list[Result]) -> str:
+    values = [result.figures["nll"] for result in splits]
     return f"{np.mean(values):.2f} ± {stats.sem(values):.2f}" if len(values) > 1 else ""
+
+
+def _crps(splits: list[Result]) -> str:
+    return f"{np.mean([result.figures['crps'] for result in splits]):.3g}" if splits else ""
 
 
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="UCI9")
-    parser.add_argument("--only", default="", metavar="REGEX", help='of what to measure, such as "mixture on yacht"')
-    parser.add_argument("--results", type=Path, default=results.FOLDER / "uci9", help="a new folder starts afresh")
+    parser.add_argument("--only", default="", metavar="REGEX", help='what to measure, such as "mixture on yacht"')
+    parser.add_argument("--report-only", action="store_true", help="write the tables, and measure nothing")
+    parser.add_argument("--results", type=Path, default=results.FOLDER, help="a new folder starts afresh")
     arguments = parser.parse_args(words)
+    store = Results(arguments.results, "uci")
     keep_freed_memory()
     torch.set_num_threads(1)
     with warnings.catch_warnings(action="ignore", category=LprmWarning):
         for method in METHODS:
             for name in SETS:
-                if re.search(arguments.only, f"{method} on {name}"):
-                    measure(arguments.folder, arguments.results, method, name)
-    own = arguments.results.resolve() == results.FOLDER / "uci9"
-    report(arguments.results, results.PAGE if own else arguments.results / "tables.md")
+                if not arguments.report_only and re.search(arguments.only, f"{method} on {name}"):
+                    measure(arguments.folder, store, method, name)
+    for_the_docs = arguments.results.resolve() == results.FOLDER
+    report(store, doc_tables.PAGE if for_the_docs else arguments.results / "tables.md")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The benchmarks and examples, at toy size."""
 
+import itertools
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,17 @@ import scoringrules
 from PIL import Image
 from scipy import stats
 
+import lprm
 from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import CRPS_LEVELS, LEVELS
 from lprm.finetuning import defaults
 from tests.helpers import houses
-from tools import image_example, results, synthetic, uci_benchmark
+from tools import doc_tables, image_example, short_fit, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import boosting, few_rows, networks, readers, runs
+from tools.lprm101.bench import global_network
 from tools.lprm101.tasks import Task, pool
+from tools.results import Origin, Result, Results
 from tools.speed import __main__ as speed
 
 
@@ -35,10 +40,12 @@ def test_scores_agree_with_scoringrules_and_pool_over_rows(corpus, tasks):
         errors += list((y[::-1] - y) * 10 / np.ptp(every))
         crps += list(scoringrules.crps_quantile(y, quantiles[:, 3:], CRPS_LEVELS) * 10 / np.ptp(every))
     expected = {"crps": np.mean(crps), "rmse": np.mean(np.square(errors)) ** 0.5, "aad": np.abs(errors).mean()}
-    assert {key: pool(entries)[key] for key in expected} == pytest.approx(expected)
+    pooled = pool([Result("method", 0, "table", Origin.of_lprm(), entry) for entry in entries])
+    assert {key: pooled[key] for key in expected} == pytest.approx(expected)
     assert entries[1]["mape"] == pytest.approx(100 * np.mean(np.abs(y[::-1] - y) / (y - every.min())))
     assert (
-        results.with_interval([1, 2, 3, 4], 2) == f"2.50 ± {stats.t.interval(0.95, 3, 0, stats.sem(range(4)))[1]:.2f}"
+        doc_tables.with_interval([1, 2, 3, 4], 2)
+        == f"2.50 ± {stats.t.interval(0.95, 3, 0, stats.sem(range(4)))[1]:.2f}"
     )
 
 
@@ -53,12 +60,13 @@ def test_trees_learn_locally_and_globally(library, module, tasks):
             assert tasks[1].score(answer, 0)["crps"] < (0.5 if strong else 0.9) * blind
 
 
+@pytest.mark.slow
 def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeypatch):
     tables = [{"file": str(file)} for file in corpus.glob("table*")] + [
         {"file": str(corpus / "houses.csv"), "role": "held_out"}
     ]
     (tmp_path / "corpus.yaml").write_text(json.dumps({"tables": tables}))
-    monkeypatch.setattr(networks, "MOST_LOCAL_STEPS", 2)
+    monkeypatch.setattr(short_fit, "MAX_STEPS", 2)
     words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
     words += ["--set=train.steps=2", "--set=train.batch_size=16", "--set=model.width=8"]
     lprm101.main(["accuracy", *words, "--only", "NIAQUE|Transformer|LightGBM local, strong"])
@@ -75,11 +83,44 @@ def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeyp
         "`model.embedding=paper`",
     ):
         assert re.search(rf"\| {re.escape(row)} \| \d", page), row
-    monkeypatch.setattr(runs.Task, "splits", None)  # so nothing can be measured again
-    lprm101.main(["transfer", *words, "--only", "pretrained"])
+    experiments = ["ablations", "accuracy", "importance", "transfer"]
+    assert sorted(path.stem for path in (tmp_path / "r").glob("*.jsonl")) == experiments
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs.Task, "splits", None)  # so nothing can be measured again
+        lprm101.main(["transfer", *words, "--only", "pretrained"])
+        monkeypatch.setattr(lprm, "__version__", "99.0")
+        lprm101.main(["accuracy", *words, "--only", "LightGBM local, strong"])
+        lprm101.main(["ablations", *words, "--report-only"])
     assert (tmp_path / "r" / "tables.md").read_text() == page
 
+    lprm101.main(["ablations", *words, "--only", "embedding"])
+    assert re.search(r"embedding=paper` .* 99\.0 \|\n", (tmp_path / "r" / "tables.md").read_text())
+    assert len(list((tmp_path / "w" / "99.0").glob("*/model"))) == 1  # trained anew
 
+
+def test_a_resumed_pretraining_counts_the_time_of_every_step_once(tasks, tmp_path, monkeypatch):
+    settings = ["train.steps=9", "train.checkpoint_every=4", "train.batch_size=16", "model.width=8"]
+    training, pretrain = networks.Pretraining(tmp_path, settings), networks.pretrain
+    monkeypatch.setattr(networks, "time", SimpleNamespace(process_time=itertools.count().__next__))  # 1 s for each step
+
+    def crash_after_step_6(*arguments, watcher):
+        def watch(step, latest):
+            watcher(step, latest)
+            if step.number == 6:
+                raise KeyboardInterrupt
+
+        pretrain(*arguments, watcher=watch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(networks, "pretrain", crash_after_step_6)
+        training.train(tasks, 0)
+    global_network("accuracy", "resumed", tasks, training).measure(tmp_path)
+    assert training.train(tasks, 0) == 9 + 1  # the last second is for saving the model
+    assert pool(Results(tmp_path, "accuracy").latest("resumed"))["seconds"] > 10
+
+
+@pytest.mark.slow
 def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch):
     tables = [{"file": str(file)} for file in corpus.glob("table*")]
     tables += [{"file": str(corpus / "houses.csv"), "role": "held_out", "name": name} for name in "ab"]
@@ -98,11 +139,12 @@ def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch)
 
 
 def test_the_paired_interval_ranges_over_tables():
-    theirs = {(table, seed): {"crps": 2.0 + table} for table in range(4) for seed in range(3)}
+    def scored(crps):
+        return Result("method", 0, "table", Origin.of_lprm(), {"crps": crps})
+
+    theirs = {(table, seed): scored(2.0 + table) for table in range(4) for seed in range(3)}
     ours = {
-        (table, seed): {"crps": (2.0 + table) * 0.9**table * 2.0 ** (1 - 2 * seed)}
-        for table, seed in theirs
-        if seed < 2
+        (table, seed): scored((2.0 + table) * 0.9**table * 2.0 ** (1 - 2 * seed)) for table, seed in theirs if seed < 2
     }
     logs = few_rows.log_ratios(ours, theirs, "crps")
     assert logs == pytest.approx(np.log(0.9) * np.arange(4))
@@ -113,7 +155,7 @@ def test_the_paired_interval_ranges_over_tables():
 def test_the_uci_benchmark_scores_rows_that_it_did_not_fit(tmp_path, monkeypatch):
     frame = synthetic.table(60, 3, np.random.default_rng(0)).drop(columns="colour")
     frame.assign(test_00=frame.index < 9, test_01=frame.index > 50).to_parquet(tmp_path / "yacht.parquet")
-    monkeypatch.setattr(uci_benchmark, "MOST_STEPS", 3)
+    monkeypatch.setattr(short_fit, "MAX_STEPS", 3)
     seen, fit = [], uci_benchmark.fit
     monkeypatch.setattr(uci_benchmark, "fit", lambda *given: seen.append(given[1:4]) or fit(*given))
     uci_benchmark.main([str(tmp_path), "--only", "bernstein on yacht", "--results", str(tmp_path)])
@@ -121,6 +163,7 @@ def test_the_uci_benchmark_scores_rows_that_it_did_not_fit(tmp_path, monkeypatch
     assert re.search(r"every split (\|  ){8}\| \d\.\d\d ± ", (tmp_path / "tables.md").read_text())
 
 
+@pytest.mark.slow
 def test_the_speed_benchmark(shards, tmp_path):
     parts = ["training", "race", "fitting", "shapes", "recipes"]  # the others only time commands that are tested
     speed.main([str(shards), "--toy", "--page", str(tmp_path / "page.md"), "--only", *parts])
@@ -128,6 +171,7 @@ def test_the_speed_benchmark(shards, tmp_path):
     assert re.findall(r"<!-- (\w+) on cpu", page) == parts and "nan" not in page and "LightGBM, 9 quantiles" in page
 
 
+@pytest.mark.slow
 def test_the_image_example_learns_from_a_users_folder(tmp_path, capsys):
     sizes = houses(100)["Living area"]
     for index, size in enumerate(sizes):

@@ -1,10 +1,11 @@
 """One change at a time to a short run of `small`, on some of the pretraining tables."""
 
-from tools.lprm101.bench import Bench
+from tools.doc_tables import write_table
+from tools.lprm101.bench import Bench, global_network
 from tools.lprm101.networks import Pretraining
 from tools.lprm101.runs import Run
 from tools.lprm101.tasks import pool
-from tools.results import write_table
+from tools.results import versions_of
 
 SHORT = ("train.steps=500", "train.batch_size=512")
 CHANGES = (
@@ -24,19 +25,23 @@ def changed(bench: Bench, *changes: str) -> Pretraining:
     return bench.pretraining(*SHORT, *changes)
 
 
+def ablation(bench: Bench, change: str) -> Run:
+    return global_network("ablations", f"ablation {change}", bench.studied, changed(bench, change))
+
+
 def runs(bench: Bench) -> list[Run]:
-    """The unchanged run comes with two seeds, which show how much is noise."""
-    unchanged = [Run("ablation none", bench.studied, seed, together=changed(bench)) for seed in range(2)]
-    return unchanged + [Run(f"ablation {key}", bench.studied, together=changed(bench, key)) for key in CHANGES]
+    """The unchanged recipe runs with two seeds, to show how much of a difference is noise."""
+    unchanged = [global_network("ablations", "ablation none", bench.studied, changed(bench), seed) for seed in range(2)]
+    return unchanged + [ablation(bench, change) for change in CHANGES]
 
 
 def report(bench: Bench) -> None:
-    rows = []
+    rows, versions = [], []
     for run in runs(bench):
-        if entries := run.entries(bench.results):
-            means, change = pool(entries), run.method.removeprefix("ablation ")
+        if results := run.results(bench.results):
+            means, change = pool(results), run.method.removeprefix("ablation ")
+            label = f"`{change}`" if "=" in change else f"none, seed {run.seed}"
             figures = [f"{means['crps']:.4f}", f"{means['aad']:.3f}", f"{means['coverage95']:.1f}"]
-            rows.append(
-                [f"`{change}`" if "=" in change else f"none, seed {run.seed}", *figures, round(means["seconds"])]
-            )
-    write_table(bench.page, "ablations", ["Change", "CRPS", "AAD", "Coverage", "CPU seconds"], rows)
+            rows.append([label, *figures, round(means["seconds"])])
+            versions.append(versions_of(results))
+    write_table(bench.page, "ablations", ["Change", "CRPS", "AAD", "Coverage", "CPU seconds"], rows, versions)

@@ -1,13 +1,13 @@
-"""What every experiment is given."""
+"""The tables, folders and methods that the experiments have in common."""
 
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lprm.training import reader_fit
 from tools.lprm101 import boosting, networks
 from tools.lprm101.runs import Run
 from tools.lprm101.tasks import Task
+from tools.results import Origin
 
 STUDY_STRIDE = 5  # the ablations take one pretraining table in this many
 # Every third of the pretraining tables that have no twin and at least 1,300 rows, in the paper's order.
@@ -21,9 +21,9 @@ DEVELOPMENT = (
 @dataclass(frozen=True)
 class Bench:
     tasks: list[Task]
-    results: Path
-    work: Path  # for shards and models
-    page: Path  # whose tables are written
+    results: Path  # the folder of the results
+    work: Path  # the folder for shards and models
+    page: Path  # the Markdown file that gets the tables
     overrides: tuple[str, ...] = ()  # for every pretraining run, after its own
 
     @property
@@ -32,11 +32,12 @@ class Bench:
 
     @property
     def studied(self) -> list[Task]:
+        """The tables of the ablations."""
         return [task for task in self.tasks if task.source.role == "pretrain"][::STUDY_STRIDE]
 
     @property
     def development(self) -> list[Task]:
-        """Where choices about transfer are made. Another corpus lends its studied tables."""
+        """The tables on which choices about transfer are made. For another corpus, those of the ablations."""
         return [task for task in self.tasks if task.name in DEVELOPMENT] or self.studied
 
     @property
@@ -47,12 +48,23 @@ class Bench:
         return networks.Pretraining(self.work, (*overrides, *self.overrides), recipe)
 
 
-def trees_local(library: str, strong: bool, tasks: list[Task], seed: int = 0, suffix: str = "") -> Run:
-    name = f"{library} local, {'strong' if strong else '3 quantiles'}{suffix}"
-    return Run(name, tasks, seed, each=partial(boosting.local, library, strong))
+def local_trees(experiment: str, library: str, strong: bool, tasks: list[Task], seed: int = 0, suffix: str = "") -> Run:
+    method = f"{library} local, {'strong' if strong else '3 quantiles'}{suffix}"
+    fit = partial(boosting.local, library, strong)
+    return Run(experiment, method, tasks, seed, fit_one=fit, origin=partial(Origin.of_library, library.lower()))
 
 
-def niaque_local(pretrained: bool, tasks: list[Task], suffix: str = "") -> Run:
-    name = f"NIAQUE local, {'pretrained' if pretrained else 'scratch'}{suffix}"
-    same = (reader_fit.MOST_ROWS, niaque_local(False, tasks, suffix)) if pretrained else None
-    return Run(name, tasks, each=partial(networks.local, "default" if pretrained else None), same_beyond=same)
+def global_trees(experiment: str, library: str, strong: bool, tasks: list[Task]) -> Run:
+    method = f"{library} global, {'strong' if strong else '3 quantiles'}"
+    fit = partial(boosting.together, library, strong)
+    return Run(experiment, method, tasks, fit_all=fit, origin=partial(Origin.of_library, library.lower()))
+
+
+def local_scratch(experiment: str, tasks: list[Task], suffix: str = "") -> Run:
+    return Run(experiment, f"NIAQUE local, scratch{suffix}", tasks, fit_one=partial(networks.local, None))
+
+
+def global_network(
+    experiment: str, method: str, tasks: list[Task], network: networks.Pretraining | networks.Ensemble, seed: int = 0
+) -> Run:
+    return Run(experiment, method, tasks, seed, fit_all=network.predict, pretrain=network.train)

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from lprm import NiaqueRegressor
+from lprm import NiaqueRegressor, locate
 from lprm.evaluation.metrics import LEVELS
 from lprm.tables.splits import TEST
+from tools.doc_tables import write_table
 from tools.lprm101.bench import Bench
-from tools.lprm101.tasks import Entry, Task
-from tools.results import Results, write_table
+from tools.lprm101.tasks import Task
+from tools.results import Origin, Result, Results, versions_of
 
 SEEDS = {50: 3, 200: 3, 800: 2}  # how many, at each number of rows
 ARMS: dict[str, Callable[..., NiaqueRegressor]] = {
@@ -33,41 +34,47 @@ class Fits:
     tasks: Sequence[Task]
     n_rows: int
     seed: int
-    judged: int = TEST  # the split
+    split: int = TEST  # whose rows are scored
+    experiment: str = "few-rows"
+    shipped_model: Path | None = None  # the model in the package, if the method uses it
 
     @property
     def method(self) -> str:
         return f"{self.name}, {self.n_rows} rows"
 
-    def results(self, folder: Path) -> Results:
-        return Results(folder / "few-rows", f"{self.method} seed {self.seed}")
-
     def measure(self, folder: Path) -> None:
-        results = self.results(folder)
+        store, origin = Results(folder, self.experiment), Origin.of_lprm(self.shipped_model)
         for task in self.tasks:
-            if task.name in results.read() or len((splits := task.splits())[0]) < self.n_rows:
+            if task.name in store.up_to_date(self.method, self.seed, origin):
+                continue
+            if len((splits := task.splits())[0]) < self.n_rows:
                 continue
             rows = splits[0].iloc[np.random.default_rng([self.n_rows, self.seed]).permutation(len(splits[0]))]
             model, rows = self.make(random_state=self.seed), rows[: self.n_rows]
             began = time.process_time()
             model.fit(rows.drop(columns="target"), rows.target)
             seconds = time.process_time() - began
-            entry = task.score(model.predict_quantiles(splits[self.judged], LEVELS), seconds, self.judged)
-            results.add({task.name: {key: entry[key] for key in ("crps", "coverage95", "seconds")}})
+            entry = task.score(model.predict_quantiles(splits[self.split], LEVELS), seconds, self.split)
+            figures = {key: entry[key] for key in ("crps", "coverage95", "seconds")}
+            store.add(self.method, self.seed, origin, {task.name: figures})
             print(f"measured: {self.method}, seed {self.seed}, {task.name}", flush=True)
 
 
-def measured(fits: Sequence[Fits], folder: Path) -> dict[tuple[str, int], Entry]:
-    """By table and seed."""
-    names = {task.name for own in fits for task in own.tasks}
-    return {(name, own.seed): e for own in fits for name, e in own.results(folder).read().items() if name in names}
+def measured(fits: Sequence[Fits], folder: Path, baseline: str | None = None) -> dict[tuple[str, int], Result]:
+    """By table and seed: the latest results, or those that are pinned for the release `baseline`."""
+    found = {}
+    for own in fits:
+        store, names = Results(folder, own.experiment), {task.name for task in own.tasks}
+        results = store.baseline(own.method, baseline) if baseline else store.latest(own.method)
+        found |= {(r.table, r.seed): r for r in results if r.seed == own.seed and r.table in names}
+    return found
 
 
-def log_ratios(ours: dict[tuple[str, int], Entry], theirs: dict[tuple[str, int], Entry], key: str) -> list[float]:
-    """Of each table: the mean over the seeds that both have. Tables are what an interval must range over."""
+def log_ratios(ours: dict[tuple[str, int], Result], theirs: dict[tuple[str, int], Result], key: str) -> list[float]:
+    """For each table, the mean log ratio over the seeds that both have. An interval must range over tables."""
     by_table: dict[str, list[float]] = {}
     for pair in sorted(ours.keys() & theirs.keys()):
-        by_table.setdefault(pair[0], []).append(np.log(ours[pair][key] / theirs[pair][key]))
+        by_table.setdefault(pair[0], []).append(np.log(ours[pair].figures[key] / theirs[pair].figures[key]))
     return [float(np.mean(own)) for own in by_table.values()]
 
 
@@ -86,8 +93,10 @@ def runs(bench: Bench) -> list[Fits]:
     return [replace(fits, tasks=[task]) for arms in turns for task in bench.held_out for fits in arms]
 
 
-def table(bench: Bench) -> tuple[list[str], list[list[object]]]:
+def table(bench: Bench) -> tuple[list[str], list[list[object]], list[str]]:
+    """The header, the rows, and the version that made each row."""
     rows: list[list[object]] = []
+    versions = []
     for n_rows in SEEDS:
         scratch = measured(fits_of(bench, "scratch", n_rows), bench.results)
         for arm in ARMS:
@@ -101,11 +110,15 @@ def table(bench: Bench) -> tuple[list[str], list[list[object]]]:
                 wins,
                 ratio_with_interval(times, 2),
             ]
-            coverage, seconds = (np.mean([entry[key] for entry in ours.values()]) for key in ("coverage95", "seconds"))
+            coverage, seconds = (
+                np.mean([own.figures[key] for own in ours.values()]) for key in ("coverage95", "seconds")
+            )
             rows.append(
                 [n_rows, arm, *([""] * 4 if arm == "scratch" else compared), f"{seconds:.1f}", f"{coverage:.1f}"]
             )
-    return ["Rows", "Start", "CRPS / scratch's", "Median", "Wins", "Time / scratch's", "Seconds", "Coverage"], rows
+            versions.append(versions_of(ours.values()))
+    header = ["Rows", "Start", "CRPS / scratch's", "Median", "Wins", "Time / scratch's", "Seconds", "Coverage"]
+    return header, rows, versions
 
 
 def report(bench: Bench) -> None:
@@ -113,4 +126,5 @@ def report(bench: Bench) -> None:
 
 
 def fits_of(bench: Bench, arm: str, n_rows: int) -> list[Fits]:
-    return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed) for seed in range(SEEDS[n_rows])]
+    shipped = None if arm == "scratch" else locate.DEFAULT_MODEL
+    return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed, shipped_model=shipped) for seed in range(SEEDS[n_rows])]

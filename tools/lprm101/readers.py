@@ -3,12 +3,13 @@
 from functools import partial
 
 from lprm import NiaqueRegressor
-from lprm.tables.splits import VALIDATION
+from lprm.tables.splits import TEST, VALIDATION
+from tools.doc_tables import write_table
 from tools.lprm101.bench import Bench
 from tools.lprm101.few_rows import Fits, fits_of, log_ratios, measured, ratio_with_interval
 from tools.lprm101.networks import Pretraining
 from tools.lprm101.tasks import Task
-from tools.results import write_table
+from tools.results import versions_of
 
 SIZES, SEEDS = (50, 200), (0, 1)
 SHORT = ("train.steps=500", "train.learning_rate=0.003")
@@ -34,22 +35,27 @@ def report(bench: Bench) -> None:
     def ratio(ours: list[Fits], theirs: list[Fits]) -> str:
         return ratio_with_interval(log_ratios(measured(ours, bench.results), measured(theirs, bench.results), "crps"))
 
+    def version(by_size: list[list[Fits]]) -> str:
+        return versions_of(result for fits in by_size for result in measured(fits, bench.results).values())
+
     header = [f"{n_rows} rows" for n_rows in SIZES]
     rows = [[name, *(ratio(_fits(bench, name, n), _fits(bench, FIRST, n)) for n in SIZES)] for name in DATA]
-    write_table(bench.page, "reader data", ["Episodes from", *header], rows)
+    versions = [version([_fits(bench, name, n_rows) for n_rows in SIZES]) for name in DATA]
+    write_table(bench.page, "reader data", ["Episodes from", *header], rows, versions)
     readers = {name: [_fits(bench, name, n_rows, held_out=True) for n_rows in SIZES] for name in COMPUTE}
     readers["the model in the package"] = [fits_of(bench, "default, no step", n)[: len(SEEDS)] for n in SIZES]
     scratch = [fits_of(bench, "scratch", n_rows) for n_rows in SIZES]
     rows = [[name, *map(ratio, own, scratch)] for name, own in readers.items()]
-    write_table(bench.page, "reader compute", ["Reader", *header], rows)
+    write_table(bench.page, "reader compute", ["Reader", *header], rows, list(map(version, readers.values())))
 
 
 def _fits(bench: Bench, name: str, n_rows: int, held_out: bool = False) -> list[Fits]:
     pretraining = bench.pretraining(*SHORT, *(DATA | COMPUTE)[name], recipe="reader")
     make = partial(_reader, pretraining, bench.beside_development)
     if held_out:
-        return [Fits(f"reader, {name}", make, bench.held_out, n_rows, seed) for seed in SEEDS]
-    return [Fits(f"development, {name}", make, bench.development, n_rows, seed, VALIDATION) for seed in SEEDS]
+        return [Fits(f"reader, {name}", make, bench.held_out, n_rows, seed, TEST, "readers") for seed in SEEDS]
+    method = f"development, {name}"
+    return [Fits(method, make, bench.development, n_rows, seed, VALIDATION, "readers") for seed in SEEDS]
 
 
 def _reader(pretraining: Pretraining, tasks: list[Task], random_state: int) -> NiaqueRegressor:

@@ -1,5 +1,6 @@
-"""The benchmark's tables, and how an answer for one is scored."""
+"""The benchmark's tables, and how predictions for one are scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,15 +12,15 @@ from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import quantile_errors, unit_of
 from lprm.tables.cells.matrix import Notes
 from lprm.tables.splits import TEST
+from tools.results import Figures, Result
 
-Entry = dict[str, float]  # one table's means, with its `rows` and the CPU's `seconds`
 METRICS = ("crps", "aad", "rmse", "bias", "mape", "smape", "coverage95")
 
 
 @dataclass(frozen=True)
 class Task:
     source: Source
-    share: float = 1.0  # of the training rows: the first ones
+    share: float = 1.0  # only this share of the training rows is used, from the first row on
 
     @property
     def name(self) -> str:
@@ -40,8 +41,8 @@ class Task:
     def with_share(self, share: float) -> "Task":
         return replace(self, share=share)
 
-    def score(self, quantiles: np.ndarray, seconds: float, split: int = TEST) -> Entry:
-        """Of quantiles at `LEVELS` for the rows of a split, with the whole table's range as [0, 10]."""
+    def score(self, quantiles: np.ndarray, seconds: float, split: int = TEST) -> Figures:
+        """Score quantiles at `LEVELS` for the rows of a split. The target is scaled so that the table spans [0, 10]."""
         targets = pd.concat(self._all_rows).target
         low, unit = targets.min(), unit_of((targets.min(), targets.max()))
         y = (self._all_rows[split].target.to_numpy() - low) / unit
@@ -51,8 +52,9 @@ class Task:
         return means | {"rmse": means["rmse"] ** 0.5, "rows": len(y), "seconds": seconds}
 
 
-def pool(entries: list[Entry]) -> Entry:
-    """Means over all the tables' rows together."""
+def pool(results: Sequence[Result]) -> Figures:
+    """Means over all the tables' rows together, and the total of their CPU seconds."""
+    entries = [result.figures for result in results]
     rows = [entry["rows"] for entry in entries]
     powers = {key: 2 if key == "rmse" else 1 for key in METRICS}
     means = {k: float(np.average([e[k] ** p for e in entries], weights=rows) ** (1 / p)) for k, p in powers.items()}

@@ -1,29 +1,53 @@
 """The model in the package against scratch and trees, on shares of the held-out tables' training rows."""
 
-from tools.lprm101.bench import Bench, niaque_local, trees_local
+from functools import partial
+from itertools import chain
+
+from lprm import locate
+from lprm.training import reader_fit
+from tools.doc_tables import write_table
+from tools.lprm101 import accuracy, networks
+from tools.lprm101.bench import Bench, local_scratch, local_trees
 from tools.lprm101.runs import Run
 from tools.lprm101.tasks import pool
-from tools.results import write_table
+from tools.results import Origin, versions_of
 from tools.trees import LIBRARIES
 
 SHARES = (0.05, 0.1, 0.25, 0.5, 1.0)
 
 
 def runs(bench: Bench) -> list[Run]:
-    return [run for share in SHARES for run in _at(bench, share)]
+    return [run for share in SHARES for run in _runs_at(bench, share)]
 
 
 def report(bench: Bench) -> None:
-    rows = []
-    for arm in zip(*(_at(bench, share) for share in SHARES), strict=True):
-        pooled = [pool(entries) for run in arm if (entries := run.entries(bench.results))]
-        if len(pooled) == len(SHARES):
+    rows, versions = [], []
+    for one_method in zip(*(_runs_at(bench, share) for share in SHARES), strict=True):
+        by_share = [results for run in one_method if (results := run.results(bench.results))]
+        if len(by_share) == len(SHARES):
+            pooled = [pool(results) for results in by_share]
             cells = [f"{means['crps']:.4f} ({means['coverage95']:.1f})" for means in pooled]
-            rows.append([arm[-1].method, *cells, f"{sum(means['seconds'] for means in pooled) / 60:.1f}"])
-    write_table(bench.page, "transfer", ["Method", *(f"{share:.0%}" for share in SHARES), "CPU minutes"], rows)
+            rows.append([one_method[-1].method, *cells, f"{sum(means['seconds'] for means in pooled) / 60:.1f}"])
+            versions.append(versions_of(chain(*by_share)))
+    header = ["Method", *(f"{share:.0%}" for share in SHARES), "CPU minutes"]
+    write_table(bench.page, "transfer", header, rows, versions)
 
 
-def _at(bench: Bench, share: float) -> list[Run]:
-    tasks, suffix = [task.with_share(share) for task in bench.held_out], f", {share:.0%}" * (share < 1)
-    networks = [niaque_local(pretrained, tasks, suffix) for pretrained in (True, False)]
-    return networks + [trees_local(library, True, tasks, suffix=suffix) for library in LIBRARIES]
+def _runs_at(bench: Bench, share: float) -> list[Run]:
+    tasks = [task.with_share(share) for task in bench.held_out]
+    # With all the rows, scratch and the trees are runs of the accuracy experiment.
+    experiment, suffix = ("transfer", f", {share:.0%}") if share < 1 else (accuracy.NAME, "")
+    scratch = local_scratch(experiment, tasks, suffix)
+    pretrained = Run(
+        "transfer",
+        f"NIAQUE local, pretrained{suffix}",
+        tasks,
+        fit_one=partial(networks.local, "default"),
+        origin=partial(Origin.of_lprm, locate.DEFAULT_MODEL),
+        identical_above=(reader_fit.MOST_ROWS, scratch),
+    )
+    return [
+        pretrained,
+        scratch,
+        *(local_trees(experiment, library, True, tasks, suffix=suffix) for library in LIBRARIES),
+    ]

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import torch
 
-from lprm import LprmError, LprmWarning
+from lprm import LprmError, LprmWarning, __version__
 from lprm.corpus.shards.folder import Shards
 from lprm.inference import devices
-from tools import results
+from tools.doc_tables import PAGE, write_table
 from tools.speed import accuracy, fitting, throughput
 from tools.speed.setting import Setting
 
@@ -52,7 +52,7 @@ def main(words: list[str] | None = None) -> None:
             header, *rows = PARTS[part](setting)
         if setting.on_gpu or part in ("training", "fitting"):
             header[0] = f"{header[0]} ({where})"
-        results.write_table(arguments.page or results.PAGE, f"{part} on {device.type}", list(map(str, header)), rows)
+        write_table(arguments.page or PAGE, f"{part} on {device.type}", list(map(str, header)), rows, __version__)
 
 
 if __name__ == "__main__":
