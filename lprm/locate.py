@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lprm.errors import LprmError, check_format
+from lprm.errors import LprmError, check_format, listing
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "processor.json", "training.json"
 CARD, PLOT = "README.md", "calibration.png"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)
 DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-small"
+# The class of each `model_type` that a config may name. They are strings, so that checking a folder needs no torch.
+MODEL_CLASSES = {"niaque": "lprm.models.modeling_niaque:NiaqueModel"}
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
@@ -96,8 +98,8 @@ def _check_config(path: Path, source: str | Path) -> None:
     if not path.is_file():
         raise LprmError(f"{source} is not a model folder: it has no {CONFIG}.")
     config = read_json(path)
-    if (kind := config.get("model_type")) != "niaque":
-        raise LprmError(f'{source} holds another kind of model ("{kind}"), not a NIAQUE model.')
+    if str(kind := config.get("model_type")) not in MODEL_CLASSES:
+        raise LprmError(f'{source} holds another kind of model ("{kind}"). This lprm loads {listing(MODEL_CLASSES)}.')
     check_format(f"The model {source}", config.get("format_version"), FORMAT_VERSION)
 
 

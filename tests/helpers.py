@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lprm.pretraining import trainer
-from lprm.training.recipe import load_recipe
+from lprm.pretraining.recipe import load_recipe
 
 SHORT = ["model.width=16", "model.embedding_size=8", "train.batch_size=63", "train.steps=20", "train.device=cpu"]
 SHORT += ["train.log_every=1", "train.checkpoint_every=10", "train.eval_every=10"]

@@ -15,7 +15,7 @@ import pytest
 from lprm import LprmError, NiaqueRegressor
 from lprm.corpus.shards.folder import Shards
 from lprm.pretraining import trainer
-from lprm.training.recipe import load_recipe
+from lprm.pretraining.recipe import load_recipe
 from tests.helpers import about, losses
 
 V1 = Path(__file__).parent / "fixtures" / "v1"

@@ -8,7 +8,7 @@ import pytest
 from lprm import locate
 from lprm.finetuning import defaults
 from lprm.hub.folders import Bundle
-from lprm.training.recipe import Recipe
+from lprm.pretraining.kinds.niaque import NiaqueRecipe
 from tests.hub_server import WRITE_TOKEN
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +30,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
 
 def test_every_recipe_key_is_documented():
     manual = (ROOT / "docs" / "recipes.md").read_text("utf-8")
-    assert [key for key in Recipe().flat() if f"`{key}`" not in manual] == []
+    assert [key for key in NiaqueRecipe().flat() if f"`{key}`" not in manual] == []
 
 
 def test_the_default_model_is_a_small_reader_with_its_card():

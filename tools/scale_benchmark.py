@@ -36,7 +36,7 @@ def shard_seconds(scratch: Path) -> float:
 def stream_rate(scratch: Path) -> float:
     """From the first batch on, so reading, checking and tokenising every window count."""
     from lprm.inference import devices
-    from lprm.training.recipe import load_recipe
+    from lprm.pretraining.recipe import load_recipe
     from tools.timing import stream_of
 
     devices.keep_freed_memory()  # as `lprm pretrain` does
@@ -52,7 +52,7 @@ def write_step_costs() -> None:
     import torch
 
     from lprm.inference import devices
-    from lprm.training.recipe import load_recipe
+    from lprm.pretraining.recipe import load_recipe
     from tools.timing import generated, in_turns, training
 
     devices.keep_freed_memory()

@@ -10,14 +10,15 @@ import argparse
 from pathlib import Path
 
 from lprm.corpus.shards.folder import Shards
-from lprm.training.recipe import Recipe, load_recipe
+from lprm.pretraining.kinds.niaque import NiaqueRecipe
+from lprm.pretraining.recipe import load_recipe
 from tools.timing import in_turns, training, useful_flops
 
 GPUS_PER_NODE = 4
 HOP_SECONDS = 10e-6
 
 
-def measure(recipe: Recipe, shards: Shards) -> tuple[float, int, float]:
+def measure(recipe: NiaqueRecipe, shards: Shards) -> tuple[float, int, float]:
     """The floating-point operations of a row, the bytes of the gradient, and the seconds of a step's overhead."""
     with training(recipe, shards.blocks("train")) as run:
         flops = useful_flops(run.engine.model, run.stream) / recipe.train.batch_size

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import torch
@@ -15,15 +14,15 @@ from lprm.corpus.blocks import Blocks, Rows
 from lprm.corpus.sampling.stream import Stream
 from lprm.inference import devices
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.pretraining.streams import stream_maker
+from lprm.pretraining.kinds.niaque import NiaqueRecipe, new_processor, row_order, row_stream
 from lprm.tables.cells.matrix import Notes, read_cells
-from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from lprm.training.engine import Engine, single_process
 from lprm.training.initialization import new_model
 from lprm.training.loop import Step, train
-from lprm.training.recipe import Recipe
+from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.world import World
 from tools.synthetic import table
 
 
@@ -37,16 +36,16 @@ class Training:
         next(self.steps)
 
 
-def stream_of(recipe: Recipe, blocks: Blocks) -> Stream:
-    processor = NiaqueProcessor(blocks.tables, recipe.model.embedding, recipe.data.target_scaling)
-    return cast(Stream, stream_maker(recipe, blocks)(processor, 0, 1))
+def stream_of(recipe: NiaqueRecipe, blocks: Blocks) -> Stream:
+    return row_stream(recipe, row_order(recipe, blocks), new_processor(recipe, blocks), World())
 
 
 @contextmanager
-def training(recipe: Recipe, blocks: Blocks) -> Iterator[Training]:
+def training(recipe: NiaqueRecipe, blocks: Blocks) -> Iterator[Training]:
     recipe, stream = recipe.with_optimizer_chosen(), stream_of(recipe, blocks)
-    model, device = new_model(recipe.model, stream.processor, 0), devices.pick_device(recipe.train.device)
-    with single_process(model, recipe.train, device, devices.pick_precision(recipe.train.precision, device)) as engine:
+    objective = NiaqueObjective(new_model(recipe.model, stream.processor, 0))
+    device = devices.pick_device(recipe.train.device)
+    with single_process(objective, recipe.train, device, devices.pick_precision(recipe.precision(), device)) as engine:
         if recipe.train.compile:
             engine.compile()
         yield Training(engine, stream, train(engine, stream))

@@ -11,9 +11,9 @@ from lprm.cli import console, options
 
 def pretrain(
     recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base, paper, reader or reader-gpu.")],
-    data: Annotated[Path, Option(help="A folder made by `lprm shard`.")],
     out: Annotated[Path, Option(help="The run folder. The same command again resumes it.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=100.")] = None,
+    data: Annotated[Path | None, Option(help="A folder made by `lprm shard`. Most recipes need one.")] = None,
     start: Annotated[str | None, Option("--from", metavar="MODEL", help="Continue this model on the shards.")] = None,
     nproc: options.Nproc = 1,
     revision: options.Revision = None,
@@ -24,10 +24,7 @@ def pretrain(
     from lprm.training import launch
 
     with launch.StopRequest() as asked_to_stop:  # before the slow imports: a signal during them must not kill
-        from lprm.training.recipe import load_recipe
-
         placement = launch.find_placement()
-        settings = load_recipe(recipe, overrides or ())
         if nproc > 1 and placement.size == 1:
             extras.check("deepspeed", "pretrain")
             flags = {"--data": data, "--out": out, "--from": start, "--revision": revision}
@@ -41,13 +38,17 @@ def pretrain(
 
         from lprm.inference import devices
         from lprm.pretraining import trainer
+        from lprm.pretraining.recipe import load_recipe
         from lprm.training.loop import Step
 
+        settings = load_recipe(recipe, overrides or ())
         devices.keep_freed_memory()
         with console.progress("Pretraining") as report:
 
             def watch(step: Step, latest: dict[str, Any]) -> None:
                 names = {"loss": "loss", "val_crps": "validation CRPS"}
+                if "val_crps" not in latest:
+                    names["val_loss"] = "validation loss"
                 figures = "".join(f"  {name} {latest[key]:.4f}" for key, name in names.items() if key in latest)
                 report(step.number / settings.train.steps, f"step {step.number:,}{figures}")
 

@@ -9,7 +9,7 @@ from lprm.finetuning.ensemble import TrainedEnsemble, train_ensemble
 from lprm.finetuning.setup import FitSetup
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training import calibration, initialization
-from lprm.training.recipe import TrainSettings, load_recipe
+from lprm.training.recipe import TrainSettings, default_shape
 
 TRAINING_SHARE = 0.85  # of a time budget. The rest is for calibration.
 Progress = Callable[[float, str], None]  # is told the share of the fit that is done, and a few words of status
@@ -66,7 +66,7 @@ def _initial_members(setup: FitSetup, like: str | None) -> list[NiaqueModel]:
     head, knot_scale = {"head": options.head, **options.head_sizes}, setup.hyperparameters.knot_scale
     # A trunk that was pretrained with a reader learns new variables no better than fresh weights do.
     if base is None or base.model.reader:
-        shape = initialization.shape_of(base.model) if base else load_recipe("small").model
+        shape = initialization.shape_of(base.model) if base else default_shape()
         shape = shape.model_copy(update=head | {"n_members": 1, "knot_scale": knot_scale, "reader_width": 0})
         return [initialization.new_model(shape, processor, seed) for seed in seeds]
     members = []

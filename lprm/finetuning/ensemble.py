@@ -18,8 +18,10 @@ from lprm.finetuning.setup import FitSetup
 from lprm.inference import devices
 from lprm.inference.predictor import batches
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training.engine import Tensors, seeded, single_process
+from lprm.training.engine import seeded, single_process
 from lprm.training.loop import train
+from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.objective import Tensors
 from lprm.training.recipe import TrainSettings
 
 CHECKS = 25  # validations in a run that does not stop early
@@ -56,7 +58,7 @@ def train_ensemble(
     with ExitStack() as stack:
         precision, loops = devices.pick_precision("auto", setup.device), []
         for index, member in enumerate(members):
-            engine = stack.enter_context(single_process(member, settings, setup.device, precision))
+            engine = stack.enter_context(single_process(NiaqueObjective(member), settings, setup.device, precision))
             loops.append(train(engine, _stream(setup, settings, index)))
         parallel_map = stack.enter_context(devices.sharing_cores(len(loops), setup.device))
 

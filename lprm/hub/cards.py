@@ -13,7 +13,7 @@ from lprm import locate
 from lprm.evaluation import plots
 from lprm.figures import figure
 from lprm.hub.record import Record, Results
-from lprm.models.modeling_niaque import NiaqueModel
+from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 
@@ -23,7 +23,7 @@ _METRICS = {"crps": "CRPS", "aad": "Mean absolute error of the median", "coverag
 
 
 def write_card(
-    folder: Path, model: NiaqueModel, processor: NiaqueProcessor, record: Record | None, name: str, title: str
+    folder: Path, model: LprmModel, processor: NiaqueProcessor, record: Record | None, name: str, title: str
 ) -> None:
     """`name` is what the snippet loads."""
     results = record.results if record else None
@@ -41,7 +41,8 @@ def write_card(
         "count": "{:,.0f}".format,
         "figure": figure,
     }
-    body = environment.get_template("card.md.jinja").render(
+    model_type = model.config.model_type  # its template, if it has one, fills in the blocks of the common one
+    body = environment.select_template([f"card_{model_type}.md.jinja", "card.md.jinja"]).render(
         name=name,
         title=title,
         config=model.config,
@@ -55,7 +56,7 @@ def write_card(
         plot=plotted and locate.PLOT,
         most=MAX_LISTED,
     )
-    card = ModelCard(f"---\n{_metadata(title, record).to_yaml()}\n---\n\n{body}\n")
+    card = ModelCard(f"---\n{_metadata(title, model_type, record).to_yaml()}\n---\n\n{body}\n")
     card.save(folder / locate.CARD)
 
 
@@ -92,14 +93,14 @@ def _example_row(table: Table) -> dict[str, object]:
     return row
 
 
-def _metadata(title: str, record: Record | None) -> ModelCardData:
+def _metadata(title: str, model_type: str, record: Record | None) -> ModelCardData:
     results = record.results if record else None
     base = record.base_model if record else None
     return ModelCardData(
         model_name=title,
         library_name="lprm",
         pipeline_tag="tabular-regression",
-        tags=["niaque", "tabular", "probabilistic-regression", "quantile-regression"],
+        tags=[model_type, "tabular", "probabilistic-regression", "quantile-regression"],
         base_model=base if base and "/" in base else None,
         eval_results=_eval_results(results) if results else None,
     )

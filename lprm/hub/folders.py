@@ -10,23 +10,21 @@ from lprm import locate, storage
 from lprm.errors import LprmError
 from lprm.hub.cards import write_card
 from lprm.hub.record import Record
-from lprm.models.modeling_niaque import NiaqueModel
+from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
 
 
 @dataclass
 class Bundle:
-    model: NiaqueModel
+    model: Any  # an `LprmModel`, of the class that the folder's config names
     processor: NiaqueProcessor
     record: Record | None = None
 
     @classmethod
     def load(cls, source: str | Path, **hub_options: Any) -> "Bundle":
         folder = locate.locate(source, **hub_options)
-        model, processor = NiaqueModel.from_pretrained(folder), NiaqueProcessor.from_pretrained(folder)
-        known, config = processor.vocabulary, model.config
-        sizes = (len(known.tables), len(known.variables), len(known.categories))
-        if sizes != (config.n_tables, config.n_variables, config.n_categories):
+        model, processor = LprmModel.from_pretrained(folder), NiaqueProcessor.from_pretrained(folder)
+        if not model.matches(processor):
             raise LprmError(f"The {locate.PROCESSOR} of {source} belongs to another model: their sizes differ.")
         if not (path := folder / locate.RECORD).is_file():
             return cls(model, processor)
@@ -48,9 +46,7 @@ class Bundle:
 
     def trunk(self) -> "Bundle":
         """Only what all tables share."""
-        config = self.model.config
-        model = self.model.rebuilt(range(config.n_members), [], [], [], reader_width=config.reader_width)
-        return Bundle(model, self.processor.with_tables([]), self.record and self.record.without_tables())
+        return Bundle(self.model.trunk(), self.processor.with_tables([]), self.record and self.record.without_tables())
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

@@ -3,29 +3,27 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import nn
-from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import AutoConfig, AutoModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput, logging
+from transformers.utils import ModelOutput
 
-from lprm import locate, storage
 from lprm.distributions import calibration
 from lprm.distributions.distribution import check_levels
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.errors import LprmError, listing, suggestion
+from lprm.errors import LprmError, suggestion
+from lprm.models.base import LprmModel
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.encoders import ENCODERS
 from lprm.models.heads import HEADS, Head
 from lprm.models.reader.network import Reader
 from lprm.models.reader.sets import Quiet
+from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
 
 
@@ -56,7 +54,7 @@ class NiaqueNetwork(nn.Module):
         return self.encoder(self.embedding(table_ids=table_ids, order=order, **tokens), row_ids, len(table_ids))
 
 
-class NiaqueModel(PreTrainedModel):
+class NiaqueModel(LprmModel):
     """One or more networks, whose answers are averaged and then calibrated table by table."""
 
     config_class = NiaqueConfig
@@ -146,50 +144,15 @@ class NiaqueModel(PreTrainedModel):
         answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
         return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
 
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | Path, *args: Any, **kwargs: Any) -> Any:
-        """As in `transformers`, from a folder, a Hub id or "default". Only safetensors are read, and all must fit."""
-        hub_options = {key: kwargs.pop(key) for key in locate.HUB_OPTIONS if key in kwargs}
-        folder = locate.locate(pretrained_model_name_or_path, **hub_options)
-        try:
-            safe_open(folder / locate.WEIGHTS, "pt")
-        except SafetensorError as error:
-            raise LprmError(
-                f"{locate.WEIGHTS} of {pretrained_model_name_or_path} is cut short or damaged. Fetch or copy it again."
-            ) from error
-        wants_report = kwargs.pop("output_loading_info", False)
-        kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
-        hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
-        try:  # without a progress bar: every `fit` loads a model, and it takes milliseconds
-            model, report = super().from_pretrained(folder, *args, **kwargs)
-        finally:
-            logging.set_tqdm_hook(hook)
-        if wrong := [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]:
-            raise LprmError(
-                f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
-            )
-        for parameter in model.parameters():
-            # Off the mapped file, which may be replaced, and whose alignment could change how products round.
-            parameter.data = parameter.data.clone()
-        return (model, report) if wants_report else model
+    def matches(self, processor: NiaqueProcessor) -> bool:
+        """Whether the processor knows as many tables, variables and categories as the embeddings hold."""
+        known, config = processor.vocabulary, self.config
+        sizes = (len(known.tables), len(known.variables), len(known.categories))
+        return sizes == (config.n_tables, config.n_variables, config.n_categories)
 
-    def save_pretrained(
-        self, save_directory: str | Path, state_dict: dict[str, Any] | None = None, **kwargs: Any
-    ) -> None:
-        """Write the config and one weights file. The inherited method would import DeepSpeed, and print."""
-        if kwargs.get("push_to_hub"):
-            self.push_to_hub()
-        self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
-        weights = {name: tensor.cpu().contiguous() for name, tensor in (state_dict or self.state_dict()).items()}
-        with storage.new_file(Path(save_directory) / locate.WEIGHTS) as temporary:
-            temporary.write_bytes(save(weights, {"format": "pt"}))
-        storage.write_text(Path(save_directory) / locate.CONFIG, self.config.to_json_string())
-
-    def push_to_hub(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise LprmError(
-            "A network is of no use without its processor. Save both in one folder, and publish that with "
-            "`lprm publish`, or with NiaqueRegressor.from_pretrained(folder).push_to_hub(repo_id)."
-        )
+    def trunk(self) -> "NiaqueModel":
+        """A copy without the embeddings and the calibration of any table."""
+        return self.rebuilt(range(self.config.n_members), [], [], [], reader_width=self.config.reader_width)
 
     def rebuilt(
         self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int], **changes: Any

@@ -14,10 +14,10 @@ from lprm.errors import LprmError, listing
 from lprm.hub.folders import Bundle, check_replaceable
 from lprm.hub.record import versions
 from lprm.inference import devices
-from lprm.settings import read_yaml, validate
+from lprm.pretraining.recipe import Recipe, parse_recipe
+from lprm.settings import read_yaml
 from lprm.training.checkpoints import Checkpoints, State
 from lprm.training.engine import Engine
-from lprm.training.recipe import Recipe
 
 RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
 CHECKPOINTS, MODEL, TENSORBOARD, LOCK = "checkpoints", "model", "tensorboard", ".lock"
@@ -32,7 +32,7 @@ FREE_KEYS = {"data.verify", "train.device", "train.compile", "train.deterministi
 class RunFolder:
     """Only the first rank calls the methods that write."""
 
-    def __init__(self, path: Path, recipe: Recipe, shards: Shards, start: str | None) -> None:
+    def __init__(self, path: Path, recipe: Recipe, shards: Shards | None, start: str | None) -> None:
         self.path, self.recipe, self.shards, self.start = path, recipe, shards, start
         self.checkpoints = Checkpoints(path / CHECKPOINTS, recipe.train.keep_checkpoints)
 
@@ -99,14 +99,15 @@ class RunFolder:
 
     def _check_same_run(self, run: dict[str, Any]) -> None:
         """Refuse to continue with anything that would give another model, and say what it is."""
-        old, new = validate(Recipe, read_yaml(self.path / RECIPE), self.path / RECIPE).flat(), self.recipe.flat()
+        old, new = parse_recipe(read_yaml(self.path / RECIPE), self.path / RECIPE).flat(), self.recipe.flat()
+        compared = list(new) if old["model.kind"] == new["model.kind"] else ["model.kind"]  # kinds have other keys
         changes = [
             f"{key} was {old[key]} and is now {new[key]}"
-            for key in new
+            for key in compared
             if new[key] != old[key] and key not in FREE_KEYS and not (key == "train.steps" and new[key] > old[key])
         ]
-        if run["shards"]["fingerprint"] != self.shards.fingerprint:
-            before, now = run["shards"]["tables"], self._describe_shards()["tables"]
+        if run["shards"]["fingerprint"] != (shards := self._describe_shards())["fingerprint"]:
+            before, now = run["shards"]["tables"], shards["tables"]
             tables = {
                 "added": [name for name in now if name not in before],
                 "removed": [name for name in before if name not in now],
@@ -123,6 +124,8 @@ class RunFolder:
             )
 
     def _describe_shards(self) -> dict[str, Any]:
+        if self.shards is None:
+            return {"fingerprint": None, "tables": {}}
         checksums, index = [0] * len(self.shards.tables), self.shards.manifest.blocks
         for table, crc32 in zip(index.table, index.crc32, strict=True):
             checksums[table] = (31 * checksums[table] + crc32) % 2**32

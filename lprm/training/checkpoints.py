@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from lprm import locate, storage
 from lprm.errors import LprmError, check_format, warn
-from lprm.models.modeling_niaque import NiaqueModel
+from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training.engine import Tensors
+from lprm.training.objective import Tensors
 
 FORMAT_VERSION = 1
 STATE, OPTIMIZER, HASHES = "state.json", "optimizer.safetensors", "hashes.json"
@@ -43,7 +43,7 @@ class Checkpoints:
         names = (re.fullmatch(r"step-(\d+)", path.name) for path in self.folder.glob("step-*"))
         return sorted(int(name[1]) for name in names if name)
 
-    def save(self, state: State, model: NiaqueModel, processor: NiaqueProcessor, optimizer: Tensors) -> None:
+    def save(self, state: State, model: LprmModel, processor: NiaqueProcessor, optimizer: Tensors) -> None:
         """Older checkpoints go only once the new one is whole on the disk."""
         try:
             with storage.new_folder(self.path(state.step)) as folder:

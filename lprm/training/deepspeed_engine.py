@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -14,11 +14,11 @@ from accelerate import Accelerator, DeepSpeedPlugin, PartialState
 
 from lprm import extras
 from lprm.errors import LprmError
-from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training.engine import INITIAL_LOSS_SCALE, Engine, Tensors, objective
+from lprm.training.engine import INITIAL_LOSS_SCALE, Engine
 from lprm.training.launch import Placement
+from lprm.training.objective import MicroBatches, Objective, Tensors
 from lprm.training.optimizer import build_optimizer
-from lprm.training.recipe import Precision, Recipe
+from lprm.training.recipe import Precision, TrainSettings
 from lprm.training.world import World
 
 PATIENCE = timedelta(hours=2)  # for a rank that is alive but busy, as the first is when it writes a checkpoint
@@ -49,8 +49,7 @@ def check_precision(precision: Precision, device: torch.device, stage: int) -> N
         raise LprmError("On a CPU, DeepSpeed runs fp16 at ZeRO stage 0 only. Set deepspeed.zero_stage=0.")
 
 
-def deepspeed_config(recipe: Recipe, precision: Precision) -> dict[str, Any]:
-    stage, train = recipe.deepspeed.zero_stage, recipe.train
+def deepspeed_config(train: TrainSettings, stage: int, precision: Precision) -> dict[str, Any]:
     config: dict[str, Any] = {
         "train_micro_batch_size_per_gpu": 1,  # only bookkeeping: the stream deals the rows
         "gradient_accumulation_steps": train.gradient_accumulation,
@@ -68,20 +67,21 @@ def deepspeed_config(recipe: Recipe, precision: Precision) -> dict[str, Any]:
 class DeepSpeedEngine(Engine):
     name = "deepspeed"
 
-    def __init__(self, model: NiaqueModel, recipe: Recipe, world: World, precision: Precision) -> None:
+    def __init__(
+        self, objective: Objective, settings: TrainSettings, stage: int, world: World, precision: Precision
+    ) -> None:
         import deepspeed
 
-        self.settings, self.world, self.precision = recipe.train, world, precision
-        self.stage = recipe.deepspeed.zero_stage
-        plugin = DeepSpeedPlugin(hf_ds_config=deepspeed_config(recipe, precision), zero3_init_flag=False)
+        self.settings, self.world, self.precision = settings, world, precision
+        self.stage = stage
+        plugin = DeepSpeedPlugin(hf_ds_config=deepspeed_config(settings, stage, precision), zero3_init_flag=False)
         self.accelerator = Accelerator(deepspeed_plugin=plugin)
-        self.model = model.to(world.device).train()
+        self.objective, self.model = objective.to(world.device).train(), objective.model
         # ZeRO flattens and deals out the parameters, so validation and saving need a copy that stays whole.
-        self._whole = copy.deepcopy(model) if self.stage else model
-        for member in model.members:  # stage 3 gathers a layer's weights from all ranks each time that it is called
-            member.encoder.chunked = self.stage < 3
-        self.optimizer = build_optimizer(model, recipe.train)
-        self.wrapped, _ = self.accelerator.prepare(objective(model), self.optimizer)
+        self._whole = copy.deepcopy(self.model) if self.stage else self.model
+        objective.prepare(sparse_gradients=False, partitioned=stage == 3)
+        self.optimizer = build_optimizer(objective.parameter_groups(settings), settings)
+        self.wrapped, _ = self.accelerator.prepare(objective, self.optimizer)
         if not isinstance(self.wrapped, deepspeed.DeepSpeedEngine) or self.accelerator.num_processes != world.size:
             raise RuntimeError(f"Accelerate did not start DeepSpeed on {world.size} ranks.")
         if self.wrapped.basic_optimizer is not self.optimizer or self.wrapped.zero_optimization_stage() != self.stage:
@@ -91,18 +91,19 @@ class DeepSpeedEngine(Engine):
             self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE)
             self.wrapped.torch_autocast_z0_gradscaler = self.scaler
 
-    def step(self, batches: Sequence[tuple[Tensors, float]]) -> torch.Tensor:
+    def step(self, batches: MicroBatches) -> torch.Tensor:
         total = torch.zeros((), device=self.world.device)
         for index, (inputs, share) in enumerate(batches, 1):
-            loss = self.wrapped(**inputs).loss * share
-            # DeepSpeed averages over ranks and micro-batches, and steps after the last of them.
+            loss = self.wrapped(**inputs) * share
+            # DeepSpeed divides by the ranks and by its accumulation setting, which the shares have done already.
+            # It steps after the micro-batch for which `sync_gradients` is set.
             self.accelerator.sync_gradients = index == len(batches)
-            self.accelerator.backward(loss * (self.world.size * len(batches)))
+            self.accelerator.backward(loss * (self.world.size * self.settings.gradient_accumulation))
             total += loss.detach()
         return total
 
     @torch.no_grad()
-    def whole_model(self) -> NiaqueModel:
+    def whole_model(self) -> Any:
         from deepspeed.utils import safe_get_full_fp32_param
 
         if self.stage:

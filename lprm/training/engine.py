@@ -1,7 +1,7 @@
 """An engine takes one optimizer step. This one runs in a single process."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,20 +12,13 @@ from accelerate.utils import patch_environment
 
 from lprm.errors import warn
 from lprm.inference.devices import DTYPES, is_ampere_or_later
-from lprm.models.modeling_niaque import NiaqueModel
-from lprm.models.reader.episodes import EpisodeLoss
+from lprm.training.objective import MicroBatches, Objective, Tensors
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings
 from lprm.training.world import World
 
-Tensors = dict[str, torch.Tensor]
 INITIAL_LOSS_SCALE = 2.0**14
 _LOCK = threading.RLock()
-
-
-def objective(model: NiaqueModel) -> torch.nn.Module:
-    """What gives the loss of a batch."""
-    return EpisodeLoss(model) if model.reader else model
 
 
 class Engine:
@@ -33,14 +26,18 @@ class Engine:
     compiled = False  # then it wants batches of a few fixed shapes
 
     def __init__(
-        self, accelerator: Accelerator, model: NiaqueModel, settings: TrainSettings, world: World, precision: Precision
+        self,
+        accelerator: Accelerator,
+        objective: Objective,
+        settings: TrainSettings,
+        world: World,
+        precision: Precision,
     ) -> None:
         self.accelerator, self.settings, self.world, self.precision = accelerator, settings, world, precision
-        self.model = model.to(world.device).train()
-        self.forward: Callable[..., Any] = objective(model)
-        self.optimizer = build_optimizer(model, settings)
-        for member in model.members:
-            member.embedding.sparse = settings.sparse_embeddings
+        self.objective, self.model = objective.to(world.device).train(), objective.model
+        self.forward: Callable[..., torch.Tensor] = objective  # `compile` replaces it
+        objective.prepare(sparse_gradients=settings.sparse_embeddings, partitioned=False)
+        self.optimizer = build_optimizer(objective.parameter_groups(settings), settings)
         # Accelerate refuses fp16 on a CPU, where the tests need it, so the engine casts and scales by itself.
         self.scaler = torch.amp.GradScaler(world.device.type, INITIAL_LOSS_SCALE, enabled=precision == "fp16")
 
@@ -50,46 +47,50 @@ class Engine:
         obstacles = {
             "it is for one process": self.world.size > 1,
             "it needs an Ampere GPU or a later one": on_gpu and not is_ampere_or_later(self.world.device),
-            "the Transformer's shapes change with each batch": self.model.config.encoder == "transformer",
-            "the episodes' shapes change with each step": bool(self.model.reader),
             "it takes no sparse gradients": self.settings.sparse_embeddings,
         }
-        if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+        if reason := next((reason for reason, holds in obstacles.items() if holds), self.objective.compile_obstacle()):
             return warn(f"train.compile is left off: {reason}.")
         # A graph's next replay would overwrite the gradients that are being accumulated.
         mode = "reduce-overhead" if on_gpu and self.settings.gradient_accumulation == 1 else None
-        self.forward, self.compiled = torch.compile(self.model, dynamic=False, mode=mode), True
+        self.forward, self.compiled = torch.compile(self.objective, dynamic=False, mode=mode), True
 
-    def step(self, batches: Sequence[tuple[Tensors, float]]) -> torch.Tensor:
+    def step(self, batches: MicroBatches) -> torch.Tensor:
         """Train on micro-batches, each with its share of the global batch. Returns this rank's part of the loss."""
         total = torch.zeros((), device=self.world.device)
         if self.compiled:
             torch.compiler.cudagraph_mark_step_begin()
         for inputs, share in batches:
             with torch.autocast(self.world.device.type, DTYPES[self.precision], enabled=self.precision != "fp32"):
-                loss = self.forward(**inputs).loss * share
+                loss = self.forward(**inputs) * share
             self.accelerator.backward(self.scaler.scale(loss))
             total += loss.detach()
         self.scaler.unscale_(self.optimizer)
-        self._clip(several=len(batches) > 1)
+        self._clip(self._collect_gradients(accumulated=len(batches) > 1))
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         return total
 
-    def _clip(self, several: bool) -> None:
-        """As `clip_grad_norm_`, which takes no sparse gradients."""
+    def _collect_gradients(self, accumulated: bool) -> list[torch.Tensor]:
+        """Give every parameter a gradient that the optimizer can use, and return their values as dense tensors."""
         gradients = []
         for parameter in (parameter for group in self.optimizer.param_groups for parameter in group["params"]):
-            # One pass on a CPU names each row once, though autograd forgets that.
-            if parameter.grad.is_sparse and (several or self.world.device.type != "cpu"):
+            if parameter.grad is None:  # the step did not use it. DeepSpeed fills in zeros too.
+                parameter.grad = torch.zeros_like(parameter)
+            # A single backward pass on a CPU lists each row once, although autograd does not mark it as coalesced.
+            if parameter.grad.is_sparse and (accumulated or self.world.device.type != "cpu"):
                 parameter.grad = parameter.grad.coalesce()
             gradients.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
+        return gradients
+
+    def _clip(self, gradients: list[torch.Tensor]) -> None:
+        """Like `clip_grad_norm_`, which cannot be used because it refuses sparse gradients."""
         if most := self.settings.gradient_clipping:
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
             torch._foreach_mul_(gradients, (most / (norm + 1e-6)).clamp(max=1.0))
 
-    def whole_model(self) -> NiaqueModel:
+    def whole_model(self) -> Any:
         """The model with its current weights, in float32. Every rank must ask at once."""
         return self.model
 
@@ -117,7 +118,7 @@ class Engine:
 
 @contextmanager
 def single_process(
-    model: NiaqueModel, settings: TrainSettings, device: torch.device, precision: Precision
+    objective: Objective, settings: TrainSettings, device: torch.device, precision: Precision
 ) -> Iterator[Engine]:
     """Accelerate keeps one state for a whole program. This engine gets its own, and gives the caller's back."""
     shared = [state._shared_state for state in (PartialState, AcceleratorState, GradientState)]
@@ -130,7 +131,7 @@ def single_process(
                 state.clear()
             with patch_environment(local_rank=-1, accelerate_gradient_accumulation_steps=1, **alone, **plain):
                 accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no", device_placement=False)
-            yield Engine(accelerator, model, settings, World(device=device), precision)
+            yield Engine(accelerator, objective, settings, World(device=device), precision)
         finally:
             for state, old in zip(shared, saved, strict=True):
                 state.clear()

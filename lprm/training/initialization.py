@@ -1,54 +1,15 @@
 """The model that training starts from: a new one, or a trained one with room for new tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from lprm import locate, storage
-from lprm.corpus.shards.folder import Shards
-from lprm.distributions.resolution import is_discrete
-from lprm.errors import LprmError, listing, warn
-from lprm.hub.folders import Bundle, base_name
 from lprm.models.configuration_niaque import NiaqueConfig
-from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.settings import validate
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training import calibration
 from lprm.training.engine import seeded
-from lprm.training.recipe import ModelSettings, Recipe
+from lprm.training.recipe import ModelSettings
 
-HEAD_KEYS = {"head", *(key for head in HEADS.values() for key in head.keys)}
-RESOLUTION_ROWS = 2_000  # of each table
 KEPT = 0.7  # the correlation of a warm start with the trunk
-
-
-@dataclass(frozen=True)
-class Base:
-    """The model that a run continues."""
-
-    bundle: Bundle
-    name: str
-    fingerprint: str
-
-    @classmethod
-    def load(cls, source: str, hub_options: dict[str, Any]) -> "Base":
-        folder = locate.locate(source, **hub_options)
-        return cls(Bundle.load(folder), base_name(source), storage.digest(folder / locate.WEIGHTS))
-
-    def impose_on(self, recipe: Recipe) -> Recipe:
-        """The recipe with this model's shape in place of its own, but for a head that it names, and the reader."""
-        stated = recipe.model.model_dump(exclude_unset=True, exclude_none=True)
-        own = shape_of(self.bundle.model).model_dump()
-        chosen = {key: value for key, value in stated.items() if key in HEAD_KEYS}
-        shape = validate(
-            ModelSettings, own | chosen | {"reader_width": recipe.model.reader_width}, f"the model {self.name}"
-        )
-        if differing := [f"model.{key}" for key, value in stated.items() if value != getattr(shape, key)]:
-            warn(f"The shape of {self.name} stays as it is, so the recipe's {listing(differing)} is not used.")
-        scaling = "standard" if shape.reader_width else self.bundle.processor.target_scaling
-        data = recipe.data.model_copy(update={"target_scaling": scaling})
-        return recipe.model_copy(update={"model": shape, "data": data})
 
 
 def shape_of(model: NiaqueModel) -> ModelSettings:
@@ -63,7 +24,7 @@ def new_model(settings: ModelSettings, processor: NiaqueProcessor, seed: int) ->
         "n_categories": len(known.categories),
     }
     with seeded(seed):
-        return NiaqueModel(NiaqueConfig(**settings.model_dump(), **sizes))
+        return NiaqueModel(NiaqueConfig(**settings.model_dump(include=set(ModelSettings.model_fields)), **sizes))
 
 
 def carry_over(
@@ -100,46 +61,3 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
             resized = trained.data * new.data.norm() / trained.data.norm().clamp(min=1e-12)
             trained.data = KEPT * resized + (1 - KEPT**2) ** 0.5 * new.data
     return warm
-
-
-def first_bundle(recipe: Recipe, shards: Shards, base: Base | None) -> Bundle:
-    """What pretraining starts from."""
-    if recipe.model.reader_width:  # every episode is a new table, so the model keeps none
-        nothing = NiaqueProcessor()
-        if base is None:
-            return Bundle(new_model(recipe.model, nothing, recipe.train.seed), nothing)
-        changes = recipe.model.model_dump(include={*HEAD_KEYS, "reader_width"})
-        return Bundle(
-            carry_over(base.bundle.model, base.bundle.processor, nothing, recipe.train.seed, **changes), nothing
-        )
-    if base:
-        bundle = _continued(recipe, shards, base)
-    else:
-        processor = NiaqueProcessor(shards.tables, recipe.model.embedding, recipe.data.target_scaling)
-        bundle = Bundle(new_model(recipe.model, processor, recipe.train.seed), processor)
-    if bundle.model.head_type.likelihood:
-        discrete = []
-        for name in shards.entries:
-            targets = shards.rows(name, "train", RESOLUTION_ROWS).targets
-            calibration.set_resolution(bundle.model, bundle.processor, name, targets)
-            discrete += [name] * is_discrete(targets)
-        calibration.warn_of_discrete(recipe.model.head, discrete)
-    return bundle
-
-
-def _continued(recipe: Recipe, shards: Shards, base: Base) -> Bundle:
-    """A table that `base` knows keeps its variables, with the shards' statistics."""
-    known = base.bundle.processor
-    processor = known.with_tables(list((known.tables | {table.name: table for table in shards.tables}).values()))
-    head = recipe.model.model_dump(include=HEAD_KEYS)
-    model = carry_over(base.bundle.model, known, processor, recipe.train.seed, **head)
-    absent = [name for name in known.tables if name not in shards.entries]
-    if absent and not base.bundle.model.has_head_of(recipe.model):
-        raise LprmError(f"A new head must learn every table of the model, and the shards lack {listing(absent, 3)}.")
-    if absent:
-        warn(f"The model keeps {listing(absent, 3)}, but the shards lack them, so its answers for them will drift.")
-    for name in absent:
-        model.calibration[processor.vocabulary.tables[name]] = base.bundle.model.calibration[
-            known.vocabulary.tables[name]
-        ]
-    return Bundle(model, processor)

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import torch
 
-from lprm.corpus.sampling.episodes import EpisodeStream
-from lprm.corpus.sampling.stream import Stream
 from lprm.errors import LprmError
 from lprm.training.engine import Engine
 from lprm.training.optimizer import learning_rate
-from lprm.training.prefetch import feed
+from lprm.training.prefetch import BatchStream, prefetch
 
 
 class Step(NamedTuple):
@@ -24,7 +22,7 @@ class Step(NamedTuple):
 
 
 def train(
-    engine: Engine, stream: Stream | EpisodeStream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
+    engine: Engine, stream: BatchStream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
 ) -> Iterator[Step]:
     """Take the steps after `start`. What happens between them (validation, checkpoints) is up to the caller."""
     settings, unread = engine.settings, dict[int, torch.Tensor]()
@@ -37,7 +35,7 @@ def train(
         unread.clear()
         return losses
 
-    for number, batches in enumerate(feed(stream, engine, range(start, settings.steps)), start + 1):
+    for number, batches in enumerate(prefetch(stream, engine, range(start, settings.steps)), start + 1):
         rate = learning_rate(settings, number)
         for group in engine.optimizer.param_groups:
             group["lr"] = rate * group["rate"]

@@ -8,6 +8,7 @@ from torch import nn
 from torch.optim.adamw import adamw
 
 from lprm.inference.devices import is_ampere_or_later
+from lprm.training.objective import ParameterGroup
 from lprm.training.recipe import TrainSettings
 
 MOMENTUM = 0.95
@@ -20,32 +21,15 @@ _QUINTICS = {
 }
 
 
-def build_optimizer(model: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
-    """`rate` in a parameter group is its share of the learning rate."""
-    embeddings, hidden, rest = (list[nn.Parameter]() for _ in range(3))
-    for name, parameter in model.named_parameters():
-        if not parameter.numel():  # the embedding of a model that knows no table
-            continue
-        if ".embedding." in name:
-            embeddings.append(parameter)
-        else:
-            (hidden if parameter.ndim == 2 and min(parameter.shape) > 2 else rest).append(parameter)
+def build_optimizer(parameter_groups: list[ParameterGroup], settings: TrainSettings) -> torch.optim.Optimizer:
+    """Frozen and empty parameters, such as the embeddings of a model that knows no table, are left out."""
     groups = [
-        {
-            "params": embeddings,
-            "rate": settings.embedding_rate,
-            "weight_decay": settings.embedding_decay,
-            "sparse": settings.sparse_embeddings,
-        },
-        {"params": hidden, "rate": 1.0, "weight_decay": settings.weight_decay, "muon": settings.optimizer == "muon"},
-        {"params": rest, "rate": 1.0, "weight_decay": 0.0},
+        {"params": trained, "rate": own.rate, "weight_decay": own.weight_decay, "muon": own.muon, "sparse": own.sparse}
+        for own in parameter_groups
+        if (trained := [parameter for parameter in own.parameters if parameter.numel() and parameter.requires_grad])
     ]
-    groups = [group for group in groups if group["params"]]
     if settings.optimizer == "muon":
-        return Muon(
-            groups,
-            {"lr": settings.learning_rate, "muon": False, "sparse": False, "iterations": settings.muon_iterations},
-        )
+        return Muon(groups, {"lr": settings.learning_rate, "iterations": settings.muon_iterations})
     return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=BETAS, fused=True)
 
 

@@ -1,14 +1,11 @@
-"""A recipe: the shape of a model, and how it is trained."""
+"""The settings that pretraining and fine-tuning share."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-import yaml
-from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from lprm.errors import LprmError, listing, suggestion, warn
-from lprm.settings import RECIPES, Precision, Settings, find_yaml, read_yaml, validate
+from lprm.errors import suggestion
+from lprm.settings import RECIPES, Precision, Settings, read_yaml
 
 MAX_HEAD_SIZE = 1_000
 
@@ -48,35 +45,6 @@ class ModelSettings(Settings):
             )
         return self
 
-    @model_validator(mode="after")
-    def _suits_its_reader(self) -> Self:
-        needed = {"encoder": "prototype", "head": "quantile", "embedding": "tuned", "n_members": 1}
-        if self.reader_width and (wrong := [f"model.{k}={v}" for k, v in needed.items() if getattr(self, k) != v]):
-            raise ValueError(f"a reader needs {listing(wrong)}")
-        return self
-
-
-class DataSettings(Settings):
-    temperature: float = Field(default=1.0, gt=0)
-    weights: dict[str, NonNegativeFloat] = {}
-    target_scaling: Literal["standard", "range"] = "standard"
-    range_weighting: float = Field(default=0.0, ge=0, le=1)
-    levels_per_row: int = Field(default=4, ge=1, le=256)
-    feature_dropout: float = Field(default=0.03, ge=0, lt=1)
-    single_feature_rows: float = Field(default=0.05, ge=0, le=1)
-    verify: bool = True
-    episode_rows: int = Field(default=400, ge=16, le=8_192)
-    episode_queries: int = Field(default=64, ge=1, le=8_192)
-    episode_columns: int = Field(default=32, ge=1, le=256)
-    synthetic_share: float = Field(default=0.5, ge=0, le=1)
-    own_target_share: float = Field(default=0.3, ge=0, le=1)
-
-    @model_validator(mode="after")
-    def _mixes_one_way(self) -> Self:
-        if self.weights and self.temperature != 1:
-            raise ValueError("give either weights or a temperature")
-        return self
-
 
 class TrainSettings(Settings):
     steps: PositiveInt = 1000
@@ -111,71 +79,6 @@ class TrainSettings(Settings):
         return self
 
 
-class DeepSpeedSettings(Settings):
-    zero_stage: int = Field(default=0, ge=0, le=3)
-
-
-class Recipe(Settings):
-    model: ModelSettings = ModelSettings()
-    data: DataSettings = DataSettings()
-    train: TrainSettings = TrainSettings()
-    deepspeed: DeepSpeedSettings = DeepSpeedSettings()
-
-    @model_validator(mode="after")
-    def _pairs_muon_with_stage_zero(self) -> Self:
-        if self.train.optimizer == "muon" and self.deepspeed.zero_stage > 0:
-            raise ValueError(
-                "Muon needs whole matrices, and ZeRO stages 1 to 3 flatten them. "
-                "Set train.optimizer=adamw, or deepspeed.zero_stage=0"
-            )
-        if self.train.sparse_embeddings and (self.train.optimizer == "adamw" or self.deepspeed.zero_stage > 0):
-            raise ValueError("train.sparse_embeddings works only with Muon, at ZeRO stage 0")
-        return self
-
-    @model_validator(mode="after")
-    def _trains_a_reader_plainly(self) -> Self:
-        if self.model.reader_width:
-            if self.deepspeed.zero_stage or self.train.precision not in ("auto", "fp32"):
-                raise ValueError("a reader needs deepspeed.zero_stage=0 and train.precision=fp32")
-            if self.data.target_scaling != "standard":
-                raise ValueError("a reader needs data.target_scaling=standard")
-        return self
-
-    def rows_per_step(self) -> int:
-        """That enter the loss."""
-        return self.train.batch_size * (self.data.episode_queries if self.model.reader_width else 1)
-
-    def with_optimizer_chosen(self) -> "Recipe":
-        recipe = self.model_copy(deep=True)
-        if recipe.train.optimizer == "auto":
-            stage = recipe.deepspeed.zero_stage
-            recipe.train.optimizer = "adamw" if stage else "muon"
-            if stage:
-                warn(f"Muon cannot run at ZeRO stage {stage}, so train.optimizer=auto means AdamW for this run.")
-        return recipe
-
-    def flat(self) -> dict[str, Any]:
-        return {f"{part}.{key}": value for part, keys in self.model_dump().items() for key, value in keys.items()}
-
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
-
-
-def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
-    """A YAML file or a built-in recipe, with overrides such as `train.steps=100`."""
-    content = read_yaml(find_yaml(name, RECIPES, "recipe"))
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals:
-            raise LprmError(f'"{override}" is not an override. Write KEY=VALUE, such as train.steps=100.')
-        *parents, last = key.strip().split(".", 2)  # a table's name under data.weights may have dots
-        section = content
-        for parent in parents:
-            section[parent] = section.get(parent) or {}
-            if not isinstance(section := section[parent], dict):
-                raise LprmError(f'Unknown key "{key}": "{parent}" has no keys under it.')
-        try:
-            section[last] = yaml.safe_load(text)
-        except yaml.YAMLError as error:
-            raise LprmError(f'The value in "{override}" is not valid YAML.') from error
-    return validate(Recipe, content, f"the recipe {name}")
+def default_shape() -> ModelSettings:
+    """The shape of a network that is fine-tuned from scratch: that of the built-in recipe `small`."""
+    return ModelSettings(**read_yaml(RECIPES / "small.yaml")["model"])

@@ -6,14 +6,15 @@ from hypothesis import strategies as st
 from lprm import LprmError, NiaqueProcessor
 from lprm.corpus.shards.folder import Shards
 from lprm.corpus.synthetic.causal import causal_table
-from lprm.pretraining.streams import stream_maker
+from lprm.pretraining.kinds.reader import ReaderKind
+from lprm.pretraining.recipe import load_recipe
 from lprm.tables.tokens import VARIABLE
-from lprm.training.recipe import load_recipe
+from lprm.training.world import World
 
 
 def stream(shards, *overrides, rank=0, world_size=1):
     recipe = load_recipe("reader", ["train.batch_size=3", "data.episode_queries=20", *overrides])
-    return stream_maker(recipe, Shards(shards).blocks("train"))(NiaqueProcessor(), rank, world_size)
+    return ReaderKind(recipe, Shards(shards)).stream(NiaqueProcessor(), World(rank, world_size)).episodes
 
 
 @given(st.integers(0, 10**6), st.integers(2, 200), st.integers(1, 40))

@@ -12,8 +12,9 @@ from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
 from lprm.pretraining import run_folder, trainer
+from lprm.pretraining.kinds.niaque import NiaqueKind
+from lprm.pretraining.recipe import load_recipe
 from lprm.training import checkpoints
-from lprm.training.recipe import load_recipe
 from tests.helpers import about, log, losses, pretrain, stop_after, weights
 from tools import kill_test, synthetic
 
@@ -114,7 +115,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, shards, run, monk
 
 
 def test_the_last_few_and_the_best_are_kept(shards, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer.validation, "validate", lambda *arguments: {"val_loss": abs(arguments[-1] - 6)})
+    validated_steps = iter([*range(3, 20, 3), 20])
+    monkeypatch.setattr(NiaqueKind, "validate", lambda *arguments: {"val_loss": abs(next(validated_steps) - 6)})
     pretrain(shards, tmp_path, "train.eval_every=3", "train.checkpoint_every=4", "train.keep_checkpoints=2")
     assert checkpoints.Checkpoints(tmp_path / "checkpoints", 2).steps() == [6, 16, 20]
 

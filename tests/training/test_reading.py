@@ -10,7 +10,7 @@ from lprm.distributions.grid import KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.finetuning import candidates, selection
 from lprm.finetuning.blending import Blend, best_blend, blends
-from lprm.training.recipe import load_recipe
+from lprm.pretraining.recipe import load_recipe
 from tests.helpers import READER, houses, log, losses, pretrain, stop_after, weights
 
 FRAME, NEW = houses(60), houses(500, seed=1)

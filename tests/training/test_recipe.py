@@ -3,8 +3,9 @@ import torch
 
 from lprm import LprmError, LprmWarning
 from lprm.inference import devices
+from lprm.pretraining.recipe import load_recipe
 from lprm.training.optimizer import Muon, learning_rate, orthogonalize
-from lprm.training.recipe import TrainSettings, load_recipe
+from lprm.training.recipe import TrainSettings
 
 
 def test_the_paper_recipe_is_as_published():

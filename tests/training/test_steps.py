@@ -6,8 +6,8 @@ import torch
 
 from lprm import LprmWarning, NiaqueRegressor
 from lprm.corpus.shards.folder import Shards
+from lprm.pretraining.recipe import load_recipe
 from lprm.training import prefetch
-from lprm.training.recipe import load_recipe
 from tests.helpers import SHORT, houses, losses, pretrain, stop_after, weights
 from tools.timing import generated, training
 
@@ -56,7 +56,7 @@ def test_an_overflow_in_fp16_changes_nothing_but_the_scale(shards):
 def test_a_step_reads_no_value_back_from_the_device(head, shards):
     """Tensors of the meta device have no values, so any wait for one raises."""
     with training(recipe(f"model.head={head}"), Shards(shards).blocks("train")) as run:
-        ((inputs, _),) = next(prefetch.feed(run.stream, run.engine, range(1)))
+        ((inputs, _),) = next(prefetch.prefetch(run.stream, run.engine, range(1)))
         model = run.engine.model.to("meta")
         model(**{name: x.to("meta") for name, x in inputs.items()}).loss.backward()
         assert all(parameter.grad.is_meta for parameter in model.parameters())
@@ -72,7 +72,7 @@ def test_compiling_takes_one_graph_and_few_shapes_and_changes_no_loss(run, shard
     monkeypatch.setattr(
         torch, "compile", lambda model, **_: compile(model, backend=record, fullgraph=True, dynamic=False)
     )
-    monkeypatch.setattr(prefetch, "SIZES_PER_DOUBLING", 1)
+    monkeypatch.setattr("lprm.corpus.sampling.stream.SIZES_PER_DOUBLING", 1)
     assert losses(pretrain(shards, tmp_path, "train.compile=true")) == pytest.approx(losses(run), rel=1e-3)
     assert 1 <= len(graphs) <= 2
 

@@ -13,10 +13,10 @@ from lprm.corpus.shards.writer import write_shards
 from lprm.evaluation.metrics import LEVELS
 from lprm.hub.folders import Bundle
 from lprm.inference.predictor import Predictor
+from lprm.pretraining.recipe import load_recipe
 from lprm.pretraining.trainer import pretrain
 from lprm.tables.splits import TEST
 from lprm.training.initialization import new_model
-from lprm.training.recipe import load_recipe
 from tools.lprm101.tasks import Task
 from tools.short_fit import short_fit
 

@@ -2,8 +2,8 @@
 
 from lprm.evaluation.metrics import pooled
 from lprm.evaluation.scoring import score_table
+from lprm.pretraining.kinds.niaque import NiaqueRecipe
 from lprm.tables.splits import Split
-from lprm.training.recipe import Recipe
 from tools.speed.setting import Setting, Table
 from tools.timing import in_turns, seconds, training
 
@@ -46,12 +46,12 @@ def large_recipes(setting: Setting) -> Table:
     return table
 
 
-def _paper(setting: Setting, steps: int, *overrides: str) -> Recipe:
+def _paper(setting: Setting, steps: int, *overrides: str) -> NiaqueRecipe:
     cuts = [max(1, round(share * steps)) for share in PAPER_CUTS]
     return setting.recipe("paper", *overrides, f"train.steps={steps}", f"train.milestones={cuts}")
 
 
-def _reached(setting: Setting, recipe: Recipe, split: Split) -> tuple[float, float]:
+def _reached(setting: Setting, recipe: NiaqueRecipe, split: Split) -> tuple[float, float]:
     """The CRPS at the end, and the seconds of training."""
     shards, most = setting.shards, SCORED_ROWS if split == "validation" else None
     with training(recipe, shards.blocks("train")) as run:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from lprm.corpus.shards.folder import Shards
-from lprm.training.recipe import Recipe, load_recipe
+from lprm.pretraining.kinds.niaque import NiaqueRecipe
+from lprm.pretraining.recipe import load_recipe
 
 Table = list[list[object]]  # its header, then its rows
 TOY = ("model.width=16", "model.embedding_size=8", "train.batch_size=32")
@@ -22,5 +23,5 @@ class Setting:
     def size(self, cpu: int, gpu: int, toy: int) -> int:
         return toy if self.toy else gpu if self.on_gpu else cpu
 
-    def recipe(self, name: str, *overrides: str) -> Recipe:
+    def recipe(self, name: str, *overrides: str) -> NiaqueRecipe:
         return load_recipe(name, [*overrides, *TOY * self.toy, f"train.device={self.device}"])

@@ -9,6 +9,7 @@ import numpy as np
 from lprm.corpus.blocks import Blocks
 from lprm.corpus.sampling.augmentation import Noise
 from lprm.corpus.sampling.mixture import stated_weights
+from lprm.corpus.sampling.slices import even_slice
 from lprm.corpus.synthetic.causal import causal_table
 from lprm.errors import LprmError, listing, warn
 from lprm.tables.cells.kinds import FEW_LABELS
@@ -70,7 +71,7 @@ class EpisodeStream:
     ) -> None:
         self.blocks, self.processor, self.mix, self.noise = blocks, processor, mix, noise
         self.seed, self.batch_size = seed, batch_size
-        self.slots = range(rank * batch_size // world_size, (rank + 1) * batch_size // world_size)
+        self.slots = even_slice(batch_size, rank, world_size)
         self.weights, self.sizes = weights, np.bincount(blocks.table, blocks.rows, len(blocks.tables))
         self.widths = np.array([len(table.columns) for table in blocks.tables])
 

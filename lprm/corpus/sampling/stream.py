@@ -3,12 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from lprm.corpus.sampling.augmentation import Noise
 from lprm.corpus.sampling.order import Order, Piece, Window
+from lprm.corpus.sampling.slices import even_slice, even_slices
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
-from lprm.tables.tokens import Tokens, Unpacked
+from lprm.tables.tokens import CATEGORY, Tokens, Unpacked
+
+SIZES_PER_DOUBLING = 8  # a padded batch has one of this many token counts between two powers of two
 
 
 class Batch(NamedTuple):
@@ -32,7 +36,7 @@ class Stream:
         world_size: int = 1,
     ) -> None:
         self.order, self.processor, self.batch_size, self.noise = order, processor, batch_size, noise
-        self.slots = np.arange(rank * batch_size // world_size, (rank + 1) * batch_size // world_size)
+        self.slots = np.array(even_slice(batch_size, rank, world_size))
         self._window: Window | None = None
         self._rows: Tokens | None = None
         self._rows_before = 0  # this rank's, before the window
@@ -50,6 +54,18 @@ class Stream:
             done = stop
         tokens = self.noise.drop(Tokens.concatenate(parts), self.order.seed, positions)
         return Batch(tokens, self.noise.levels(self.order.seed, positions))
+
+    def micro_batches(self, step: int, count: int, fixed_shapes: bool) -> list[tuple[dict[str, torch.Tensor], float]]:
+        """The step's batch as `count` sets of arguments for `NiaqueModel`, each with its share of the global batch."""
+        batch, parts = self.batch(step), []
+        for rows in even_slices(len(batch.tokens), count):
+            part = batch
+            if count > 1:
+                part = Batch(batch.tokens.between(rows.start, rows.stop), batch.levels[rows.start : rows.stop])
+            tokens, levels = _padded(part) if fixed_shapes else part
+            inputs = tokens.tensors(labels=True) | {"quantiles": torch.from_numpy(levels).contiguous()}
+            parts.append((inputs, len(rows) / self.batch_size))
+        return parts
 
     def _load(self, position: int) -> tuple[Window, Tokens]:
         """The window of this position, with this rank's rows of it in the order of their positions."""
@@ -94,3 +110,14 @@ class Stream:
         if piece.block not in self._kept:
             self._kept[piece.block] = tokenizer.unpacked(*read(piece.block))
         return Unpacked(*(part.take(rows, axis=0) for part in self._kept[piece.block]))
+
+
+def _padded(batch: Batch) -> Batch:
+    """Add one unlabelled row, with enough tokens to bring the batch to one of a few fixed sizes."""
+    n_tokens = len(batch.tokens.words)
+    unit = max(1, (1 << n_tokens.bit_length()) // (2 * SIZES_PER_DOUBLING))
+    words = np.zeros((-n_tokens % unit, 4), np.int32)
+    words[:, CATEGORY] = -1
+    labels, weights = np.array([[np.nan], [0]], np.float32)
+    filler = Tokens(words, np.array([len(words)]), batch.tokens.table_ids[:1], labels, weights)
+    return Batch(Tokens.concatenate([batch.tokens, filler]), np.concatenate([batch.levels, batch.levels[:1]]))
