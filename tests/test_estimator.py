@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.finetuning.folds import make_folds
 from lprm.hub.folders import Bundle
-from lprm.tables.dataset import Reading, prepare
+from lprm.tables.dataset import TableOptions, prepare
 from lprm.training.engine import Engine
 from tests.helpers import houses
 
@@ -125,7 +125,7 @@ def test_weights_decide_which_rows_count():
 
 
 def folds_of(n_members=4, **reading):
-    return make_folds(prepare(X, Y, np.ones(len(X)), None, Reading("t", **reading)), n_members, seed=0)
+    return make_folds(prepare(X, Y, np.ones(len(X)), None, TableOptions("t", **reading)), n_members, seed=0)
 
 
 def test_folds_lose_no_row_and_respect_groups_and_time():

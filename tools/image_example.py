@@ -23,10 +23,9 @@ from torch import nn
 from lprm import BernsteinHead, Distribution, LprmError, storage
 from lprm.distributions.resolution import resolution_of
 from lprm.evaluation import plots
-from lprm.tables.cells.matrix import Notes
-from lprm.tables.cells.numbers import decimal_mark
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column
-from lprm.tables.files.formats import read_table
+from lprm.tables.files.formats import load_table
 from lprm.tables.targets import parse_target
 
 WIDTH, BATCH, SHOWN = 128, 64, 8
@@ -53,9 +52,9 @@ def write_digits(folder: Path) -> Path:
 
 
 def read(folder: Path, labels: Path, file_column: str, target: str, size: int) -> tuple[torch.Tensor, np.ndarray]:
-    frame, notes = read_table(labels), Notes()
-    targets = parse_target(frame[find_column(frame, target, labels)], decimal_mark(frame), notes).values
-    notes.warn()
+    (frame, locale), report = load_table(labels), ParseReport()
+    targets = parse_target(frame[find_column(frame, target, labels)], report, locale).values
+    report.warn()
     names = frame[find_column(frame, file_column, labels)][~np.isnan(targets)]
     if not LEAST_IMAGES <= len(names) <= (most := MOST_BYTES // (3 * size**2)):
         raise LprmError(f"This takes {LEAST_IMAGES} to {most:,} labelled images, and {labels} has {len(names):,}.")

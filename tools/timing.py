@@ -15,7 +15,8 @@ from lprm.corpus.sampling.stream import Stream
 from lprm.inference import devices
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.pretraining.kinds.niaque import NiaqueRecipe, new_processor, row_order, row_stream
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from lprm.training.engine import Engine, single_process
@@ -55,7 +56,7 @@ def generated(n_tables: int, n_rows: int, n_columns: int) -> Blocks:
     """Copies of one table, each with variables of its own."""
     frame = table(n_rows, n_columns, np.random.default_rng(0))
     one = fit_table("t", frame.drop(columns="target"), fit_target("target", frame.target.to_numpy()))
-    rows = Rows(read_cells(frame, one, Notes()), frame.target.to_numpy())
+    rows = Rows(parse_cells(frame, one, ParseReport()), frame.target.to_numpy())
     tables = [one.model_copy(update={"name": str(index), "family": str(index)}) for index in range(n_tables)]
     return Blocks(tables, np.arange(n_tables), np.full(n_tables, n_rows), lambda block: rows)
 

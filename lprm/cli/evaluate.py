@@ -34,7 +34,7 @@ def evaluate(
     from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
     from lprm.inference.devices import pick_device
-    from lprm.tables.files.formats import read_chunks
+    from lprm.tables.files.formats import load_chunks
 
     bundle = Bundle.load(model, revision=revision, token=token)
     network = bundle.model.to(pick_device(device))
@@ -43,7 +43,7 @@ def evaluate(
         shards.verify()
         by_table = evaluate_shards(network, bundle.processor, shards, split or "test", table)
     else:
-        frames = read_chunks(data, options.read_options(encoding, decimal, day_first, header, sheet))
+        frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
         by_table = evaluate_frames(network, bundle.processor, frames, data, split, table)
     total, means = pooled(by_table).means(), {name: scores.means() for name, scores in by_table.items()}
     if as_json:

@@ -45,15 +45,16 @@ def explain(
     from lprm.evaluation.samples import sample_frames
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
-    from lprm.tables.files.formats import read_chunks
+    from lprm.tables.cells.locale import NO_LOCALE
+    from lprm.tables.files.formats import load_chunks
 
     bundle = Bundle.load(model, revision=revision, token=token)
     processor = bundle.processor
     if shards := Shards(data) if data.is_dir() else None:
         table = processor.table(table).name
-        frames = iter([shards.frame(table, ("test", "validation", "train"), SHARD_ROWS)])
+        frames = iter([(shards.frame(table, ("test", "validation", "train"), SHARD_ROWS), NO_LOCALE)])
     else:
-        frames = read_chunks(data, options.read_options(encoding, decimal, day_first, header, sheet))
+        frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
     sample, pooled = sample_frames(processor, frames, data, table)
     saved = bundle.record.importance if bundle.record else None
     predictor = Predictor(bundle.model, processor, sample.table.name, device)

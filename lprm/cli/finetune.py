@@ -45,14 +45,15 @@ def finetune(
 ) -> None:
     """Fit a model to one table."""
     from lprm.corpus.shards.folder import Shards
+    from lprm.tables.cells.locale import NO_LOCALE
     from lprm.tables.cells.text import find_column
-    from lprm.tables.files.formats import read_table, table_name
+    from lprm.tables.files.formats import load_table, table_name
     from lprm.tables.processor import NiaqueProcessor
 
     if start is not None and scratch:
         raise LprmError("Give --from or --scratch, not both.")
     kinds = _kinds(kind or []) | dict.fromkeys(drop or [], "drop")
-    entry = None
+    entry, locale = None, NO_LOCALE
     if data.is_dir():
         shards = Shards(data)
         if table is None and len(shards.entries) > 1:
@@ -68,7 +69,7 @@ def finetune(
             related = [name for name, other in known.items() if other.family == entry.table.family]
             like = table if table in known else next(iter(related), None)
     else:
-        frame = read_table(data, options.read_options(encoding, decimal, day_first, header, sheet))
+        frame, locale = load_table(data, options.file_options(encoding, decimal, day_first, header, sheet))
         if target is None:
             raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
     column = find_column(frame, target, data)
@@ -98,8 +99,9 @@ def finetune(
         bernstein_order=bernstein_order,
         n_components=n_components,
     )
+    inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
     with console.progress("Fine-tuning") as progress:
-        result = fit.finetune(FitInputs.of(frame.drop(columns=column), frame[column]), fit_options, progress, token)
+        result = fit.finetune(inputs, fit_options, progress, token)
     if entry and (record := result.bundle.record):
         credits = entry.model_dump(include={"source", "creators", "license"})
         record.tables[0] = record.tables[0].model_copy(update=credits)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from lprm.errors import LprmError
 
 if TYPE_CHECKING:
-    from lprm.tables.files.formats import ReadOptions
+    from lprm.tables.files.formats import FileOptions
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
@@ -27,16 +27,16 @@ Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 
 
 def check_exists(path: Path) -> None:
-    """Before the slow imports."""
+    """Commands call this before their slow imports, so that a mistyped path fails at once."""
     if not path.exists():
         raise LprmError(f"No such file or folder: {path}.")
 
 
-def read_options(
+def file_options(
     encoding: str | None, decimal: Any, day_first: bool | None, header: bool | None, sheet: str | None
-) -> "ReadOptions":
-    from lprm.tables.files.formats import ReadOptions
+) -> "FileOptions":
+    from lprm.tables.files.formats import FileOptions
 
     if decimal not in (None, ".", ","):
         raise LprmError(f'--decimal must be "." or ",", not "{decimal}".')
-    return ReadOptions(encoding, decimal, day_first, header, sheet)
+    return FileOptions(encoding, decimal, day_first, header, sheet)

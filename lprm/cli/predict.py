@@ -44,9 +44,9 @@ def predict(
 
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
-    from lprm.tables.cells.matrix import Notes
+    from lprm.tables.cells.report import ParseReport
     from lprm.tables.cells.text import find_column
-    from lprm.tables.files.formats import read_chunks
+    from lprm.tables.files.formats import load_chunks
 
     levels = _levels(quantiles)
     if exceeds is not None and math.isnan(exceeds):
@@ -60,19 +60,19 @@ def predict(
                 f"--out would replace the input, {file}. Choose another name, and copy columns with --keep."
             )
     bundle = Bundle.load(model, revision=revision, token=token)
-    predictor, notes, n_rows = None, Notes(), 0
+    predictor, report, n_rows = None, ParseReport(), 0
     with ExitStack() as stack:
         output: TextIO = sys.stdout
         if out is not None:
             output = stack.enter_context(
                 stack.enter_context(storage.new_file(out)).open("w", encoding="utf-8", newline="")
             )
-        for frame in read_chunks(file, options.read_options(encoding, decimal, day_first, header, sheet)):
+        for frame, locale in load_chunks(file, options.file_options(encoding, decimal, day_first, header, sheet)):
             predictor = predictor or Predictor(
                 bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
             )
             kept = [find_column(frame, name, file) for name in _names(keep or [], list(frame.columns))]
-            cells = predictor.parse(frame, notes)
+            cells = predictor.parse(frame, report, locale)
             if not len(cells):
                 continue
             for rows, distribution in predictor.predict_chunks(cells):
@@ -82,7 +82,7 @@ def predict(
                 copied = {_inert(name): frame[name].iloc[rows].map(_inert).to_numpy() for name in kept}
                 pd.DataFrame(copied | answers).to_csv(output, header=not n_rows, index=False, lineterminator="\n")
                 n_rows += len(distribution)
-    notes.warn()
+    report.warn()
     if out is not None:
         console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
 

@@ -97,7 +97,7 @@ def _write_held_out(file: Path) -> str:
     from lprm.tables.splits import SPLITS, seeded_splits
 
     source = next(source for source in load_corpus("demo", "held_out") if source.name == HELD_OUT)
-    frame = next(frames(source)).drop(columns=source.drop)
+    frame = next(frames(source))[0].drop(columns=source.drop)
     frame["split"] = np.array(SPLITS)[seeded_splits(np.arange(len(frame)), source.name, seed=0)]
     storage.write_text(file, frame.to_csv(index=False, lineterminator="\n"))
     return source.target

@@ -22,11 +22,13 @@ def shard(
     """Turn a corpus of tables into shards for pretraining."""
     from lprm.corpus.shards.writer import write_shards
     from lprm.corpus.sources.config import load_corpus
-    from lprm.corpus.sources.resolve import gather
+    from lprm.corpus.sources.resolve import resolve_sources
 
-    sources = gather(load_corpus(corpus, role, target), data_dir, lambda name: console.say(f"Fetching {name}"))
+    sources = resolve_sources(load_corpus(corpus, role, target), data_dir, lambda name: console.say(f"Fetching {name}"))
     with console.progress("Sharding") as report:
         manifest = write_shards(
             sources, out, seed, workers, overwrite, on_table=lambda n: report(n / len(sources), counted(n, "table"))
         )
-    console.say(f"Wrote {sum(manifest.blocks.rows):,} rows of {counted(len(manifest.tables), 'table')} to {out}")
+    console.say(
+        f"Wrote {counted(sum(manifest.blocks.rows), 'row')} of {counted(len(manifest.tables), 'table')} to {out}"
+    )

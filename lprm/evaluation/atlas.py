@@ -9,7 +9,8 @@ from lprm.corpus.shards.folder import Shards
 from lprm.evaluation.importance import typical_cells
 from lprm.evaluation.samples import Sample
 from lprm.inference.predictor import Network, Predictor
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor
 
 MOST_TABLES, ROWS_EACH = 100, 32
@@ -26,7 +27,7 @@ def map_tables(
         if name == sample.table.name:
             cells = sample.cells
         elif shards and name in shards.entries:
-            cells = read_cells(shards.frame(name, ["train"], ROWS_EACH), table, Notes())
+            cells = parse_cells(shards.frame(name, ["train"], ROWS_EACH), table, ParseReport())
         else:
             cells, n_stand_ins = random.permuted(typical_cells(table), axis=0), n_stand_ins + 1
         vectors[name] = Predictor(model, processor, name).embed(random.permutation(cells)[:ROWS_EACH])

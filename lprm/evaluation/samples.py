@@ -9,11 +9,13 @@ import pandas as pd
 from lprm import hashing
 from lprm.errors import LprmError
 from lprm.evaluation.importance import rows_wanted
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.locale import Locale
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
-from lprm.tables.targets import read_targets
+from lprm.tables.targets import find_targets
 
 # Importance needs no labels, so it uses the rows of all splits if the scored split has fewer than this.
 ENOUGH_ROWS = 1_000
@@ -29,19 +31,19 @@ class Sample(NamedTuple):
 
 
 def sample_frames(
-    processor: NiaqueProcessor, frames: Iterable[pd.DataFrame], where: object, table: str | None
+    processor: NiaqueProcessor, frames: Iterable[tuple[pd.DataFrame, Locale]], where: object, table: str | None
 ) -> tuple[Sample, Sample]:
     """Two samples: the rows to score, and the rows for importance.
 
     With a `split` column, the test rows are scored or, if there are none, the validation rows.
     """
-    known, notes, seen, kept = None, Notes(), 0, dict[str | None, Sample]()
-    for frame in frames:
+    known, report, seen, kept = None, ParseReport(), 0, dict[str | None, Sample]()
+    for frame, locale in frames:
         known = known or processor.table(table, frame)
         frame, splits = take_splits(frame)
-        targets = read_targets(frame, known.target, notes)
+        targets = find_targets(frame, known.target, report, locale)
         targets = np.full(len(frame), np.nan) if targets is None else targets
-        cells, places, seen = read_cells(frame, known, notes), seen + np.arange(len(frame)), seen + len(frame)
+        cells, places, seen = parse_cells(frame, known, report, locale), seen + np.arange(len(frame)), seen + len(frame)
         masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}
         if splits is not None:
             masks |= {"test": splits == TEST, "validation": splits == VALIDATION}
@@ -50,7 +52,7 @@ def sample_frames(
                 kept[split] = _merged(
                     kept.get(split), Sample(known, cells[rows], targets[rows], places[rows], count, split)
                 )
-    notes.warn()
+    report.warn()
     if not kept:
         raise LprmError(f"{where} has no rows.")
     scored = next(kept[split] for split in ("test", "validation", None) if split in kept)

@@ -10,13 +10,13 @@ from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing, warn, without_target
 from lprm.evaluation.metrics import Scores, score
 from lprm.inference.predictor import Network, Predictor
-from lprm.tables.cells.matrix import Notes, cells_to_frame
-from lprm.tables.cells.numbers import decimal_mark
-from lprm.tables.cells.text import find_column
+from lprm.tables.cells.locale import Locale
+from lprm.tables.cells.matrix import cells_to_frame
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import SPLITS, Split, take_splits
-from lprm.tables.targets import parse_target
+from lprm.tables.targets import require_targets
 
 
 def evaluate_shards(
@@ -47,31 +47,30 @@ def score_table(
 ) -> Scores:
     """Score one table of the shards, with its target scaled to [0, 10]."""
     entry, predictor = shards.entry(name), Predictor(model, processor, name)
-    scores, notes = Scores(), Notes()
+    scores, report = Scores(), ParseReport()
     for cells, targets, _ in shards.read(name, split, most_rows):
         if entry.table.columns != predictor.table.columns:
-            cells = predictor.parse(cells_to_frame(cells, entry.table), notes)
+            cells = predictor.parse(cells_to_frame(cells, entry.table), report)
         scores += score(predictor.predict(cells), targets, entry.target_range)
-    notes.warn()
+    report.warn()
     return scores
 
 
 def evaluate_frames(
     model: Network,
     processor: NiaqueProcessor,
-    frames: Iterable[pd.DataFrame],
+    frames: Iterable[tuple[pd.DataFrame, Locale]],
     where: Path | str,
     split: Split | None = None,
     table: str | None = None,
 ) -> dict[str, Scores]:
     """Score in the target's units. If there is a `split` column, only one split is scored: by default the test."""
-    scores, notes, unlabelled = Scores(), Notes(), 0
+    scores, report, unlabelled = Scores(), ParseReport(), 0
     known: Table | None = None
     splits = None
-    for frame in frames:
+    for frame, locale in frames:
         known = known or processor.table(table, frame)
-        column = frame[find_column(frame, known.target.name, where)]
-        targets = parse_target(column, decimal_mark(frame) or known.target.decimal, notes, known.target.unit).values
+        targets = require_targets(frame, known.target, report, locale, where)
         labelled = ~np.isnan(targets)
         unlabelled += int((~labelled).sum())
         (frame, splits), targets = take_splits(frame.loc[labelled]), targets[labelled]
@@ -79,13 +78,13 @@ def evaluate_frames(
             chosen = splits == SPLITS.index(split or "test")
             frame, targets = frame.loc[chosen], targets[chosen]
         elif split is not None:
-            notes.remarks[f'{where} has no "split" column, so all its rows are scored.'] = None
+            report.add(f'{where} has no "split" column, so all its rows are scored.')
         predictor = Predictor(model, processor, known.name)
-        scores += score(predictor.predict(predictor.parse(frame, notes)), targets)
+        scores += score(predictor.predict(predictor.parse(frame, report, locale)), targets)
     if known is None or not scores.rows:
         which = "" if splits is None else f"{split or 'test'} "
         raise LprmError(f"{where} has no {which}rows with a target to score.")
-    notes.warn()
+    report.warn()
     if unlabelled:
         warn(without_target(unlabelled))
     return {known.name: scores}

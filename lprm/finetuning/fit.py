@@ -23,7 +23,7 @@ from lprm.inference import devices
 from lprm.inference.predictor import Predictor
 from lprm.models.heads import HEADS
 from lprm.tables import summary
-from lprm.tables.dataset import Labelled, Reading
+from lprm.tables.dataset import TableOptions, TrainingData
 from lprm.tables.schema import Table
 from lprm.training import calibration
 
@@ -46,7 +46,7 @@ def finetune(
 
     bounds = check_bounds(options.bounds)
     data = inputs.parse(
-        Reading(options.table_name, options.kinds, bounds, options.group_column, options.time_column, related)
+        TableOptions(options.table_name, options.kinds, bounds, options.group_column, options.time_column, related)
     )
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:
@@ -64,7 +64,7 @@ def _related_table(base: Bundle | None, like: str | None) -> Table | None:
     return base.processor.table(like)
 
 
-def _fit(setup: FitSetup, data: Labelled, progress: Progress) -> Bundle:
+def _fit(setup: FitSetup, data: TrainingData, progress: Progress) -> Bundle:
     options = setup.options
     if HEADS[options.head].likelihood and is_discrete(setup.training_rows.targets):
         calibration.warn_of_discrete(options.head, [data.table.name])
@@ -85,14 +85,14 @@ def _fit(setup: FitSetup, data: Labelled, progress: Progress) -> Bundle:
     return Bundle(model.cpu().eval(), setup.processor, record)
 
 
-def _pooled_importance(predictor: Predictor, data: Labelled, seed: int) -> dict[str, float]:
+def _pooled_importance(predictor: Predictor, data: TrainingData, seed: int) -> dict[str, float]:
     """Computed during the fit, because pooling needs rows and the model keeps none. Validation rows are preferred."""
     order = (np.random.default_rng(seed).random(len(data.cells)) - data.is_validation).argsort()
     cells = data.cells[order[: importance.rows_wanted(data.table)]]
     return importance.weights(data.table, importance.by_pooling(predictor, cells))
 
 
-def _record(setup: FitSetup, data: Labelled, selection: Selection, scores: Scores) -> Record:
+def _record(setup: FitSetup, data: TrainingData, selection: Selection, scores: Scores) -> Record:
     """How the model came to be, for its `training.json` and its card."""
     options, settings = setup.options, setup.hyperparameters.settings
     candidate, blend = selection.candidate, selection.blend

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lprm.tables.dataset import Labelled
+from lprm.tables.dataset import TrainingData
 
 MOST_HELD_OUT = 10_000  # rows of one fold. More would add nothing to stopping or to calibration.
 LATEST_SHARE = 0.2  # of the rows, for validation by time
@@ -22,7 +22,7 @@ def distinct_validation_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
     return folds[:1] if shared else folds
 
 
-def make_folds(data: Labelled, n_members: int, seed: int) -> list[Fold]:
+def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
     """One fold for each member.
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every

@@ -15,7 +15,7 @@ from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.inference import devices
 from lprm.inference.predictor import Predictor
-from lprm.tables.dataset import Labelled
+from lprm.tables.dataset import TrainingData
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.training import initialization
@@ -37,7 +37,7 @@ class FitSetup:
     deadline: float  # on the same clock. Infinite without a time budget.
 
 
-def set_up(base: Bundle | None, data: Labelled, options: FitOptions, deadline: float) -> FitSetup:
+def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadline: float) -> FitSetup:
     """Fill in what `options` leave to the table's size, and split the rows into folds."""
     began, device = time.monotonic(), devices.pick_device(options.device)
     rows = Rows(data.cells, data.targets, data.weights)

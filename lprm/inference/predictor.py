@@ -11,7 +11,9 @@ import torch
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.inference.devices import pick_device
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.locale import NO_LOCALE, Locale
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
 
@@ -53,18 +55,20 @@ class Predictor:
         self.table = processor.table(table)
         self.tokenizer = processor.tokenizer(self.table.name)
 
-    def parse(self, rows: pd.DataFrame | np.ndarray, notes: Notes | None = None) -> np.ndarray:
+    def parse(
+        self, rows: pd.DataFrame | np.ndarray, report: ParseReport | None = None, locale: Locale = NO_LOCALE
+    ) -> np.ndarray:
         """A frame's cells, (rows, columns). An array holds cells already, and is returned as it is.
 
-        Cells that do not parse cause a warning. Given `notes`, they are recorded there instead, so that the caller
-        can warn once for all the chunks of a file.
+        Cells that do not parse cause a warning. Given `report`, they are recorded there instead, so that the caller
+        can warn once for all the chunks of a file. `locale` is that of the file that the frame came from.
         """
         if isinstance(rows, np.ndarray):
             return rows
-        if notes is not None:
-            return read_cells(rows, self.table, notes)
-        cells = read_cells(rows, self.table, notes := Notes())
-        notes.warn()
+        if report is not None:
+            return parse_cells(rows, self.table, report, locale)
+        cells = parse_cells(rows, self.table, report := ParseReport(), locale)
+        report.warn()
         return cells
 
     def predict(self, rows: pd.DataFrame | np.ndarray) -> Distribution:

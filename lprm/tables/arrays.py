@@ -16,7 +16,7 @@ def positional_names(n_columns: int) -> list[str]:
 
 
 def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
-    """Columns with names keep them. Columns without take those of training, `inputs`, by position."""
+    """X as a frame. Columns that have no names get those of the training columns, `inputs`, by position."""
     if hasattr(data, "columns"):
         frame = as_frame(data)
     else:

@@ -1,4 +1,4 @@
-"""A user's table made ready for fine-tuning: described, read, and told apart into training and validation rows."""
+"""A user's table, parsed and split into training and validation rows for fine-tuning."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,19 +8,25 @@ import pandas as pd
 
 from lprm.errors import LprmError, counted, warn, without_target
 from lprm.tables.cells.dates import parse_dates
-from lprm.tables.cells.matrix import Notes, read_cells
-from lprm.tables.cells.numbers import decimal_mark, parse_numbers
-from lprm.tables.cells.text import distinct_texts, find_column, label
-from lprm.tables.schema import Table
+from lprm.tables.cells.kinds import labels_of
+from lprm.tables.cells.locale import NO_LOCALE, Locale
+from lprm.tables.cells.matrix import complete_locale, parse_cells, parse_column
+from lprm.tables.cells.numbers import parse_numbers
+from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.report import ParseReport
+from lprm.tables.cells.text import find_column
+from lprm.tables.schema import Column, Table
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
-from lprm.tables.statistics import check_width, fit_table
+from lprm.tables.statistics import check_width, fit_columns
 from lprm.tables.targets import fit_target, parse_target
 
-LEAK_CORRELATION = 0.995  # of ranks
+LEAK_CORRELATION = 0.995  # a column whose Spearman correlation with the target is above this gets a warning
 
 
 @dataclass
-class Labelled:
+class TrainingData:
+    """The rows that a model is fitted on, with the description of their table."""
+
     table: Table
     cells: np.ndarray  # (rows, columns)
     targets: np.ndarray
@@ -31,15 +37,15 @@ class Labelled:
 
 
 @dataclass
-class Reading:
-    """What the user says about a table."""
+class TableOptions:
+    """The user's choices about a table."""
 
     name: str
     kinds: Mapping[str, str] | None = None
     bounds: tuple[float | None, float | None] = (None, None)
     group_column: str | None = None
     time_column: str | None = None
-    like: Table | None = None
+    like: Table | None = None  # a related table, whose statistics the columns of the same name keep
 
 
 def prepare(
@@ -47,12 +53,15 @@ def prepare(
     target: pd.Series,
     weights: np.ndarray,
     validation: tuple[pd.DataFrame, pd.Series] | None,
-    reading: Reading,
-) -> Labelled:
-    kinds = dict(reading.kinds or {})
+    options: TableOptions,
+    locale: Locale = NO_LOCALE,
+) -> TrainingData:
+    """Describe the table from its training rows, and parse all rows but the test rows."""
+    kinds = dict(options.kinds or {})
     check_width(features.shape[1] - list(kinds.values()).count("drop"))
-    inputs, notes = list(features.columns), Notes()
-    parsed = parse_target(target, decimal_mark(features), notes)
+    inputs, report = list(features.columns), ParseReport()
+    locale = complete_locale(features, locale)
+    parsed = parse_target(target, report, locale)
     known = ~np.isnan(parsed.values)
     if not known.any():
         raise LprmError(f'The target "{target.name}" is empty: no row has a value.')
@@ -70,51 +79,67 @@ def prepare(
         )
 
     groups = times = None
-    if reading.group_column is not None:
-        groups = _groups(features[name := find_column(features, reading.group_column)])
+    if options.group_column is not None:
+        groups = _groups(RawColumn(features[name := find_column(features, options.group_column)]))
         kinds[str(name)] = "drop"  # the rows to be predicted come from other groups
-    if reading.time_column is not None:
-        times = _times(features[find_column(features, reading.time_column)])
+    if options.time_column is not None:
+        times = _times(RawColumn(features[find_column(features, options.time_column)]), locale)
     described = fit_target(str(target.name), targets[training], parsed.unit, parsed.decimal)
-    described = described.model_copy(update={"bounds": reading.bounds})
-    table = fit_table(reading.name, features.loc[training], described, kinds, reading.like)
-    table = table.model_copy(update={"inputs": inputs})
-    cells = read_cells(features, table, notes)
+    described = described.model_copy(update={"bounds": options.bounds})
+    columns, cells = _fit_and_parse(features, training, kinds, options.like, locale, report)
+    family = options.like.family if options.like else options.name
+    table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
     _warn_of_leaks(table, cells[training], targets[training])
     weights = weights / weights[training].mean()
 
     if validation is not None:
-        more = parse_target(validation[1], parsed.decimal, notes, parsed.unit).values
+        more = parse_target(validation[1], report, Locale(parsed.decimal), parsed.unit).values
         if not (known := ~np.isnan(more)).any():
             raise LprmError("No row of y_val has a value.")
-        cells = np.concatenate([cells, read_cells(validation[0], table, notes)[known]])
+        cells = np.concatenate([cells, parse_cells(validation[0], table, report)[known]])
         targets, weights = np.append(targets, more[known]), np.append(weights, np.ones(known.sum()))
         splits = np.append(splits, np.full(known.sum(), VALIDATION))
-    _check_bounds(targets, reading.bounds)
-    notes.warn()
+    _check_bounds(targets, options.bounds)
+    report.warn()
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
-    return Labelled(table, cells, targets, weights, splits == VALIDATION, groups, times)
+    return TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times)
 
 
-def _groups(series: pd.Series) -> np.ndarray:
-    codes, texts = distinct_texts(series)
-    groups = np.unique([label(text) for text in texts], return_inverse=True)[1][codes]
+def _fit_and_parse(
+    features: pd.DataFrame,
+    training: np.ndarray,
+    kinds: Mapping[str, str],
+    like: Table | None,
+    locale: Locale,
+    report: ParseReport,
+) -> tuple[list[Column], np.ndarray]:
+    """The useful columns and their cells. One column at a time, so that only its texts are held in memory."""
+    columns: list[Column] = []
+    cells = np.empty(features.shape)
+    for column, raw in fit_columns(features, kinds, like.columns if like else (), locale, training):
+        cells[:, len(columns)] = parse_column(raw, column, report, locale)
+        columns.append(column)
+    return columns, np.ascontiguousarray(cells[:, : len(columns)])
+
+
+def _groups(raw: RawColumn) -> np.ndarray:
+    groups = np.unique(labels_of(raw), return_inverse=True)[1][raw.codes]
     if len(np.unique(groups)) < 2:
-        raise LprmError(f'Validation by group needs at least 2 groups, and column "{series.name}" has 1.')
+        raise LprmError(f'Validation by group needs at least 2 groups, and column "{raw.name}" has 1.')
     return groups
 
 
-def _times(series: pd.Series) -> np.ndarray:
-    times = parse_dates(series, series.attrs.get("day_first")).values
-    if np.isnan(times).any() and not pd.api.types.is_datetime64_any_dtype(series):
-        times = min(times, parse_numbers(series).values, key=lambda values: np.isnan(values).sum())
+def _times(raw: RawColumn, locale: Locale) -> np.ndarray:
+    times = parse_dates(raw, locale.day_first).values
+    if np.isnan(times).any() and not pd.api.types.is_datetime64_any_dtype(raw.series):
+        times = min(times, parse_numbers(raw).values, key=lambda values: np.isnan(values).sum())
     if missing := np.isnan(times).sum():
         raise LprmError(
-            f'Validation by time needs a date or a number in "{series.name}", missing in {counted(missing, "row")}.'
+            f'Validation by time needs a date or a number in "{raw.name}", missing in {counted(missing, "row")}.'
         )
     if np.ptp(times) == 0:
-        raise LprmError(f'Validation by time needs at least 2 times, and column "{series.name}" has 1.')
+        raise LprmError(f'Validation by time needs at least 2 times, and column "{raw.name}" has 1.')
     return times
 
 

@@ -11,11 +11,12 @@ from pydantic import ValidationError
 
 from lprm import locate, storage
 from lprm.errors import LprmError, check_format, listing, suggestion
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import name_key
 from lprm.tables.frames import as_frame
 from lprm.tables.schema import Table
-from lprm.tables.targets import read_targets
+from lprm.tables.targets import find_targets
 from lprm.tables.tokenizer import Embedding, TargetScaling, Tokenizer
 from lprm.tables.vocabulary import Vocabulary
 
@@ -24,7 +25,31 @@ if TYPE_CHECKING:
 
 
 class NiaqueProcessor:
-    """Turns rows into the inputs of a `NiaqueModel`, and its outputs back into the target's units."""
+    """Turns rows into the inputs of a `NiaqueModel`, and its outputs back into the target's units.
+
+    Parameters
+    ----------
+    tables : sequence of Table, default ()
+        The tables that the model knows, each with its columns' kinds, formats and statistics.
+    embedding : {"tuned", "paper"}, default "tuned"
+        How a number becomes a token. It must be the embedding of the model.
+    target_scaling : {"standard", "range"}, default "standard"
+        "standard" centres the target on its median and divides it by a trimmed standard deviation. "range" maps the
+        range of the training rows to [0, 10].
+
+    Attributes
+    ----------
+    tables : dict of str to Table
+        The tables by name.
+    vocabulary : Vocabulary
+        The ids of the tables, variables and categories in the model's embedding matrix.
+
+    Examples
+    --------
+    >>> processor = NiaqueProcessor.from_pretrained("houses-model")
+    >>> model = NiaqueModel.from_pretrained("houses-model")
+    >>> prices = processor.restore(model(**processor(frame)).quantiles)
+    """
 
     def __init__(
         self, tables: Sequence[Table] = (), embedding: Embedding = "tuned", target_scaling: TargetScaling = "standard"
@@ -36,23 +61,72 @@ class NiaqueProcessor:
         self._tokenizers: dict[str, Tokenizer] = {}
 
     def __call__(self, frame: Any, table: str | None = None) -> "dict[str, torch.Tensor]":
-        """The keyword arguments of the model. They include `labels` if the frame has the target."""
+        """Parse and tokenize rows.
+
+        Parameters
+        ----------
+        frame : pandas, polars or Arrow table
+            The rows. Columns are matched by name, and a column that is not there counts as missing.
+        table : str, optional
+            Which of the model's tables the rows belong to. By default the only one, or the one with these columns.
+
+        Returns
+        -------
+        dict of str to torch.Tensor
+            The keyword arguments of `NiaqueModel.forward`, with `labels` and `weights` if the frame has the target.
+
+        Raises
+        ------
+        LprmError
+            If the table cannot be told, or the frame has none of its columns.
+        """
         frame = as_frame(frame)
-        known, notes = self.table(table, frame), Notes()
-        targets = read_targets(frame, known.target, notes)
-        tokens = self.tokenizer(known.name)(read_cells(frame, known, notes), targets)
-        notes.warn()
+        known, report = self.table(table, frame), ParseReport()
+        targets = find_targets(frame, known.target, report)
+        tokens = self.tokenizer(known.name)(parse_cells(frame, known, report), targets)
+        report.warn()
         return tokens.tensors(labels=targets is not None)
 
     def restore(self, quantiles: "torch.Tensor", table: str | None = None) -> np.ndarray:
-        """The model's standardised `quantiles` in the target's own units."""
+        """Convert the model's output to the target's units.
+
+        Parameters
+        ----------
+        quantiles : torch.Tensor
+            Standardised quantiles of any shape, as the model returns them.
+        table : str, optional
+            The table that they were predicted for. It is needed if the model knows several.
+
+        Returns
+        -------
+        numpy.ndarray
+            The same shape in float64, clipped to the target's bounds.
+        """
         known = self.table(table)
         tokenizer = self.tokenizer(known.name)
         restored = tokenizer.center + tokenizer.scale * quantiles.detach().cpu().double().numpy()
         return known.target.bounded(restored)
 
     def table(self, name: str | None = None, frame: pd.DataFrame | None = None) -> Table:
-        """The table of that name, or the only one, or the one that the frame's columns point to."""
+        """Look up one of the model's tables.
+
+        Parameters
+        ----------
+        name : str, optional
+            The table's name. It may be left out if the model knows one table, or if `frame` tells which is meant.
+        frame : pandas.DataFrame, optional
+            Rows of the table. The table that has the most columns in it is chosen, if over half of them are there.
+
+        Returns
+        -------
+        Table
+            The stored description of the table.
+
+        Raises
+        ------
+        LprmError
+            If there is no such table, or if several could be meant.
+        """
         if not self.tables:
             raise LprmError("This model is a trunk: it knows no tables. Fine-tune it on yours first.")
         if name is not None:
@@ -70,14 +144,45 @@ class NiaqueProcessor:
         return candidates[0]
 
     def tokenizer(self, name: str) -> Tokenizer:
+        """Get the tokenizer of one table.
+
+        Parameters
+        ----------
+        name : str
+            The table's name.
+
+        Returns
+        -------
+        Tokenizer
+            A callable from parsed cells to tokens. It is built on first use, and kept.
+        """
         if name not in self._tokenizers:
             self._tokenizers[name] = Tokenizer(self.tables[name], self.vocabulary, self.embedding, self.target_scaling)
         return self._tokenizers[name]
 
     def with_tables(self, tables: Sequence[Table]) -> "NiaqueProcessor":
+        """Make a processor with the same settings for other tables.
+
+        Parameters
+        ----------
+        tables : sequence of Table
+            The tables of the new processor. Their order decides the ids of its vocabulary.
+
+        Returns
+        -------
+        NiaqueProcessor
+            The new processor. This one is unchanged.
+        """
         return NiaqueProcessor(tables, self.embedding, self.target_scaling)
 
     def save_pretrained(self, save_directory: str | Path) -> None:
+        """Write `processor.json`.
+
+        Parameters
+        ----------
+        save_directory : str or Path
+            The model's folder. It is created if need be, and an earlier `processor.json` in it is replaced.
+        """
         content = {
             "format_version": locate.FORMAT_VERSION,
             "embedding": self.embedding,
@@ -88,7 +193,25 @@ class NiaqueProcessor:
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path, **hub_options: Any) -> "NiaqueProcessor":
-        """Load from a folder or a Hub id, with `revision`, `token`, `cache_dir` and `local_files_only` as usual."""
+        """Load the processor of a saved model.
+
+        Parameters
+        ----------
+        pretrained_model_name_or_path : str or Path
+            A model folder, a Hub id, or "default" for the model in the package.
+        **hub_options
+            `revision`, `token`, `cache_dir`, `local_files_only` and `force_download`, as in `huggingface_hub`.
+
+        Returns
+        -------
+        NiaqueProcessor
+            The processor that was saved with the model.
+
+        Raises
+        ------
+        LprmError
+            If the model cannot be found, or its `processor.json` is missing, damaged or of a newer format.
+        """
         path = locate.locate(pretrained_model_name_or_path, **hub_options) / locate.PROCESSOR
         if not path.is_file():
             raise LprmError(f"{pretrained_model_name_or_path} has no {locate.PROCESSOR}. Save the processor there too.")

@@ -1,4 +1,4 @@
-"""What is stored about a table: its columns, how to read them, their statistics."""
+"""What is stored about a table: its columns, with the format and the statistics of each."""
 
 from collections import Counter
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lprm.tables.cells.numbers import Mark
+from lprm.tables.cells.locale import Mark
 from lprm.tables.cells.text import name_key
 
 Kind = Literal["number", "boolean", "date", "category"]
@@ -25,7 +25,7 @@ class Column(_Stored):
     kind: Kind
     quantiles: dict[str, list[float]] = {}  # for each numeric variable of the column: see `dates.PARTS`
     categories: list[str] = []
-    missing: float = 0.0  # the share of the training rows that had no token for it
+    missing: float = 0.0  # the share of the training rows in which the cell was missing
     unit: str = ""
     decimal: Mark = "."
     day_first: bool | None = None
@@ -35,9 +35,9 @@ class Target(_Stored):
     name: str
     center: float
     scale: float
-    low: float  # the least and the greatest in the training rows
+    low: float  # the minimum and the maximum of the training rows
     high: float
-    bounds: tuple[float | None, float | None] = (None, None)  # set by the user: no answer passes them
+    bounds: tuple[float | None, float | None] = (None, None)  # set by the user: every prediction stays within them
     unit: str = ""
     decimal: Mark = "."
 
@@ -48,7 +48,7 @@ class Target(_Stored):
 
 class Table(_Stored):
     name: str
-    family: str  # tables of one family share the variables of their like-named columns
+    family: str  # in tables of one family, columns of the same name share their variables
     columns: list[Column]  # sorted by name, so that their order in a file changes nothing
     target: Target
     inputs: list[str]  # every column that training was given, used or not, in its order there

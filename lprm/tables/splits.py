@@ -8,7 +8,8 @@ import pandas as pd
 
 from lprm import hashing
 from lprm.errors import LprmError
-from lprm.tables.cells.text import distinct_texts, name_key
+from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.text import name_key
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -27,7 +28,8 @@ def take_splits(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray | None]:
     name = next(filter(is_split, frame.columns), None)
     if name is None:
         return frame, None
-    codes, texts = distinct_texts(frame[name])
+    raw = RawColumn(frame[name])
+    codes, texts = raw.codes, raw.texts
     splits = np.array([_SPELLINGS.get(text.casefold(), -1) for text in texts])[codes]
     if (splits < 0).any():
         wrong = texts[codes[np.argmax(splits < 0)]]

@@ -1,4 +1,4 @@
-"""How a table was read, in words."""
+"""A fitted table's columns, described for the user."""
 
 import numpy as np
 
@@ -23,16 +23,16 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
 def compare(table: Table, like: Table) -> dict[str, list[str]]:
     """Which columns a new table shares with a known one, and which columns and categories it adds."""
     known = {key: like.columns[index] for index, key in variable_keys(like)}
-    twins = {table.columns[index].name: known[key] for index, key in variable_keys(table) if key in known}
+    matched = {table.columns[index].name: known[key] for index, key in variable_keys(table) if key in known}
     return {
-        "matched": list(twins),
-        "new": [column.name for column in table.columns if column.name not in twins],
-        "absent": [column.name for column in like.columns if column not in twins.values()],
+        "matched": list(matched),
+        "new": [column.name for column in table.columns if column.name not in matched],
+        "absent": [column.name for column in like.columns if column not in matched.values()],
         "new_categories": [
             f"{column.name}: {category}"
             for column in table.columns
-            if column.name in twins
-            for category in column.categories[len(twins[column.name].categories) :]
+            if column.name in matched
+            for category in column.categories[len(matched[column.name].categories) :]
         ],
     }
 

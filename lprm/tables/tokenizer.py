@@ -11,12 +11,12 @@ from lprm.tables.vocabulary import Vocabulary, variable_keys
 
 Embedding = Literal["tuned", "paper"]
 TargetScaling = Literal["standard", "range"]
-MAX_LABEL = 1e4  # the pinball loss has the same gradient beyond it, and stays finite
-MAX_Z = 1e15  # its square fits float32
+MAX_LABEL = 1e4  # standardised targets are clipped here: the pinball loss keeps its gradient, and stays finite
+MAX_Z = 1e15  # standardised cells are clipped here, so that their squares fit float32
 
 
 class Tokenizer:
-    """Makes the tokens of one table. It works on all variables at once, since the stream waits for it."""
+    """Makes the tokens of one table. All variables are handled in one array, because training waits for this."""
 
     def __init__(self, table: Table, vocabulary: Vocabulary, embedding: Embedding, scaling: TargetScaling) -> None:
         variables = variable_keys(table)
@@ -71,8 +71,8 @@ class Tokenizer:
             words[:, slot, CATEGORY] = ids[x[slot].astype(int)]
             x[slot] = 0
 
-        with np.errstate():  # which also restores the buffer's size
-            np.setbufsize(256)  # rows longer than the buffer are broadcast over in place, at twice the speed
+        with np.errstate():  # leaving this block restores NumPy's buffer size
+            np.setbufsize(256)  # NumPy does not copy rows longer than its buffer, which doubles the speed
             z = self._standardise(x)
             ranks = self._rank(z)
         values = np.sign(x) * np.log1p(np.abs(x)) if self.embedding == "paper" else z / np.sqrt(1 + z * z / 9)

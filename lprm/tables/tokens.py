@@ -10,12 +10,12 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
 
-# A token is four 32-bit words, side by side, so that gathering it touches one line of the cache:
+# A token is four 32-bit words, side by side, so that fetching it touches one cache line:
 VARIABLE = 0  # int32
 CATEGORY = 1  # int32, -1 for a number
 VALUE = 2  # float32, 0 for a category
 RANK = 3  # float32 in [0, 1]
-ABSENT = -1  # the variable of a token that stands for no cell, until `present` drops it
+ABSENT = -1  # the variable id that marks a missing cell's token, until `present` drops it
 _TOKEN_BYTES = 16
 
 
@@ -49,10 +49,10 @@ class Tokens:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def put(self, rows: np.ndarray, unpacked: Unpacked) -> None:
-        """Fill in these rows, whose lengths are right already."""
+        """Write `unpacked` into these rows. Their `lengths` must be set already."""
         self.labels[rows], self.weights[rows] = unpacked.labels, unpacked.weights
         if width := unpacked.words.shape[1]:
-            # Seen as one item that may start at any token, a row is a single copy.
+            # View the tokens as overlapping items of one row's length, so that each row is written in one copy.
             row = np.dtype((np.void, width * _TOKEN_BYTES))
             places: np.ndarray = np.ndarray(len(self.words) - width + 1, row, self.words, strides=_TOKEN_BYTES)
             places[self.starts.take(rows)] = unpacked.words.reshape(len(rows), -1).view(row)[:, 0]
@@ -77,7 +77,7 @@ class Tokens:
 
     def tensors(self, device: "torch.device | str" = "cpu", labels: bool = False) -> "dict[str, torch.Tensor]":
         """The keyword arguments of `NiaqueModel.forward`."""
-        import torch  # sharding does without it
+        import torch  # imported here so that sharding does not need torch
 
         words = np.ascontiguousarray(self.words.T)
         arrays = {

@@ -8,7 +8,7 @@ VariableKey = tuple[str, str, str]  # family, column, part
 
 
 def variable_keys(table: Table) -> list[tuple[int, VariableKey]]:
-    """Each variable of a table, after the index of its column."""
+    """The index of the column and the key of each variable of a table."""
     return [
         (index, (table.family, key, part))
         for index, (key, column) in enumerate(zip(table.column_keys(), table.columns, strict=True))

@@ -120,6 +120,6 @@ def test_nothing_is_replaced_unasked_or_by_a_failure(corpus, shards, tmp_path):
         shard(tmp_path / "bad.csv", out, overwrite=True)
     Shards(out).verify()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.csv", "out"]
-    (out / "notes.txt").touch()
-    with pytest.raises(LprmError, match=r"notes\.txt"):
+    (out / "report.txt").touch()
+    with pytest.raises(LprmError, match=r"report\.txt"):
         shard(corpus, out, overwrite=True)

@@ -7,7 +7,8 @@ from transformers import AutoConfig, AutoModel
 
 from lprm import LprmError, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.models.encoders import base
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from lprm.training.initialization import carry_over, new_model
@@ -67,7 +68,10 @@ def test_the_packed_network_equals_the_padded_equations(embedding, n_blocks, n_l
 
 def test_the_speed_benchmarks_padded_version_has_the_same_tokens():
     model, processor = build()
-    tokens, embedding = processor.tokenizer("houses")(read_cells(FRAME, TABLE, Notes())), model.members[0].embedding
+    tokens, embedding = (
+        processor.tokenizer("houses")(parse_cells(FRAME, TABLE, ParseReport())),
+        model.members[0].embedding,
+    )
     words, mask, tables, _ = padded.collate([padded.RowWise(tokens)[row] for row in range(len(tokens))])
     expected, _ = padded_tokens(embedding, processor(FRAME))
     torch.testing.assert_close(padded.tokens_of(embedding, words, tables) * mask, expected)

@@ -11,7 +11,7 @@ from lprm import NiaqueModel, NiaqueProcessor
 from lprm.corpus.blocks import Rows
 from lprm.models.reader.ridge import ridge
 from lprm.models.reader.sample import Sample
-from lprm.tables.dataset import Reading, prepare
+from lprm.tables.dataset import TableOptions, prepare
 from lprm.training.reader_fit import read
 from tests.helpers import houses
 
@@ -24,7 +24,7 @@ def model():
 def table(n=90, seed=0):
     frame = houses(n, seed)
     frame.loc[::7, "rooms"], frame.loc[::5, "City"] = np.nan, None
-    data = prepare(frame.drop(columns="price"), frame.price, np.ones(n), None, Reading("t"))
+    data = prepare(frame.drop(columns="price"), frame.price, np.ones(n), None, TableOptions("t"))
     return NiaqueProcessor([data.table]), Rows(data.cells, data.targets)
 
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError
-from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
+from lprm.tables.cells.matrix import cells_to_frame, parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.files import formats, layout
-from lprm.tables.files.formats import ReadOptions, read_table
+from lprm.tables.files.formats import FileOptions, load_table
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from tests.helpers import houses
@@ -18,7 +19,7 @@ TEXT = FRAME.to_csv(index=False)
 HEADER, BODY = TEXT.split("\n", 1)
 TARGET = fit_target("y", np.arange(3.0))
 TABLE = fit_table("t", FRAME, TARGET)
-CELLS = read_cells(FRAME, TABLE, Notes())
+CELLS = parse_cells(FRAME, TABLE, ParseReport())
 
 TEXTS = {
     "crlf": TEXT.replace("\n", "\r\n"),
@@ -54,9 +55,11 @@ WRITERS = {
 
 
 def assert_reads_as_the_frame(path):
-    frame = read_table(path)
-    np.testing.assert_array_equal(read_cells(frame, TABLE, Notes()), CELLS)  # as prediction reads it
-    np.testing.assert_array_equal(read_cells(frame, fit_table("t", frame, TARGET), Notes()), CELLS)  # and training
+    frame, locale = load_table(path)
+    np.testing.assert_array_equal(parse_cells(frame, TABLE, ParseReport(), locale), CELLS)  # as prediction reads it
+    np.testing.assert_array_equal(
+        parse_cells(frame, fit_table("t", frame, TARGET, locale), ParseReport(), locale), CELLS
+    )  # and training
 
 
 @pytest.mark.parametrize("variant", TEXTS)
@@ -86,7 +89,7 @@ def test_formats_and_encodings(name, tmp_path, monkeypatch):
 )
 def test_labels_survive_their_encoding(encoding, words, tmp_path):
     (tmp_path / "t.csv").write_text("name,n\n" + "".join(f"{w},{i}\n" for i, w in enumerate(words * 5)), encoding)
-    assert read_table(tmp_path / "t.csv").name.tolist() == words * 5
+    assert load_table(tmp_path / "t.csv")[0].name.tolist() == words * 5
 
 
 @pytest.mark.parametrize(
@@ -111,7 +114,7 @@ def test_labels_survive_their_encoding(encoding, words, tmp_path):
 def test_bad_files_name_their_cause(name, content, message, tmp_path):
     (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(LprmError, match=message):
-        read_table(tmp_path / name)
+        load_table(tmp_path / name)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
@@ -123,9 +126,9 @@ def test_a_file_longer_than_the_sample_for_its_encoding(encoding, tmp_path, monk
 
 def test_options_settle_what_a_file_leaves_open(tmp_path):
     (tmp_path / "t.csv").write_text("1.234;01/02/2024\n950;01/03/2024\n")
-    frame = read_table(tmp_path / "t.csv", ReadOptions(decimal=",", day_first=True, header=False))
-    table = fit_table("t", frame, TARGET)
-    read = cells_to_frame(read_cells(frame, table, Notes()), table)
+    frame, locale = load_table(tmp_path / "t.csv", FileOptions(decimal=",", day_first=True, header=False))
+    table = fit_table("t", frame, TARGET, locale)
+    read = cells_to_frame(parse_cells(frame, table, ParseReport(), locale), table)
     assert read.column_1.tolist() == [1234, 950] and read.column_2.dt.month.tolist() == [2, 3]
 
 
@@ -134,10 +137,10 @@ def test_a_workbook_with_several_sheets_asks_which(tmp_path):
         FRAME[:5].to_excel(book, sheet_name="old", index=False)
         FRAME.to_excel(book, sheet_name="new", index=False)
     with pytest.raises(LprmError, match="--sheet"):
-        read_table(tmp_path / "t.xlsx")
-    assert len(read_table(tmp_path / "t.xlsx", ReadOptions(sheet="new"))) == 40
+        load_table(tmp_path / "t.xlsx")
+    assert len(load_table(tmp_path / "t.xlsx", FileOptions(sheet="new"))[0]) == 40
 
 
 def test_a_row_of_empty_cells_is_a_row_only_inside_the_table(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n,\n1,2\n,\n\n3,4\n,\n")
-    assert read_table(tmp_path / "t.csv").a.tolist() == ["", "1", "", "3"]
+    assert load_table(tmp_path / "t.csv")[0].a.tolist() == ["", "1", "", "3"]

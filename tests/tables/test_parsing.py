@@ -8,10 +8,19 @@ from lprm import LprmError, LprmWarning
 from lprm.tables.cells.dates import PARTS, parse_dates
 from lprm.tables.cells.kinds import infer_kind
 from lprm.tables.cells.numbers import decimal_mark, parse_numbers
+from lprm.tables.cells.raw import RawColumn
 from lprm.tables.schema import MAX_CATEGORIES, MAX_COLUMNS
 from lprm.tables.statistics import fit_columns
 
 NAN = np.nan
+
+
+def raw(cells):
+    return RawColumn(pd.Series(cells, name="c"))
+
+
+def columns_of(frame, kinds=None):
+    return [column for column, _ in fit_columns(frame, kinds)]
 
 
 @pytest.mark.parametrize(
@@ -35,13 +44,13 @@ NAN = np.nan
     ],
 )
 def test_numbers(cells, expected):
-    np.testing.assert_array_equal(parse_numbers(pd.Series(cells)).values, expected)
+    np.testing.assert_array_equal(parse_numbers(raw(cells)).values, expected)
 
 
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=8), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_every_convention_gives_the_same_number(cents, marks):
     cells = [f"{cent / 100:,.2f}".translate(str.maketrans(",.", marks)) for cent in cents]
-    np.testing.assert_array_equal(parse_numbers(pd.Series(cells)).values, np.array(cents) / 100)
+    np.testing.assert_array_equal(parse_numbers(raw(cells)).values, np.array(cents) / 100)
 
 
 def test_other_columns_settle_an_ambiguous_one():
@@ -54,11 +63,11 @@ def test_other_columns_settle_an_ambiguous_one():
     ["2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31 Jan 2024", "January 31, 2024", "45322"],
 )
 def test_dates(cell):
-    assert parse_dates(pd.Series([cell])).values[0] == pd.Timestamp("2024-01-31").timestamp()
+    assert parse_dates(raw([cell])).values[0] == pd.Timestamp("2024-01-31").timestamp()
 
 
 def test_times_and_parts():
-    seconds = parse_dates(pd.Series(["2024-01-31T13:30:00Z", "31/01/2024 1:30 PM", "2024-01-31 15:30+02:00"])).values
+    seconds = parse_dates(raw(["2024-01-31T13:30:00Z", "31/01/2024 1:30 PM", "2024-01-31 15:30+02:00"])).values
     assert PARTS["time of day"](seconds).tolist() == [13.5 * 3600] * 3
     assert PARTS["weekday"](seconds).tolist() == [2] * 3
     assert PARTS["day of year"](seconds) == pytest.approx(30.5, abs=1)
@@ -66,10 +75,10 @@ def test_times_and_parts():
 
 def test_unclear_dates_are_never_guessed():
     with pytest.raises(LprmError, match="--day-first"):
-        parse_dates(pd.Series(["01/02/2024", "01/03/2024"]))
+        parse_dates(raw(["01/02/2024", "01/03/2024"]))
     with pytest.raises(LprmError, match="mixes"):
-        parse_dates(pd.Series(["13/02/2024", "02/13/2024"]))
-    assert parse_dates(pd.Series(["01/02/2024"]), True).values[0] == pd.Timestamp("2024-02-01").timestamp()
+        parse_dates(raw(["13/02/2024", "02/13/2024"]))
+    assert parse_dates(raw(["01/02/2024"]), True).values[0] == pd.Timestamp("2024-02-01").timestamp()
 
 
 @pytest.mark.parametrize(
@@ -85,7 +94,7 @@ def test_unclear_dates_are_never_guessed():
     ],
 )
 def test_kinds(cells, kind):
-    assert infer_kind(pd.Series(cells * 10, name="c"), ".") == kind
+    assert infer_kind(raw(cells * 10), ".") == kind
 
 
 @pytest.mark.parametrize(
@@ -98,24 +107,24 @@ def test_kinds(cells, kind):
 )
 def test_useless_columns_are_left_out_aloud(name, cells, word):
     with pytest.warns(LprmWarning, match=word):
-        assert fit_columns(pd.DataFrame({name: cells})) == []
+        assert columns_of(pd.DataFrame({name: cells})) == []
 
 
 def test_the_user_can_set_a_kind():
     frame = pd.DataFrame({"zip": [1000, 2000] * 5, "id": range(10), "x": range(10)})
-    columns = fit_columns(frame, {"ZIP": "category", "id": "number", "x": "drop"})
+    columns = columns_of(frame, {"ZIP": "category", "id": "number", "x": "drop"})
     assert [(column.name, column.kind) for column in columns] == [("id", "number"), ("zip", "category")]
     with pytest.raises(LprmError, match='Did you mean "category"'):
-        fit_columns(frame, {"zip": "categorical"})
+        columns_of(frame, {"zip": "categorical"})
 
 
 def test_labels_keep_their_words_and_gaps_are_counted():
-    (column,) = fit_columns(pd.DataFrame({"c": ["No", "Av", "007", "7.0", None] * 2}))
+    (column,) = columns_of(pd.DataFrame({"c": ["No", "Av", "007", "7.0", None] * 2}))
     assert column.categories == ["7", "av", "no"] and column.missing == pytest.approx(0.2)
 
 
 def test_limits():
     with pytest.raises(LprmError, match="limit is 2,000"):
-        fit_columns(pd.DataFrame(np.zeros((2, MAX_COLUMNS + 1))))
+        columns_of(pd.DataFrame(np.zeros((2, MAX_COLUMNS + 1))))
     with pytest.raises(LprmError, match="limit is 50,000"):
-        fit_columns(pd.DataFrame({"c": [f"label {i}" for i in range(MAX_CATEGORIES + 1)] * 2}))
+        columns_of(pd.DataFrame({"c": [f"label {i}" for i in range(MAX_CATEGORIES + 1)] * 2}))

@@ -1,11 +1,15 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from lprm import LprmError, LprmWarning, NiaqueProcessor
-from lprm.tables.cells.matrix import Notes, cells_to_frame, read_cells
-from lprm.tables.dataset import Reading, prepare
+from lprm.tables.cells import dates, numbers, raw
+from lprm.tables.cells.matrix import cells_to_frame, parse_cells
+from lprm.tables.cells.report import ParseReport
+from lprm.tables.dataset import TableOptions, prepare
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from tests.helpers import houses
@@ -37,9 +41,39 @@ def test_statistics_come_from_training_rows_only():
     frame = houses(90).assign(split=["train", "validation", "test"] * 30)
     wild = frame.copy()
     wild.loc[wild.split != "train", ["Living area", "price", "City"]] = [1e9, 1e12, "Oslo"]
-    tables = [prepare(f.drop(columns="price"), f.price, np.ones(90), None, Reading("t")).table for f in (frame, wild)]
+    tables = [
+        prepare(f.drop(columns="price"), f.price, np.ones(90), None, TableOptions("t")).table for f in (frame, wild)
+    ]
     assert tables[0] == tables[1]
     assert "split" not in [column.name for column in tables[0].columns]
+
+
+def test_a_fit_parses_each_column_once(monkeypatch):
+    passes = Counter()
+
+    def count(module, name):
+        function = getattr(module, name)
+
+        def counted(column, *arguments):
+            passes[column.name, name] += 1
+            return function(column, *arguments)
+
+        monkeypatch.setattr(module, name, counted)
+
+    steps = {
+        raw: ["_factorize"],
+        numbers: ["_plain", "_split_texts", "_values"],
+        dates: ["_match_texts", "_seconds_of_texts"],
+    }
+    for module, names in steps.items():
+        for name in names:
+            count(module, name)
+    frame = houses(60).astype(str).assign(split=["train", "train", "validation"] * 20)
+    frame["Living area"] += " m2"
+    data = prepare(frame.drop(columns="price"), frame.price, np.ones(60), None, TableOptions("t"))
+    assert {column.kind for column in data.table.columns} == {"number", "boolean", "date", "category"}
+    assert passes["Living area", "_split_texts"] == passes["City", "_factorize"] == 1
+    assert max(passes.values()) == 1
 
 
 def test_a_saved_processor_makes_the_same_tokens(tmp_path):
@@ -54,8 +88,8 @@ def test_a_saved_processor_makes_the_same_tokens(tmp_path):
 def test_cells_go_back_to_a_frame_without_loss():
     frame = houses(50).astype({"garden": "boolean"}).mask(np.random.default_rng(0).random((50, 6)) < 0.2)
     table = fit_table("t", frame, TARGET)
-    cells = read_cells(frame, table, Notes())
-    np.testing.assert_array_equal(read_cells(cells_to_frame(cells, table), table, Notes()), cells)
+    cells = parse_cells(frame, table, ParseReport())
+    np.testing.assert_array_equal(parse_cells(cells_to_frame(cells, table), table, ParseReport()), cells)
 
 
 def test_columns_tell_which_table_or_the_user_must():
@@ -76,7 +110,7 @@ def test_names_that_differ_only_in_case_stay_apart():
 
 def test_prediction_keeps_to_the_unit_of_training():
     table = fit_table("t", pd.DataFrame({"way": ["5 km", "9 km"], "share": [0.1, 0.9]}), TARGET)
-    rows, notes = pd.DataFrame({"way": ["7 km", "7 mi", "7"], "share": ["50%"] * 3}), Notes()
-    np.testing.assert_array_equal(read_cells(rows, table, notes), [[0.5, 7], [0.5, np.nan], [0.5, 7]])
+    rows, report = pd.DataFrame({"way": ["7 km", "7 mi", "7"], "share": ["50%"] * 3}), ParseReport()
+    np.testing.assert_array_equal(parse_cells(rows, table, report), [[0.5, 7], [0.5, np.nan], [0.5, 7]])
     with pytest.warns(LprmWarning, match='"way".*"7 mi"'):
-        notes.warn()
+        report.warn()

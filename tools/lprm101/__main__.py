@@ -17,7 +17,7 @@ import torch
 import lprm
 from lprm import LprmError, LprmWarning
 from lprm.corpus.sources.config import load_corpus
-from lprm.corpus.sources.resolve import gather
+from lprm.corpus.sources.resolve import resolve_sources
 from lprm.inference.devices import keep_freed_memory
 from tools import doc_tables, results
 from tools.lprm101 import ablations, accuracy, few_rows, readers, removal, transfer
@@ -51,7 +51,7 @@ def main(words: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings(action="ignore", category=LprmWarning):
             sources = load_corpus(arguments.corpus)
-        tasks = [Task(source) for source in sorted(gather(sources, arguments.data_dir), key=lambda s: s.name)]
+        tasks = [Task(source) for source in sorted(resolve_sources(sources, arguments.data_dir), key=lambda s: s.name)]
     except LprmError as error:
         parser.error(str(error))
     page = doc_tables.PAGE if for_the_docs else arguments.results / "tables.md"

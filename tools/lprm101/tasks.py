@@ -10,7 +10,7 @@ import pandas as pd
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import quantile_errors, unit_of
-from lprm.tables.cells.matrix import Notes
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.splits import TEST
 from tools.results import Figures, Result
 
@@ -28,7 +28,7 @@ class Task:
 
     @cached_property
     def _all_rows(self) -> list[pd.DataFrame]:
-        chunks = list(labelled_chunks(self.source, 0, Notes()))
+        chunks = list(labelled_chunks(self.source, 0, ParseReport()))
         frame = pd.concat([chunk.features.assign(target=chunk.targets) for chunk in chunks], ignore_index=True)
         splits = np.concatenate([chunk.splits for chunk in chunks])
         return [frame[splits == split] for split in range(3)]

@@ -14,7 +14,8 @@ from lprm.corpus.shards.statistics import describe_family
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
 from lprm.errors import LprmError, LprmWarning, warn
-from lprm.tables.cells.matrix import Notes, read_cells
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.schema import Table
 from lprm.tables.splits import SPLITS
 
@@ -72,13 +73,13 @@ def _blocks(source: Source, table: Table, seed: int) -> Iterator[tuple[int, np.n
     """Blocks of one split each. The target is the last column."""
     size = min(BLOCK_ROWS, BLOCK_CELLS // (len(table.columns) + 1))
     waiting = [np.empty((0, len(table.columns) + 1)) for _ in SPLITS]
-    notes = Notes()
-    for chunk in labelled_chunks(source, seed, notes):
-        rows = np.column_stack([read_cells(chunk.features, table, notes), chunk.targets])
+    report = ParseReport()
+    for chunk in labelled_chunks(source, seed, report):
+        rows = np.column_stack([parse_cells(chunk.features, table, report, chunk.locale), chunk.targets])
         for split in range(len(SPLITS)):
-            pile = np.concatenate([waiting[split], rows[chunk.splits == split]])
-            whole = len(pile) - len(pile) % size
-            yield from ((split, pile[start : start + size]) for start in range(0, whole, size))
-            waiting[split] = pile[whole:]
-    yield from ((split, pile) for split, pile in enumerate(waiting) if len(pile))
-    notes.warn()
+            pending = np.concatenate([waiting[split], rows[chunk.splits == split]])
+            whole = len(pending) - len(pending) % size
+            yield from ((split, pending[start : start + size]) for start in range(0, whole, size))
+            waiting[split] = pending[whole:]
+    yield from ((split, pending) for split, pending in enumerate(waiting) if len(pending))
+    report.warn()

@@ -62,7 +62,7 @@ class Shards:
         return Blocks(self.tables, table, rows, lambda block: self._read(chosen[block]))
 
     def read(self, name: str, split: Split, most_rows: int | None = None) -> Iterator[Rows]:
-        """A table's blocks in their order or, past `most_rows`, an even sample of them."""
+        """A table's blocks in order. With `most_rows`, evenly spaced blocks that hold about that many rows."""
         blocks = self._groups.get((name, SPLITS.index(split)), [])
         total = self.entry(name).rows[split]
         if most_rows is not None and total > most_rows:
@@ -71,7 +71,7 @@ class Shards:
         return map(self._read, blocks)
 
     def rows(self, name: str, split: Split, most_rows: int | None = None) -> Rows:
-        """What `read` gives, in one piece."""
+        """The blocks of `read`, joined."""
         parts = [
             Rows(np.empty((0, len(self.entry(name).table.columns))), np.empty(0)),
             *self.read(name, split, most_rows),

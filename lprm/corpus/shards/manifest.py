@@ -26,7 +26,7 @@ class Shard(BaseModel):
 
 
 class BlockIndex(BaseModel):
-    """One item in each list for each block."""
+    """Where each block is. The lists are parallel, with one item for each block."""
 
     table: list[int] = []
     split: list[int] = []

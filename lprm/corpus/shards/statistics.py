@@ -9,7 +9,8 @@ from lprm import hashing
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
 from lprm.errors import LprmError
-from lprm.tables.cells.matrix import Notes
+from lprm.tables.cells.locale import NO_LOCALE, Locale
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Table, Target
 from lprm.tables.splits import TRAIN
@@ -21,21 +22,23 @@ SAMPLE_CELLS = 4_000_000
 
 
 def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
-    """Describe tables that share variables. Like-named columns get one kind and one set of statistics."""
+    """Describe tables that share variables. Columns of the same name get one kind and one set of statistics."""
     samples = [_sample(source, seed, share=1 / len(sources)) for source in sources]
     pooled_names: list[str] = []
     renamings, kinds = [], dict[str, str]()
-    for source, (features, _) in zip(sources, samples, strict=True):
+    for source, (features, _, _) in zip(sources, samples, strict=True):
         renaming = {name: name for name in features.columns}
         renaming |= {own: pooled for pooled, own in match_names(pooled_names, features.columns).items()}
         pooled_names = list(dict.fromkeys([*pooled_names, *renaming.values()]))
         kinds |= {renaming[find_column(features, name, source.name)]: kind for name, kind in source.kinds.items()}
         renamings.append(renaming)
-    renamed = [features.rename(columns=renaming) for (features, _), renaming in zip(samples, renamings, strict=True)]
-    columns = fit_columns(pd.concat(renamed, ignore_index=True), kinds)
+    renamed = [features.rename(columns=renaming) for (features, _, _), renaming in zip(samples, renamings, strict=True)]
+    locales = {locale for _, _, locale in samples}
+    locale = locales.pop() if len(locales) == 1 else NO_LOCALE
+    columns = [column for column, _ in fit_columns(pd.concat(renamed, ignore_index=True), kinds, locale=locale)]
 
     tables = []
-    for source, (features, target), renaming in zip(sources, samples, renamings, strict=True):
+    for source, (features, target, _), renaming in zip(sources, samples, renamings, strict=True):
         own = {pooled: name for name, pooled in renaming.items()}
         tables.append(
             Table(
@@ -51,11 +54,11 @@ def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
     return tables
 
 
-def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Target]:
+def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Target, Locale]:
     """The training rows with the smallest random keys, so that the sample does not depend on the chunks."""
     features, targets, keys = None, np.empty(0), np.empty(0)
     seen, threshold = 0, 1.0
-    for chunk in labelled_chunks(source, seed, Notes()):
+    for chunk in labelled_chunks(source, seed, ParseReport()):
         width = chunk.features.shape[1]
         check_width(width - list(source.kinds.values()).count("drop"))
         draws = hashing.uniform(hashing.key_of(seed), seen + np.arange(len(chunk.targets)))
@@ -70,5 +73,4 @@ def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Targ
             features, targets, keys = features.loc[kept], targets[kept], keys[kept]
     if features is None or not len(targets):
         raise LprmError(f'Table "{source.name}" is empty: it has no training rows with a target.')
-    features.attrs = chunk.features.attrs
-    return features, fit_target(chunk.target_name, targets, chunk.unit, features.attrs.get("decimal", "."))
+    return features, fit_target(chunk.target_name, targets, chunk.unit, chunk.locale.decimal or "."), chunk.locale

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,15 @@ from lprm.corpus.sources.sites import SITES
 from lprm.errors import LprmError
 from lprm.tables.frames import as_frame
 
-SAMPLE_SEED = 0  # not that of the splits, so that one cached copy serves every --seed
+SAMPLE_SEED = 0  # fixed, so that one cached copy serves every --seed
 
 
 class Fetcher:
-    """Remembers the sites that did not answer, so that each costs one wait however many tables it has."""
+    """Downloads tables into the cache. It remembers unreachable sites, so that it waits for each only once."""
 
     def __init__(self, on_download: Callable[[str], None] = lambda name: None) -> None:
         self.on_download = on_download
-        self.silences: dict[str, str | None] = {}
+        self.outages: dict[str, str | None] = {}
 
     def file(self, source: Source) -> Path:
         site, _, table_id = str(source.fetch).partition("/")
@@ -43,17 +44,17 @@ class Fetcher:
         site = SITES[name]
         if site.client:
             extras.check(site.client, "sources")
-        if name not in self.silences:
-            self.silences[name] = site.silence()
-        if silence := self.silences[name]:
-            raise LprmError(silence)
+        if name not in self.outages:
+            self.outages[name] = site.outage()
+        if outage := self.outages[name]:
+            raise LprmError(outage)
         self.on_download(source.name)
         try:
-            frame = as_frame(site.download(table_id, source.read_options()))
+            frame = as_frame(site.download(table_id, source.file_options()))
         except LprmError:
             raise
         except Exception as error:  # the clients' errors have no narrower class in common
-            del self.silences[name]  # the network may have gone since the site answered
+            del self.outages[name]  # the network may have gone since the site answered
             cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise LprmError(f"Fetching {source.fetch} failed: {cause}.") from error
         if frame.empty:
@@ -62,13 +63,15 @@ class Fetcher:
 
 
 def _cache_path(source: Source) -> Path:
-    """The name holds whatever decides the content. Of the user's text, only letters and digits reach it."""
-    key = hashlib.sha256(repr((source.fetch, source.max_rows, source.read_options())).encode()).hexdigest()
+    """The name has a hash of all that decides the content. Of the user's text, it has only letters and digits."""
+    # Spelled as 0.3.0 spelled it, so that its cached tables are still found.
+    options = ", ".join(f"{name}={value!r}" for name, value in asdict(source.file_options()).items())
+    key = hashlib.sha256(f"({source.fetch!r}, {source.max_rows!r}, ReadOptions({options}))".encode()).hexdigest()
     words = re.sub("[^A-Za-z0-9]+", "-", str(source.fetch))[:80]
     return Path(os.environ.get("LPRM_CACHE") or "~/.cache/lprm").expanduser() / "tables" / f"{words}-{key[:12]}.parquet"
 
 
 def _sample(frame: pd.DataFrame, most: int | None) -> pd.DataFrame:
-    """At most so many rows, in random order."""
+    """At most `most` rows, in random order."""
     draws = hashing.uniform(hashing.key_of(SAMPLE_SEED), np.arange(len(frame)))
     return frame.iloc[np.argsort(draws, kind="stable")[:most]]

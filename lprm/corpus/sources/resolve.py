@@ -1,4 +1,4 @@
-"""Which of a corpus's tables can be had, from their sites or from a folder of prepared copies."""
+"""Getting a corpus's tables from their sites, or from a folder of prepared copies."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,14 +10,14 @@ from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
 from lprm.corpus.sources.download import Fetcher
 from lprm.errors import LprmError, listing, warn
-from lprm.tables.cells.matrix import Notes
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import match_names
 
 
-def gather(
+def resolve_sources(
     sources: Sequence[Source], data_dir: Path | None = None, on_download: Callable[[str], None] = lambda name: None
 ) -> list[Source]:
-    """The sources, less those with a `fetch` key that cannot be had. One warning lists these, by cause."""
+    """The sources that are ready to shard. Those that cannot be fetched are left out, and listed in one warning."""
     if data_dir is None:
         get = partial(_fetched, Fetcher(on_download))
     elif not data_dir.is_dir():
@@ -26,16 +26,16 @@ def gather(
         raise LprmError('--data-dir stands in for tables with a "fetch" key, and there are none. Leave it out.')
     else:
         get = partial(_prepared, data_dir, {path.name for path in data_dir.iterdir() if path.is_file()})
-    ready, lacking = [], dict[str, list[str]]()
+    ready, failures = [], dict[str, list[str]]()
     for source in sources:
         try:
             ready.append(get(source) if source.fetch else source)
         except LprmError as error:
-            lacking.setdefault(str(error), []).append(source.name)
-    causes = "".join(f"\n  {listing(names, len(names))}: {cause}" for cause, names in lacking.items())
+            failures.setdefault(str(error), []).append(source.name)
+    causes = "".join(f"\n  {listing(names, len(names))}: {cause}" for cause, names in failures.items())
     if not ready:
         raise LprmError(f"Could not get any table:{causes}")
-    if lacking:
+    if failures:
         warn(f"Could not get {len(sources) - len(ready):,} of {len(sources):,} tables, which are left out:{causes}")
     return ready
 
@@ -52,8 +52,8 @@ def _fetched(fetcher: Fetcher, source: Source) -> Source:
     file = fetcher.file(source)
     present = match_names(source.drop, pq.read_schema(file).names)
     ready = source.model_copy(update={"drop": list(present)})
-    # A site may have changed a table. Read it through now, or one bad target would stop the sharding of all.
-    for _ in labelled_chunks(ready, 0, Notes()):
+    # A site may have changed a table. Parse all of it now, or one bad target would stop the sharding of all.
+    for _ in labelled_chunks(ready, 0, ParseReport()):
         pass
     if absent := [name for name in source.drop if name not in present]:
         warn(

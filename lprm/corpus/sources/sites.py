@@ -16,10 +16,10 @@ import pandas as pd
 
 from lprm.corpus.sources.archives import dcc_table, keel_table
 from lprm.errors import LprmError, listing
-from lprm.tables.files.formats import ReadOptions, is_table_file, read_table
+from lprm.tables.files.formats import FileOptions, is_table_file, load_table
 
-ANSWER_SECONDS = 8  # after which a silent site counts as unreachable
-STALL_SECONDS = 60  # after which a plain download that receives nothing is given up
+ANSWER_SECONDS = 8  # a site that does not answer within this time counts as unreachable
+STALL_SECONDS = 60  # a plain download that receives nothing for this long is given up
 
 
 @dataclass
@@ -27,14 +27,14 @@ class Site:
     address: str
     id_pattern: str
     example: str
-    download: Callable[[str, ReadOptions], pd.DataFrame]
+    download: Callable[[str, FileOptions], pd.DataFrame]
     client: str | None = None  # the module that the `sources` extra brings for it
 
-    def silence(self) -> str | None:
+    def outage(self) -> str | None:
         """Why the site does not answer, or None. No client takes a time limit, and some wait minutes to connect."""
         try:
             urlopen(Request(self.address, method="HEAD"), timeout=ANSWER_SECONDS).close()
-        except HTTPError as refusal:  # is an answer too
+        except HTTPError as refusal:  # the site is up, even if it refuses this request
             refusal.close()
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
@@ -43,26 +43,26 @@ class Site:
         return None
 
 
-def _uci(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _uci(table_id: str, options: FileOptions) -> pd.DataFrame:
     from ucimlrepo import fetch_ucirepo
 
     return fetch_ucirepo(id=int(table_id)).data.original
 
 
-def _pmlb(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _pmlb(table_id: str, options: FileOptions) -> pd.DataFrame:
     from pmlb import fetch_data
 
     return fetch_data(table_id, dropna=False)
 
 
-def _openml(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _openml(table_id: str, options: FileOptions) -> pd.DataFrame:
     from sklearn.datasets import fetch_openml
 
     with tempfile.TemporaryDirectory() as folder:  # without a cache, it downloads the file twice
         return fetch_openml(data_id=int(table_id), target_column=None, as_frame=True, data_home=folder).frame
 
 
-def _kaggle(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _kaggle(table_id: str, options: FileOptions) -> pd.DataFrame:
     from kagglehub import dataset_download
 
     owner, dataset, *wanted = table_id.split("/", 2)
@@ -77,14 +77,14 @@ def _kaggle(table_id: str, options: ReadOptions) -> pd.DataFrame:
                 f"The tables of {owner}/{dataset} are {listing(files) or 'none'}. "
                 f"Name one, as in fetch: kaggle/{owner}/{dataset}/FILE."
             )
-        return read_table(folder / chosen[0], options)
+        return load_table(folder / chosen[0], options)[0]
 
 
-def _keel(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _keel(table_id: str, options: FileOptions) -> pd.DataFrame:
     return keel_table(_get(f"{SITES['keel'].address}{table_id}.zip"))
 
 
-def _dcc(table_id: str, options: ReadOptions) -> pd.DataFrame:
+def _dcc(table_id: str, options: FileOptions) -> pd.DataFrame:
     return dcc_table(_get(SITES["dcc"].address + table_id))
 
 

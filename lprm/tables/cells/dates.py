@@ -1,7 +1,8 @@
-"""Dates as people write them, read as seconds since 1970."""
+"""Dates as people write them, parsed into seconds since 1970."""
 
 import re
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from pandas.api import types
 
 from lprm.errors import LprmError
 from lprm.tables.cells.numbers import Parsed
-from lprm.tables.cells.text import distinct_texts
+from lprm.tables.cells.raw import RawColumn
 
 DAY = 86_400.0
 # What the network sees of a date. Arithmetic on the seconds keeps this quick enough for the stream.
@@ -36,13 +37,23 @@ def is_date(text: str) -> bool:
     return bool(_YEAR_FIRST.fullmatch(text) or _year_last(text) or _NAMED.fullmatch(text))
 
 
-def parse_dates(series: pd.Series, day_first: bool | None = None) -> Parsed:
-    """Read a column as dates. `day_first` settles only what the cells leave open."""
-    if types.is_datetime64_any_dtype(series):
-        return Parsed(_seconds(series), np.zeros(len(series), bool))
-    codes, texts = distinct_texts(series)
-    year_last = {text: match for text in texts if (match := _year_last(text))}
-    day_first = _order(series.name, list(year_last.values()), day_first) if year_last else None
+def parse_dates(raw: RawColumn, day_first: bool | None = None) -> Parsed:
+    """Parse a column as dates. `day_first` is used if the cells do not show their order."""
+    if types.is_datetime64_any_dtype(raw.series):
+        return Parsed(_seconds(raw.series)[raw.rows], np.zeros(len(raw), bool))
+    year_last = [match for match in compress(raw.once(_match_texts), raw.counts) if match]
+    day_first = _order(raw.name, year_last, day_first) if year_last else None
+    values = raw.once(_seconds_of_texts, day_first)
+    return Parsed(values[raw.codes], (np.isnan(values) & raw.is_filled)[raw.codes], day_first=day_first)
+
+
+def _match_texts(raw: RawColumn) -> list[re.Match[str] | None]:
+    return [_year_last(text) for text in raw.texts]
+
+
+def _seconds_of_texts(raw: RawColumn, day_first: bool | None) -> np.ndarray:
+    texts = raw.texts
+    year_last = {match[0]: match for match in raw.once(_match_texts) if match}
     spelled = pd.Series(
         [_year_first(year_last[text], day_first) if text in year_last else text * is_date(text) for text in texts]
     )
@@ -52,8 +63,7 @@ def parse_dates(series: pd.Series, day_first: bool | None = None) -> Parsed:
     for index in np.flatnonzero(np.isnan(values)):
         if _SERIAL.fullmatch(texts[index]):
             values[index] = round((float(texts[index]) - _SPREADSHEET_1970) * DAY)
-    failed = np.isnan(values) & np.array([bool(text) for text in texts])
-    return Parsed(values[codes], failed[codes], day_first=day_first)
+    return values
 
 
 def _seconds(series: pd.Series, spelling: str | None = None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Deciding what kind of column the training rows show."""
 
 import re
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ from pandas.api import types
 
 from lprm.errors import warn
 from lprm.tables.cells.dates import is_date
-from lprm.tables.cells.numbers import Mark, parse_numbers
-from lprm.tables.cells.text import BOOLEANS, distinct_texts, label, tidy
+from lprm.tables.cells.locale import Mark
+from lprm.tables.cells.numbers import parse_numbers
+from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.text import BOOLEANS, label, tidy
 from lprm.tables.schema import Kind
 
 FEW_LABELS = 20  # a column with no more than this keeps even the labels that it has only once
@@ -20,37 +23,44 @@ _DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([
 _SERIALS = (32_874, 54_789)  # the years 1990 to 2049, as a spreadsheet counts days
 
 
-def infer_kind(series: pd.Series, decimal: Mark) -> Kind | None:
+def infer_kind(raw: RawColumn, decimal: Mark) -> Kind | None:
     """The kind of a column, or None, with a warning, if a model can learn nothing from it."""
-    if types.is_bool_dtype(series):
+    if types.is_bool_dtype(raw.series):
         return "boolean"
-    if types.is_datetime64_any_dtype(series):
+    if types.is_datetime64_any_dtype(raw.series):
         return "date"
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return _text_kind(series)
-    parsed = parse_numbers(series, decimal)
+    if isinstance(raw.series.dtype, pd.CategoricalDtype):
+        return _text_kind(raw)
+    parsed = parse_numbers(raw, decimal)
     numbers = parsed.values[~np.isnan(parsed.values)]
     share = len(numbers) / max(1, len(numbers) + parsed.failed.sum())
     n_distinct = len(np.unique(numbers))
-    if types.is_numeric_dtype(series) or share >= 0.9 or (share >= 0.5 and n_distinct > FEW_LABELS):
-        if n_distinct <= 2 and any(text.casefold() in BOOLEANS for text in distinct_texts(series)[1]):
+    if types.is_numeric_dtype(raw.series) or share >= 0.9 or (share >= 0.5 and n_distinct > FEW_LABELS):
+        if n_distinct <= 2 and any(text.casefold() in BOOLEANS for text in compress(raw.texts, raw.counts)):
             return "boolean"
-        # "1", "2", "3", "4+": a repeated word among a few numbers is a level, not a slip.
-        if n_distinct <= FEW_LABELS and series[parsed.failed].duplicated().any() and not types.is_numeric_dtype(series):
-            return _text_kind(series)
-        return _number_kind(tidy(series.name), numbers, n_distinct)
-    codes, texts = distinct_texts(series)
-    counts = np.bincount(codes, minlength=len(texts)) * np.array([bool(text) for text in texts])
-    if counts[[is_date(text) for text in texts]].sum() > 0.8 * counts.sum():
+        # "1", "2", "3", "4+": a repeated word among a few numbers is an ordinal level, not a typo.
+        if n_distinct <= FEW_LABELS and not types.is_numeric_dtype(raw.series) and _repeats(raw, parsed.failed):
+            return _text_kind(raw)
+        return _number_kind(tidy(raw.name), numbers, n_distinct)
+    counts = raw.counts
+    if counts[[is_date(text) for text in raw.texts]].sum() > 0.8 * counts.sum():
         return "date"
-    return _text_kind(series)
+    return _text_kind(raw)
 
 
-def count_labels(series: pd.Series) -> pd.Series:
-    """How often each label comes, in the order of the labels."""
-    codes, texts = distinct_texts(series)
-    counts = pd.Series(np.bincount(codes, minlength=len(texts)), index=[label(text) for text in texts])
-    return counts.groupby(level=0).sum().drop("")
+def count_labels(raw: RawColumn) -> pd.Series:
+    """How many rows hold each label, sorted by label."""
+    counts = pd.Series(raw.counts, index=raw.once(labels_of))
+    return counts[counts > 0].groupby(level=0).sum()
+
+
+def labels_of(raw: RawColumn) -> list[str]:
+    """The label of each distinct text."""
+    return [label(text) for text in raw.texts]
+
+
+def _repeats(raw: RawColumn, mask: np.ndarray) -> bool:
+    return bool(mask.any() and np.bincount(raw.codes[mask]).max() > 1)
 
 
 def _number_kind(name: str, numbers: np.ndarray, n_distinct: int) -> Kind | None:
@@ -70,15 +80,15 @@ def _number_kind(name: str, numbers: np.ndarray, n_distinct: int) -> Kind | None
     return "number"
 
 
-def _text_kind(series: pd.Series) -> Kind | None:
-    counts = count_labels(series)
+def _text_kind(raw: RawColumn) -> Kind | None:
+    counts = count_labels(raw)
     if len(counts) <= FEW_LABELS and not (len(counts) > 5 and counts.max() == 1):
         return "category"
     wordy = np.mean([name.count(" ") for name in counts.index[:1000]]) >= 3
     if counts[counts > 1].sum() < 0.1 * counts.sum():
         what = "free text" if wordy else "an identifier"
-        warn(f'Column "{series.name}" looks like {what} (its values hardly repeat), so it is left out.')
+        warn(f'Column "{raw.name}" looks like {what} (its values hardly repeat), so it is left out.')
         return None
     if wordy and len(counts) > 0.25 * counts.sum():
-        warn(f'Column "{series.name}" looks like free text. Only texts that repeat exactly are used, as categories.')
+        warn(f'Column "{raw.name}" looks like free text. Only texts that repeat exactly are used, as categories.')
     return "category"

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,10 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from lprm.errors import LprmError
-from lprm.tables.cells.text import BOOLEANS, distinct_texts
+from lprm.tables.cells.locale import Mark
+from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.text import BOOLEANS, tidy
 
-Mark = Literal[".", ","]
 EVIDENCE_ROWS = 1000  # cells of a column that are searched for its decimal mark
 
 _SYMBOLS = "$€£¥₹₩₽₺₪฿₫"
@@ -51,41 +53,37 @@ class _Cell(NamedTuple):
     unit: str
 
 
-def parse_numbers(series: pd.Series, decimal: Mark = ".", unit: str = "") -> Parsed:
-    """Read a column as numbers. `decimal` settles only what the cells leave open, and `unit` is the one to expect."""
-    if types.is_complex_dtype(series):
-        raise LprmError(f'Complex data not supported: column "{series.name}" holds complex numbers.')
-    if types.is_timedelta64_dtype(series):
-        series = series.dt.total_seconds()
-    if types.is_numeric_dtype(series):
-        return _finite(series.to_numpy(np.float64, na_value=np.nan), decimal)
-    if decimal == "." and (plain := _plain(series)) is not None:
-        return _finite(plain, decimal)
+def parse_numbers(raw: RawColumn, decimal: Mark = ".", unit: str = "") -> Parsed:
+    """Parse a column as numbers. `decimal` is used if the cells show no mark, and `unit` is the one to expect."""
+    if types.is_complex_dtype(raw.series):
+        raise LprmError(f'Complex data not supported: column "{raw.name}" holds complex numbers.')
+    is_typed = types.is_numeric_dtype(raw.series) or types.is_timedelta64_dtype(raw.series)
+    if (is_typed or decimal == ".") and (plain := raw.once(_plain)) is not None:
+        return _finite(plain[raw.rows], decimal)
 
-    codes, texts = distinct_texts(series)
-    cells = [_split(text) for text in texts]
-    counts = np.bincount(codes, minlength=len(texts))
-    decimal = _winner(_votes(cells)) or decimal
+    codes, texts, counts = raw.codes, raw.texts, raw.counts
+    cells = raw.once(_split_texts)
+    decimal = _winner(_votes(compress(cells, counts))) or decimal
     units: Counter[str] = Counter()
     for cell, count in zip(cells, counts, strict=True):
-        if cell:
+        if cell and count:
             units[cell.unit] += count
     unit = unit or next((name for name, _ in units.most_common() if name), "")
     accepted = {unit, ""}
     if unit in _MAGNITUDES and units[unit] and units[""]:
         unit = max(unit, "", key=lambda name: units[name])
         accepted = {unit}
-    values = np.array([_value(cell, decimal) if cell and cell.unit in accepted else np.nan for cell in cells])
+    values = np.where(
+        [cell is not None and cell.unit in accepted for cell in cells], raw.once(_values, decimal), np.nan
+    )
     if not units:
         values = np.array([BOOLEANS.get(text.casefold(), np.nan) for text in texts])
-    failed = ~np.isfinite(values) & np.array([bool(text) for text in texts])
+    failed = ~np.isfinite(values) & raw.is_filled
     return Parsed(np.where(failed, np.nan, values)[codes], failed[codes], unit if units[unit] else "", decimal)
 
 
 def decimal_mark(frame: pd.DataFrame) -> Mark | None:
-    """The mark that the user stated for this file, or else the one that most of its cells prove."""
-    if stated := frame.attrs.get("decimal"):
-        return stated
+    """The mark that most cells of the frame prove, if any does."""
     votes: Counter[Mark] = Counter()
     for _, series in frame.items():
         if not types.is_numeric_dtype(series):
@@ -112,11 +110,22 @@ def is_number(text: str) -> bool:
 def _marked_texts(series: pd.Series) -> list[str]:
     cells = series.iloc[:: max(1, len(series) // EVIDENCE_ROWS)].tolist()
     marked = [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)]
-    return distinct_texts(pd.Series(marked, dtype=object))[1][:-1]
+    return [tidy(cell) for cell in dict.fromkeys(marked)]
 
 
-def _plain(series: pd.Series) -> np.ndarray | None:
+def _split_texts(raw: RawColumn) -> list[_Cell | None]:
+    return [_split(text) for text in raw.texts]
+
+
+def _values(raw: RawColumn, decimal: Mark) -> np.ndarray:
+    return np.array([_value(cell, decimal) if cell else np.nan for cell in raw.once(_split_texts)])
+
+
+def _plain(raw: RawColumn) -> np.ndarray | None:
     """The fast path, for a column of nothing but plain numbers and empty cells."""
+    series = raw.series.dt.total_seconds() if types.is_timedelta64_dtype(raw.series) else raw.series
+    if types.is_numeric_dtype(series):
+        return series.to_numpy(np.float64, na_value=np.nan)
     try:
         texts = pa.array(series, from_pandas=True)
         if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):

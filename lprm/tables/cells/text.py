@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, suggestion
@@ -51,17 +50,6 @@ def find_column(frame: pd.DataFrame, name: object, where: object = "the table") 
     if found := match_names([str(name)], frame.columns):
         return found[str(name)]
     raise LprmError(f'No column "{name}" in {where}. {suggestion(name, frame.columns)}')
-
-
-def distinct_texts(series: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each cell's index into the column's distinct tidy texts. Whatever stands for "missing" becomes ""."""
-    try:
-        codes, distinct = pd.factorize(series)
-    except TypeError:  # lists and other unhashable cells count as their text
-        codes, distinct = pd.factorize(series.map(str))
-    texts = [tidy(cell) for cell in distinct.tolist()]
-    texts = ["" if text.casefold() in MISSING else text for text in texts]
-    return np.where(codes < 0, len(texts), codes), [*texts, ""]
 
 
 def label(text: str) -> str:

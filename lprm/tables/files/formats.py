@@ -1,4 +1,4 @@
-"""Table files, read a chunk of rows at a time."""
+"""Table files, loaded a chunk of rows at a time."""
 
 import csv
 import io
@@ -22,7 +22,8 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from lprm.errors import LprmError, listing, suggestion
-from lprm.tables.cells.numbers import Mark, ambiguous_cell, decimal_mark
+from lprm.tables.cells.locale import Locale, Mark
+from lprm.tables.cells.numbers import ambiguous_cell, decimal_mark
 from lprm.tables.files.layout import chunk_rows, frames_of
 from lprm.tables.frames import as_frame
 
@@ -36,8 +37,8 @@ _DAMAGE = (EOFError, OSError, csv.Error, zlib.error, lzma.LZMAError, zipfile.Bad
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """What the user says where a file cannot. None leaves it to the file."""
+class FileOptions:
+    """The user's statements about a file. None means that it is inferred from the file."""
 
     encoding: str | None = None
     decimal: Mark | None = None
@@ -54,30 +55,28 @@ def is_table_file(path: Path) -> bool:
     return path.is_file() and _uncompressed(path).suffix.lower() in FORMATS and not path.name.startswith((".", "~$"))
 
 
-def read_table(path: Path, options: ReadOptions | None = None) -> pd.DataFrame:
-    chunks = list(read_chunks(path, options))
-    frame = pd.concat(chunks, ignore_index=True)
-    frame.attrs = chunks[0].attrs
-    return frame
+def load_table(path: Path, options: FileOptions | None = None) -> tuple[pd.DataFrame, Locale]:
+    frames, locales = zip(*load_chunks(path, options), strict=True)
+    return pd.concat(frames, ignore_index=True), locales[0]
 
 
-def read_chunks(path: Path, options: ReadOptions | None = None) -> Iterator[pd.DataFrame]:
-    """Frames of bounded size. Cells of a text file stay text: a column's kind decides how they are parsed."""
-    options = options or ReadOptions()
+def load_chunks(path: Path, options: FileOptions | None = None) -> Iterator[tuple[pd.DataFrame, Locale]]:
+    """Frames of bounded size, each with the file's locale. Cells of a text file stay text, to be parsed by kind."""
+    options = options or FileOptions()
     if not path.is_file():
         raise LprmError(f"{path} is a folder, not a table file." if path.is_dir() else f"No such file: {path}.")
     suffix = _uncompressed(path).suffix.lower()
     if suffix not in FORMATS:
         raise LprmError(f"Cannot tell the format of {path} from its name. It should end in {listing(FORMATS)}.")
-    readers = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _workbook, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    stated = {key: value for key in ("decimal", "day_first") if (value := getattr(options, key)) is not None}
-    rows = 0
+    loaders = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _workbook, ".jsonl": _json_lines, ".ndjson": _json_lines}
+    rows, decimal = 0, options.decimal
     try:
-        for frame in readers.get(suffix, _separated)(path, options):
-            frame.attrs = frame.attrs | stated
+        for frame in loaders.get(suffix, _separated)(path, options):
+            if suffix not in loaders:
+                decimal = decimal or decimal_mark(frame)
             rows += len(frame)
             if len(frame):
-                yield frame
+                yield frame, Locale(decimal, options.day_first)
     except UnicodeError as error:
         raise LprmError(f"{path} is not all in one text encoding. Save it as UTF-8, or pass --encoding.") from error
     except (*_DAMAGE, CalamineError) as error:
@@ -121,7 +120,7 @@ def _text(path: Path, encoding: str | None) -> IO[str]:
         raise LprmError(f'Unknown encoding "{encoding}". Try utf-8, utf-16 or cp1252.') from error
 
 
-def _separated(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
+def _separated(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     with _text(path, options.encoding) as file:
         head = [line.removeprefix("\ufeff") for line in islice(file, 200)]
         separator = max(SEPARATORS, key=lambda separator: _regularity(head, separator))
@@ -130,16 +129,14 @@ def _separated(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
         if head and head[0].strip('\r\n"').lower()[:-1] == "sep=":
             head[0] = "\n"
         reader = csv.reader(chain(head, file), delimiter=separator, skipinitialspace=True)
-        decimal = options.decimal
         for index, frame in enumerate(frames_of(_closed_quotes(reader, path), path, options.header)):
-            decimal = decimal or decimal_mark(frame)
-            # Semicolons come from places with a decimal comma, and from others too.
-            if index == 0 and separator == ";" and not decimal and (unclear := ambiguous_cell(frame)):
+            # Files with semicolons often have a decimal comma, but not always.
+            in_doubt = index == 0 and separator == ";" and not (options.decimal or decimal_mark(frame))
+            if in_doubt and (unclear := ambiguous_cell(frame)):
                 raise LprmError(
                     f'In column "{unclear[0]}" of {path}, "{unclear[1]}" could have a decimal mark or a thousands '
                     'separator. Pass --decimal "." or --decimal ",".'
                 )
-            frame.attrs = {"decimal": decimal} if decimal else {}
             yield frame
 
 
@@ -162,7 +159,7 @@ def _regularity(lines: list[str], separator: str) -> tuple[int, bool, int]:
     return count, count > 0 and separator != ",", width
 
 
-def _workbook(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
+def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     with _open(path) as file:
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
     if options.sheet is not None and options.sheet not in book.sheet_names:
@@ -182,7 +179,7 @@ def _cell_text(cell: object) -> str:
     return str(cell)
 
 
-def _parquet(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
+def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     with _open(path) as file:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
@@ -190,7 +187,7 @@ def _parquet(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
             yield as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
 
 
-def _json_lines(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
+def _json_lines(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[dict[str, Any]]:
         with _text(path, options.encoding) as file:
             for number, line in enumerate(file, 1):

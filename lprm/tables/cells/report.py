@@ -1,0 +1,55 @@
+"""The warnings about a table's cells."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lprm.errors import listing, warn
+from lprm.tables.cells.raw import RawColumn
+
+MANY_ROWS = 10  # a column that is empty in so many rows, and filled in none, is reported as missing
+
+
+@dataclass
+class ParseReport:
+    """Collects the problems met in all the chunks of a table, so that `warn` names each one once."""
+
+    _absent: dict[str, None] = field(default_factory=dict)  # a dict serves as an ordered set
+    _filled: set[str] = field(default_factory=set)
+    _n_empty: Counter[str] = field(default_factory=Counter)
+    _n_failed: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, str] = field(default_factory=dict)
+    _messages: dict[str, None] = field(default_factory=dict)
+
+    def add(self, message: str) -> None:
+        self._messages[message] = None
+
+    def add_absent(self, name: str) -> None:
+        """Record that the frame has no such column."""
+        self._absent[name] = None
+
+    def add_rows(self, name: str, n_rows: int, any_filled: bool) -> None:
+        """Record whether a column holds anything in a chunk."""
+        if any_filled:
+            self._filled.add(name)
+        else:
+            self._n_empty[name] += n_rows
+
+    def add_failures(self, name: str, raw: RawColumn, failed: np.ndarray) -> None:
+        """Record the cells that hold something, but did not parse."""
+        if failed.any():
+            self._n_failed[name] += int(failed.sum())
+            self._examples.setdefault(name, raw.example(failed))
+
+    def warn(self) -> None:
+        empty = [name for name, n_rows in self._n_empty.items() if n_rows >= MANY_ROWS and name not in self._filled]
+        if absent := self._absent | dict.fromkeys(empty):
+            warn(f"Missing as a whole, so the answers do without: column {listing(absent, 20)}.")
+        for name, count in self._n_failed.items():
+            warn(
+                f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
+                f'such as "{self._examples[name]}".'
+            )
+        for message in self._messages:
+            warn(message)
