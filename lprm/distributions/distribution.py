@@ -1,15 +1,15 @@
 """`Distribution`: the answer for each row, in the target's own units."""
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from lprm.distributions.grid import KNOTS, interpolate
+from lprm.distributions import integrals
+from lprm.distributions.grid import KNOTS
+from lprm.distributions.label_map import Exposure, LabelMap
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 
-_FAR = 40.0  # a z beyond which no probability is left in float64
 
 
 def check_levels(levels: ArrayLike) -> np.ndarray:
@@ -24,6 +24,7 @@ class Distribution:
 
     `NiaqueRegressor.predict_dist` returns one. The target is a piecewise linear function of a standard normal z, with
     the values `center + scale * grid` at the knots. Beyond the outer knots it is extended linearly.
+    For a count or an amount, that function gives a root of the target, and a count is rounded to an integer.
 
     Parameters
     ----------
@@ -37,6 +38,11 @@ class Distribution:
     bounds : pair of float or None, default=(None, None)
         The least and the greatest value. Probability that would lie beyond a bound becomes a point mass on it.
     """
+
+    # See `LabelMap`. These are defaults of the class because the pickles of lprm 0.3.0 lack them.
+    _power = 1.0
+    _integer = False
+    _exposure: Exposure = 1.0
 
     def __init__(
         self,
@@ -63,6 +69,14 @@ class Distribution:
         distribution = cls(line.y.numpy(), center, scale, bounds)
         if line.z is not None:
             distribution._knots = line.z.numpy()
+        return distribution
+
+    @classmethod
+    def of_labels(cls, answers: QuantileFunction, label_map: LabelMap, exposure: Exposure = 1.0) -> "Distribution":
+        """The distribution of the targets, from the quantile function of their labels. `exposure` may be (n_rows,)."""
+        distribution = cls.of(answers, label_map.center, label_map.scale, (label_map.low, label_map.high))
+        distribution._power, distribution._integer = label_map.power, label_map.integer
+        distribution._exposure = exposure
         return distribution
 
     def __len__(self) -> int:
@@ -149,7 +163,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The probability of a value of at most `y`.
         """
-        return ndtr(self._bounded_z(self._per_row(y)))
+        return ndtr(self._z_range(self._per_row(y))[1])
 
     def exceedance(self, y: ArrayLike) -> np.ndarray:
         """The survival function: `1 - cdf(y)`, but accurate far into the upper tail.
@@ -164,7 +178,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The probability of a value above `y`.
         """
-        return ndtr(-self._bounded_z(self._per_row(y)))
+        return ndtr(-self._z_range(self._per_row(y))[1])
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
         """The log-likelihood of a value.
@@ -179,13 +193,32 @@ class Distribution:
         ndarray of shape (n_rows,)
             The log of the density at `y` or, where `y` has a point mass, the log of that mass.
         """
-        y = self._per_row(y)
-        z = self._z(y)
-        segment = (self._knots[:, 1:-1] < z[:, None]).sum(axis=1)
-        slope = self._segments()[1][np.arange(len(self)), segment]
-        density = -0.5 * z**2 - np.log(np.sqrt(2 * np.pi) * slope * self._scale)
-        outside = (y < self._low) | (y > self._high)
-        return np.select([outside, y == self._low, y == self._high], [-np.inf, log_ndtr(z), log_ndtr(-z)], density)
+        y, curves = self._per_row(y), self._curves()
+        log_mass = _log_mass(*self._z_range(y))
+        if self._integer:
+            return log_mass
+        z = curves.z_of_value(y[:, None])
+        slope = curves.segments()[1][np.arange(len(self)), (self._knots[:, 1:-1] < z).sum(axis=1)]
+        slope = slope * curves.label_map.slope(y, curves.exposure[:, 0])
+        with np.errstate(divide="ignore", invalid="ignore"):  # at 0 the slope may be 0, but there the mass counts
+            log_density = -0.5 * z[:, 0] ** 2 - np.log(np.sqrt(2 * np.pi) * slope)
+        return np.where((y <= self._low) | (y >= self._high), log_mass, log_density)
+
+    def probability(self, y: ArrayLike) -> np.ndarray:
+        """The probability of exactly one value.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            One value for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The point mass at `y`. A count has one on each integer, an amount has one on 0, and any target has one on
+            each bound. Everywhere else it is 0.
+        """
+        return np.exp(_log_mass(*self._z_range(self._per_row(y))))
 
     def mean(self) -> np.ndarray:
         """The expected value of each row.
@@ -195,7 +228,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The means, which `NiaqueRegressor.predict` also returns.
         """
-        return (self._center + self._scale * self._integral(np.full(len(self), _FAR))).clip(self._low, self._high)
+        return integrals.mean(self._curves())
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """The continuous ranked probability score. Lower is better.
@@ -208,14 +241,9 @@ class Distribution:
         Returns
         -------
         ndarray of shape (n_rows,)
-            The scores in the target's units, in closed form as E|X - y| - E[X (2 F(X) - 1)].
+            The scores, in the target's units.
         """
-        y = self._per_row(y)
-        z = self._bounded_z(y).clip(-_FAR, _FAR)
-        top = np.full(len(self), _FAR)
-        standard = (y - self._center) / self._scale
-        distance = standard * (2 * ndtr(z) - 1) + self._integral(top) - 2 * self._integral(z)
-        return self._scale * np.maximum(distance - self._integral(top, signed=True), 0)
+        return integrals.crps(self._curves(), self._per_row(y)[:, None])
 
     def _per_row(self, values: ArrayLike) -> np.ndarray:
         array = np.asarray(values, np.float64)
@@ -226,39 +254,21 @@ class Distribution:
             )
         return np.broadcast_to(array, len(self))
 
+    def _curves(self) -> integrals.Curves:
+        label_map = LabelMap(self._center, self._scale, self._low, self._high, self._power, integer=self._integer)
+        return integrals.Curves(self._knots, self._grid, label_map, np.reshape(self._exposure, (-1, 1)))
+
     def _at(self, z: np.ndarray) -> np.ndarray:
-        standard = interpolate(torch.tensor(z), torch.from_numpy(self._knots), torch.from_numpy(self._grid)).numpy()
-        return (self._center + self._scale * standard).clip(self._low, self._high)
+        return self._curves().targets_at(z)
 
-    def _z(self, y: np.ndarray) -> np.ndarray:
-        standard = torch.tensor((y[:, None] - self._center) / self._scale)
-        return interpolate(standard, torch.from_numpy(self._grid), torch.from_numpy(self._knots))[:, 0].numpy()
+    def _z_range(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest z at which the target is y. They differ only where y has a point mass."""
+        curves = self._curves()
+        return curves.z_below(y[:, None])[:, 0], curves.z_up_to(y[:, None])[:, 0]
 
-    def _bounded_z(self, y: np.ndarray) -> np.ndarray:
-        return np.select([y < self._low, y >= self._high], [-np.inf, np.inf], self._z(y))
 
-    def _segments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The intercept and the slope of each segment: (rows, knots - 1)."""
-        slope = np.diff(self._grid) / np.diff(self._knots)
-        return self._grid[:, :-1] - slope * self._knots[:, :-1], slope
-
-    def _integral(self, upto: np.ndarray, signed: bool = False) -> np.ndarray:
-        """The integral of x(z) phi(z) from minus infinity, with the factor 2 Phi(z) - 1 if `signed`."""
-
-        def primitives(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # for x = 1, and for x = z
-            cdf, pdf = ndtr(z), np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
-            if signed:
-                return cdf**2 - cdf, ndtr(np.sqrt(2) * z) / np.sqrt(np.pi) - pdf * (2 * cdf - 1)
-            return cdf, -pdf
-
-        low, high = (np.minimum(self._z(self._per_row(b)).clip(-_FAR, _FAR), upto) for b in (self._low, self._high))
-        ends = np.pad(self._knots[:, 1:-1], ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
-        if np.isfinite([self._low, self._high]).any() or (upto < _FAR).any():  # otherwise rows may share their ends
-            ends = ends.clip(low[:, None], high[:, None])
-        constant, linear = primitives(ends)
-        intercept, slope = self._segments()
-        total = (intercept * np.diff(constant) + slope * np.diff(linear)).sum(axis=1)
-        for bound, mass in ((self._low, constant[:, 0]), (self._high, primitives(upto)[0] - constant[:, -1])):
-            if np.isfinite(bound):
-                total += mass * (bound - self._center) / self._scale
-        return total
+def _log_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """log(Phi(high) - Phi(low)), from the nearer tail so that it stays accurate far out."""
+    inner, outer = log_ndtr(np.where(low > 0, [-low, -high], [high, low]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(high <= low, -np.inf, inner + np.log(-np.expm1(outer - inner)))

@@ -1,0 +1,95 @@
+"""The corrections that treat the two sides of a distribution differently. They follow those of `calibration.py`.
+
+There are nine numbers for each table, and zeros change nothing. The first eight move levels: the corrected quantile at
+`LEVEL_Z[i]` is the model's at `LEVEL_Z[i] + offset[i]`. The last is the log of a factor that stretches the upper tail.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.special import ndtr, ndtri
+
+from lprm.distributions.grid import KNOTS, interpolate
+from lprm.distributions.quantile_function import QuantileFunction
+
+LEVEL_Z = ndtri([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
+SIZE = len(LEVEL_Z) + 1
+TAIL_Z = 1.0  # where the upper tail begins
+_PRIOR_ROWS = 3  # beyond a level. With that many expected there, half of the level's measured offset is used.
+_LEAST_STEP = 0.05  # of the model's z, for each unit of corrected z
+_ROUNDS = 6  # of sharing out tied rows
+_SCANNED_Z = np.linspace(-7, 7, 141)
+_TAIL_FACTORS, _LEVEL_SHIFTS = (0.5, 4.0), (-0.5, 0.5)  # the most that balancing may do
+_TOTAL_TOLERANCE, _ZERO_TOLERANCE = 0.02, 0.01
+
+
+def apply(answers: QuantileFunction, corrections: torch.Tensor) -> QuantileFunction:
+    """The corrected answers. `corrections` is (rows or 1, SIZE)."""
+    level_z = answers.y.new_tensor([LEVEL_Z[0] - 1, *LEVEL_Z, LEVEL_Z[-1] + 1])[None]
+    model_z = level_z + corrections[:, [0, *range(len(LEVEL_Z)), len(LEVEL_Z) - 1]]  # constant offsets in the tails
+    if answers.z is None:
+        moved = QuantileFunction(answers.at(interpolate(answers.y.new_tensor(KNOTS)[None], level_z, model_z)))
+    else:
+        moved = QuantileFunction(answers.y, interpolate(answers.z, model_z.expand(len(answers.z), -1), level_z))
+    tail = (moved.y - moved.at(answers.y.new_tensor([[TAIL_Z]]))).clamp(min=0)
+    return QuantileFunction(moved.y + corrections[:, -1:].expm1() * tail, moved.z)
+
+
+def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_rows: float) -> torch.Tensor:
+    """The offsets that put the right share of the rows below each level: (SIZE,).
+
+    Each row's label is only known to lie between `lower` and `upper`, which differ where its target has a point mass.
+    Such a row is spread over all the levels that its mass covers. That is what breaking ties at random does on
+    average, without the noise. How it is spread depends on the offsets, so the two are found in turns.
+
+    The uncorrected model has the weight of `prior_rows` rows, and more in the tails, where few rows fall.
+    """
+    edges = interpolate(torch.from_numpy(np.column_stack([lower, upper])), answers.y, answers.knots()).numpy()
+    edges = edges.clip(_SCANNED_Z[1], _SCANNED_Z[-2])  # (rows, 2), in the model's z
+    shares = ndtr(_SCANNED_Z)  # of the rows that lie below each z of the model
+    for _ in range(_ROUNDS if (lower < upper).any() else 1):
+        first, last = np.interp(edges, _SCANNED_Z, shares).T[..., None]
+        inside = ((shares - first) / np.maximum(last - first, 1e-300)).clip(0, 1)
+        below = np.select([_SCANNED_Z >= edges[:, 1:], _SCANNED_Z <= edges[:, :1]], [1, 0], inside)
+        shares = (below.sum(axis=0) + ndtr(_SCANNED_Z)) / (len(edges) + 1)
+    offsets = np.interp(LEVEL_Z, ndtri(shares.clip(1e-12, 1 - 1e-12)), _SCANNED_Z) - LEVEL_Z
+    offsets *= len(edges) / (len(edges) + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))
+    least = _LEAST_STEP * LEVEL_Z
+    return torch.tensor([*(np.maximum.accumulate(LEVEL_Z + offsets - least) + least - LEVEL_Z), 0.0])
+
+
+def balance(
+    zero_share: Callable[[torch.Tensor], float], total: Callable[[torch.Tensor], float], targets: np.ndarray
+) -> torch.Tensor:
+    """Corrections (SIZE,) under which the predicted share of zeros and the predicted total are those of `targets`.
+
+    The two functions give those predictions under any corrections. One shift of all levels sets the zeros, and the
+    stretch of the upper tail sets the total: the pinball loss hardly sees that tail, though it carries the mean.
+    """
+
+    def corrections(shift: float, stretch: float) -> torch.Tensor:
+        return torch.tensor([*[shift] * len(LEVEL_Z), stretch], dtype=torch.float64)
+
+    zeros, shift, stretch = float((targets == 0).mean()), 0.0, 0.0
+    slack = min(_ZERO_TOLERANCE, _TOTAL_TOLERANCE * (1 - zeros))
+    for _ in range(2 if zeros > ndtr(TAIL_Z) else 1):  # if the tail begins among the zeros, its stretch moves them
+        if zeros > _ZERO_TOLERANCE:
+            shift = _solve(lambda x, tail=stretch: zeros - zero_share(corrections(x, tail)), slack, _LEVEL_SHIFTS)
+        stretch = _solve(
+            lambda x, levels=shift: total(corrections(levels, x)) / targets.sum() - 1,
+            _TOTAL_TOLERANCE,
+            (float(np.log(_TAIL_FACTORS[0])), float(np.log(_TAIL_FACTORS[1]))),
+        )
+    return corrections(shift, stretch)
+
+
+def _solve(error: Callable[..., float], tolerance: float, limits: tuple[float, float]) -> float:
+    """The x nearest to 0 at which an increasing `error` is within the tolerance, or else the limit on the way there."""
+    if abs(first := error(0.0)) <= tolerance:
+        return 0.0
+    goal, limit = np.copysign(tolerance, first), limits[0] if first > 0 else limits[1]
+    if (error(limit) - goal) * first > 0:
+        return limit
+    return float(brentq(lambda x: error(x) - goal, 0.0, limit, xtol=2e-3))

@@ -1,0 +1,60 @@
+"""The map between a table's targets and the labels that a network learns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Exposure = np.ndarray | float  # it broadcasts against the targets or labels beside it
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """label = ((target / exposure) ** power - center) / scale. Back from a label, the target is rounded and clipped.
+
+    So a whole range of labels can stand for one target, which then has a point mass. A target of 0 is given a label
+    well inside its range: a network that misses that label by a little still answers exactly 0.
+    """
+
+    center: float = 0.0
+    scale: float = 1.0
+    low: float = -np.inf
+    high: float = np.inf
+    power: float = 1.0  # below 1, it shortens a long upper tail
+    zero: float = 0.0  # what stands in place of 0 ** power
+    integer: bool = False
+
+    def labels(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """What a network is trained to answer."""
+        labels = self.standardise(targets, exposure)
+        return np.where(targets == 0, (self.zero - self.center) / self.scale, labels) if self.zero else labels
+
+    def targets(self, labels: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """What a network's answers mean."""
+        values = self.restore(labels, exposure)
+        return (np.floor(values + 0.5) if self.integer else values).clip(self.low, self.high)
+
+    def standardise(self, values: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """The smooth, strictly increasing part of the map."""
+        return (_signed_power(values / exposure, self.power) - self.center) / self.scale
+
+    def restore(self, labels: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """The inverse of `standardise`."""
+        return exposure * _signed_power(self.center + self.scale * labels, 1 / self.power)
+
+    def slope(self, values: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """The derivative of `restore`, at the labels of these values."""
+        return self.scale * exposure / self.power * np.abs(values / exposure) ** (1 - self.power)
+
+    def upper_edge(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """The label up to which all stand for these targets or smaller ones."""
+        edge = self.standardise(np.floor(targets) + 0.5 if self.integer else targets, exposure)
+        return np.select([targets < self.low, targets >= self.high], [-np.inf, np.inf], edge)
+
+    def lower_edge(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """The label below which all stand for smaller targets. Without a point mass, it equals the upper edge."""
+        edge = self.standardise(np.ceil(targets) - 0.5 if self.integer else targets, exposure)
+        return np.select([targets <= self.low, targets > self.high], [-np.inf, np.inf], edge)
+
+
+def _signed_power(values: np.ndarray, power: float) -> np.ndarray:
+    return values if power == 1 else np.sign(values) * np.abs(values) ** power
