@@ -20,9 +20,9 @@ from lprm.tables.cells.report import ParseReport
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from lprm.training.engine import Engine, single_process
-from lprm.training.initialization import new_model
 from lprm.training.loop import Step, train
-from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.niaque.initialization import new_model
+from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.world import World
 from tools.synthetic import table
 

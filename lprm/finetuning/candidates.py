@@ -8,7 +8,7 @@ from lprm.finetuning.defaults import LIKE_RATE
 from lprm.finetuning.ensemble import TrainedEnsemble, train_ensemble
 from lprm.finetuning.setup import FitSetup
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training import calibration, initialization
+from lprm.training.niaque import calibration, initialization
 from lprm.training.recipe import TrainSettings, default_shape
 
 TRAINING_SHARE = 0.85  # of a time budget. The rest is for calibration.

@@ -20,7 +20,7 @@ from lprm.inference.predictor import batches
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.engine import seeded, single_process
 from lprm.training.loop import train
-from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.objective import Tensors
 from lprm.training.recipe import TrainSettings
 

@@ -25,7 +25,7 @@ from lprm.models.heads import HEADS
 from lprm.tables import summary
 from lprm.tables.dataset import TableOptions, TrainingData
 from lprm.tables.schema import Table
-from lprm.training import calibration
+from lprm.training.niaque import calibration
 
 
 class FitResult(NamedTuple):

@@ -12,7 +12,8 @@ from lprm.finetuning.ensemble import TrainedEnsemble, join_members
 from lprm.finetuning.setup import FitSetup
 from lprm.finetuning.validation import Validation
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.training import reader_fit
+from lprm.training.niaque import reader_limits
+from lprm.training.niaque.initialization import infer_model
 
 
 class Selection(NamedTuple):
@@ -25,7 +26,7 @@ def select_members(setup: FitSetup, validation: Validation, progress: Progress) 
     """Train members, infer others where the reader can, and let the validation rows decide how many of each."""
     options, n_members = setup.options, len(setup.folds)
     source = setup.base.model if setup.base else None
-    obstacle = reader_fit.obstacle(source, setup.processor.table(), setup.training_rows, options.head)
+    obstacle = reader_limits.obstacle(source, setup.processor.table(), setup.training_rows, options.head)
     inferred = None
     if not obstacle:
         inferred = validation.predict(
@@ -58,4 +59,4 @@ def infer_member(setup: FitSetup, context_rows: Rows, index: int) -> NiaqueModel
     """A member whose embeddings the pretrained model's reader infers from `context_rows`, with no gradient step."""
     assert setup.base
     seed, knot_scale = setup.options.seed + index, setup.hyperparameters.knot_scale
-    return reader_fit.read(setup.base.model, setup.processor, context_rows, seed, knot_scale=knot_scale)
+    return infer_model(setup.base.model, setup.processor, context_rows, seed, knot_scale=knot_scale)

@@ -18,7 +18,7 @@ from lprm.inference.predictor import Predictor
 from lprm.tables.dataset import TrainingData
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
-from lprm.training import initialization
+from lprm.training.niaque import initialization
 
 ALIGNMENT_ROWS = 2_000  # about as many are predicted to align a target with that of a related table
 

@@ -12,7 +12,7 @@ from lprm.finetuning.folds import Fold, distinct_validation_folds
 from lprm.inference.predictor import Predictor, to_distribution
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training import calibration
+from lprm.training.niaque import calibration
 
 CALIBRATION_ROWS = 8_000  # the most that are used, over all folds
 

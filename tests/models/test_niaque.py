@@ -11,7 +11,7 @@ from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
-from lprm.training.initialization import carry_over, new_model
+from lprm.training.niaque.initialization import carry_over, new_model
 from lprm.training.recipe import ModelSettings
 from tests.helpers import houses
 from tools.speed import padded

@@ -12,7 +12,7 @@ from lprm.corpus.blocks import Rows
 from lprm.models.reader.ridge import ridge
 from lprm.models.reader.sample import Sample
 from lprm.tables.dataset import TableOptions, prepare
-from lprm.training.reader_fit import read
+from lprm.training.niaque.initialization import infer_model
 from tests.helpers import houses
 
 
@@ -60,7 +60,7 @@ def test_the_gradient_of_ridge_survives_terms_that_are_nearly_collinear(n_rows):
 @given(st.integers(20, 80), st.integers(0, 99), st.floats(0.1, 1))
 def test_the_written_model_answers_as_the_reader_does_in_training(model, n_read, seed, knot_scale):
     processor, rows = table(seed=seed)
-    written = read(model, processor, rows.take(slice(n_read)), seed, knot_scale=knot_scale)
+    written = infer_model(model, processor, rows.take(slice(n_read)), seed, knot_scale=knot_scale)
     vectors = written.embed(**processor.tokenizer("t")(rows.cells[n_read:]).tensors())
     z = torch.tensor([[-2.0, 0.0, 1.0]])
     expected = model.members[0].head(features(model, processor, [rows], n_read, [seed])[0], z)

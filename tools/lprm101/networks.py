@@ -16,7 +16,7 @@ from lprm.inference.predictor import Predictor
 from lprm.pretraining.recipe import load_recipe
 from lprm.pretraining.trainer import pretrain
 from lprm.tables.splits import TEST
-from lprm.training.initialization import new_model
+from lprm.training.niaque.initialization import new_model
 from tools.lprm101.tasks import Task
 from tools.short_fit import short_fit
 

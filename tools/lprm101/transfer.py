@@ -4,7 +4,7 @@ from functools import partial
 from itertools import chain
 
 from lprm import locate
-from lprm.training import reader_fit
+from lprm.training.niaque import reader_limits
 from tools.doc_tables import write_table
 from tools.lprm101 import accuracy, networks
 from tools.lprm101.bench import Bench, local_scratch, local_trees
@@ -44,7 +44,7 @@ def _runs_at(bench: Bench, share: float) -> list[Run]:
         tasks,
         fit_one=partial(networks.local, "default"),
         origin=partial(Origin.of_lprm, locate.DEFAULT_MODEL),
-        identical_above=(reader_fit.MOST_ROWS, scratch),
+        identical_above=(reader_limits.MOST_ROWS, scratch),
     )
     return [
         pretrained,

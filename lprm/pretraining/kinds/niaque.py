@@ -25,9 +25,9 @@ from lprm.pretraining.kinds.base import Kind, with_model_keys
 from lprm.pretraining.recipe import DataSection, ModelSection, Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training import calibration
-from lprm.training.initialization import carry_over, new_model, shape_of
-from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.niaque import calibration
+from lprm.training.niaque.initialization import carry_over, new_model, shape_of
+from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.recipe import ModelSettings
 from lprm.training.world import World
 

@@ -21,9 +21,9 @@ from lprm.pretraining.kinds.base import Kind
 from lprm.pretraining.kinds.niaque import HEAD_KEYS, NiaqueRecipe, NiaqueShape, with_shape_of
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training import reader_fit
-from lprm.training.initialization import carry_over, new_model
-from lprm.training.niaque_objective import NiaqueObjective
+from lprm.training.niaque import reader_limits
+from lprm.training.niaque.initialization import carry_over, infer_model, new_model
+from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.objective import MicroBatches
 from lprm.training.world import World
 
@@ -148,13 +148,13 @@ class ReaderKind(Kind):
         """For each table that the reader can take, infer a model from some training rows and score it."""
 
         def scores_of(name: str) -> Scores | None:
-            if not reader_fit.is_readable(table := self.shards.entry(name).table):
+            if not reader_limits.columns_fit(table := self.shards.entry(name).table):
                 return None
             rows = self.shards.rows(name, "train", VALIDATION_CONTEXT_ROWS)
             stride = max(1, len(rows.targets) // VALIDATION_CONTEXT_ROWS)
             context = rows.take(slice(0, stride * VALIDATION_CONTEXT_ROWS, stride))
             processor = bundle.processor.with_tables([table])
-            model = reader_fit.read(bundle.model, processor, context, seed=0).to(bundle.model.device)
+            model = infer_model(bundle.model, processor, context, seed=0).to(bundle.model.device)
             return score_table(model, processor, self.shards, name, "validation", self.recipe.train.eval_rows)
 
         return validation.for_each_table(scores_of, self.shards, world)

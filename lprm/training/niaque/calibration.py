@@ -1,4 +1,4 @@
-"""What a model learns of each table's target outside of training: its resolution before, its calibration after."""
+"""The buffers that a model holds for each table's target, which are fitted without gradients."""
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from lprm.tables.processor import NiaqueProcessor
 
 
 def set_resolution(model: NiaqueModel, processor: NiaqueProcessor, table: str, targets: np.ndarray) -> None:
+    """Store the gap between the target's values, which limits how sharp a likelihood head's density can get."""
     if model.resolution is not None:
         tokenizer = processor.tokenizer(table)
         model.resolution[tokenizer.table_id] = resolution_of(targets) / tokenizer.scale
@@ -30,7 +31,7 @@ def warn_of_discrete(head: str, tables: list[str]) -> None:
 def calibrate(
     model: NiaqueModel, processor: NiaqueProcessor, table: str, line: QuantileFunction, targets: np.ndarray
 ) -> tuple[torch.Tensor, Distribution]:
-    """The calibration that suits these uncalibrated answers, and the answers under it."""
+    """Fit a calibration to uncalibrated predictions of unseen rows. Returns it, and the calibrated predictions."""
     tokenizer = processor.tokenizer(table)
     resolution = None if model.resolution is None else model.resolution[[tokenizer.table_id]].cpu().double()
     fitted = calibration.fit(line, torch.from_numpy((targets - tokenizer.center) / tokenizer.scale), resolution)

@@ -1,15 +1,17 @@
-"""The model that training starts from: a new one, or a trained one with room for new tables."""
+"""Ways to make the weights of a `NiaqueModel` before any training step."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from lprm.corpus.blocks import Rows
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.models.reader.writing import write_table
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training.engine import seeded
 from lprm.training.recipe import ModelSettings
 
-KEPT = 0.7  # the correlation of a warm start with the trunk
+WARM_START_CORRELATION = 0.7  # between the weights of a warm start and the pretrained ones
 
 
 def shape_of(model: NiaqueModel) -> ModelSettings:
@@ -17,6 +19,7 @@ def shape_of(model: NiaqueModel) -> ModelSettings:
 
 
 def new_model(settings: ModelSettings, processor: NiaqueProcessor, seed: int) -> NiaqueModel:
+    """Random weights, with embeddings for the processor's tables."""
     known = processor.vocabulary
     sizes: dict[str, Any] = {
         "n_tables": len(known.tables),
@@ -36,7 +39,10 @@ def carry_over(
     like: str | None = None,
     **changes: Any,
 ) -> NiaqueModel:
-    """A model for the tables of `new`, with whatever `model` has learned of them. New tables start as `like`."""
+    """A copy of `model` for the tables of `new`, which keeps the embeddings of those that `old` also has.
+
+    A new table starts with the table embedding of `like`, if that is given. `changes` are keys of the config.
+    """
     tables, variables, categories = new.vocabulary.ids_in(old.vocabulary)
     if like is not None:
         tables = [old.vocabulary.tables[like] if table < 0 else table for table in tables]
@@ -46,11 +52,11 @@ def carry_over(
 
 
 def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed: int, **changes: Any) -> NiaqueModel:
-    """One member's trunk, made ready for a table whose variables all start from noise.
+    """One member's trunk, with random embeddings for the processor's one table.
 
-    A long run leaves weights of very unequal size and many idle units, and taken as they are they learn a new table
-    worse than fresh ones do. So each matrix is brought to the size of a fresh one and mixed with it, and the biases
-    start again: "shrink and perturb".
+    A long run leaves weights of very unequal size and many inactive units, which learn a new table worse than random
+    weights do. So each matrix is rescaled to the norm of a random one and mixed with it, and the biases are reset.
+    This is known as "shrink and perturb".
     """
     known = processor.vocabulary
     with seeded(seed):
@@ -59,5 +65,17 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
     for (name, trained), new in zip(warm.named_parameters(), fresh.parameters(), strict=True):
         if ".encoder." in name or (".head." in name and model.has_head_of(warm.config)):
             resized = trained.data * new.data.norm() / trained.data.norm().clamp(min=1e-12)
-            trained.data = KEPT * resized + (1 - KEPT**2) ** 0.5 * new.data
+            trained.data = WARM_START_CORRELATION * resized + (1 - WARM_START_CORRELATION**2) ** 0.5 * new.data
     return warm
+
+
+def infer_model(source: NiaqueModel, processor: NiaqueProcessor, rows: Rows, seed: int, **changes: Any) -> NiaqueModel:
+    """A model of the processor's one table, whose weights the reader of `source` infers from these context rows.
+
+    The seed draws the random codes of the variables.
+    """
+    known = processor.vocabulary
+    with seeded(seed):
+        model = source.rebuilt([0], [-1], [-1] * len(known.variables), [-1] * len(known.categories), **changes)
+    write_table(source, processor.tokenizer(processor.table().name).unpacked(*rows), seed, model)
+    return model
