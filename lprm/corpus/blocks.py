@@ -1,4 +1,4 @@
-"""Rows in blocks: what the stream draws from, be they in shards or in memory."""
+"""Rows grouped in blocks, from shards or from memory. Streams draw from these."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Blocks:
 
     @classmethod
     def in_memory(cls, table: Table, rows: Rows, chosen: np.ndarray, block_rows: int = 16_384) -> "Blocks":
-        """The chosen rows. Each block takes from all over them, in case they are sorted."""
+        """Blocks of the chosen rows. Rows are dealt to blocks in turn, so that sorted input gives mixed blocks."""
         n_blocks = -(-len(chosen) // block_rows)
         parts = [chosen[first::n_blocks] for first in range(n_blocks)]
         sizes = np.array([len(part) for part in parts])

@@ -142,7 +142,9 @@ def _validation_loss(members: Sequence[NiaqueModel], validation_sets: Sequence[S
         heads = [model.members[0].head for model in models]
         for inputs in validation_set:
             features = [model.embed(**inputs) for model in models]
-            terms = head_type.judge(heads, features, inputs["labels"], models[0].resolution_of(inputs["table_ids"]))
+            terms = head_type.validation_terms(
+                heads, features, inputs["labels"], models[0].resolution_of(inputs["table_ids"])
+            )
             total = total + (inputs["weights"].to(terms) @ terms).cpu()
             total_weight += float(inputs["weights"].sum())
-    return head_type.verdict(total / total_weight)
+    return head_type.validation_loss(total / total_weight)

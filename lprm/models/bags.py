@@ -15,7 +15,7 @@ def weighted_sums(matrix: torch.Tensor, rows: torch.Tensor, shares: torch.Tensor
 
 
 class _WeightedSums(torch.autograd.Function):
-    """The gradient is weighted sums too, the other way round. That is several times quicker than torch's own."""
+    """The gradient is also weighted sums, grouped by matrix row. That is several times quicker than torch's."""
 
     @staticmethod
     def forward(ctx: Any, matrix: torch.Tensor, rows: torch.Tensor, shares: torch.Tensor, sparse: bool) -> torch.Tensor:
@@ -26,7 +26,7 @@ class _WeightedSums(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
         rows, shares = ctx.saved_tensors
-        # A row and its term's place in one key: NumPy sorts plain integers far faster than it finds their order.
+        # Pack the matrix row and the term's position into one integer, because NumPy's sort is far faster than argsort.
         bits = rows.numel().bit_length()
         keys = (rows.flatten() << bits) + torch.arange(rows.numel())
         keys.numpy().sort()

@@ -8,10 +8,48 @@ from lprm.locate import FORMAT_VERSION
 
 
 class NiaqueConfig(PreTrainedConfig):
-    """The keys under `model` in a recipe (see docs/recipes.md), and the sizes that the data sets.
+    """The shape of a `NiaqueModel`: the keys under `model` in a recipe, and the sizes that the data sets.
 
-    `n_members` networks of this shape make an ensemble. `n_tables`, `n_variables` and `n_categories` count what the
-    processor beside the model knows.
+    Parameters
+    ----------
+    width : int, default=64
+        The size of the hidden layers.
+    n_blocks : int, default=2
+        The number of blocks in the encoder, and in the head.
+    n_layers : int, default=2
+        The number of layers in a block.
+    encoder : {"prototype", "transformer"}, default="prototype"
+        How a row's tokens become one vector.
+    head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
+        How that vector becomes a distribution.
+    embedding : {"tuned", "paper"}, default="tuned"
+        How a cell becomes a token. It must match the processor's.
+    embedding_size : int, optional
+        The size of a token. By default, `width`.
+    n_knots : int, default=8
+        The number of knots of a numeric variable's embedding, evenly spaced in rank.
+    knot_scale : float, default=1.0
+        A factor on the embeddings of knots and categories. Below 1 they learn more slowly.
+    probit_levels : bool, default=True
+        Whether the quantile head sees the probit of the level as well as the level.
+    n_members : int, default=1
+        The number of networks in the ensemble.
+    n_tables, n_variables, n_categories : int, default=0
+        How many of each the model's processor knows.
+    format_version : int
+        The version of the model folder's format. By default, the current one.
+    bernstein_order : int, default=32
+        The order of the Bernstein head's polynomial.
+    n_components : int, default=5
+        The number of Gaussians in the mixture head.
+    query : {"prototype", "learned"}, default="prototype"
+        What the Transformer's query starts as: the mean of the row's tokens, or one learned vector.
+    n_attention_heads : int, default=4
+        The number of the Transformer's attention heads.
+    reader_width : int, default=0
+        The width of the reader, a multiple of 16. At 0 the model has none.
+    **kwargs
+        Passed to `transformers.PreTrainedConfig`.
     """
 
     model_type = "niaque"

@@ -16,7 +16,7 @@ class TokenEmbedding(nn.Module):
     A variable has `span` rows. With the tuned embedding they are e, a, c and the knots, and a number is
     `e + value * a + centred rank * c + the knots interpolated at its rank`. With the paper's there is only e, and the
     value is joined to it. A category is its variable's e plus its own row, which starts at zero.
-    Knots and categories can learn single rows by heart. `knot_scale` multiplies them, so below 1 they learn slowly.
+    Knots and categories can memorise single rows. `knot_scale` multiplies them, so below 1 they learn slowly.
     """
 
     def __init__(self, config: NiaqueConfig) -> None:

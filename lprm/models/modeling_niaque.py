@@ -32,9 +32,9 @@ class NiaqueOutput(ModelOutput):
     """Targets here are standardised. `NiaqueProcessor.restore` gives them their units back."""
 
     loss: torch.Tensor | None = None  # given labels: the mean over rows and members
-    quantiles: torch.Tensor | None = None  # (rows, levels), at the levels asked, in evaluation mode or without labels
-    grid: torch.Tensor | None = None  # (rows, knots), what those are interpolated from
-    grid_z: torch.Tensor | None = None  # (rows, knots), the probit of each knot's level, where rows differ in that
+    quantiles: torch.Tensor | None = None  # (rows, levels), at the given levels, in evaluation mode or without labels
+    grid: torch.Tensor | None = None  # (rows, knots), the quantile function that they are interpolated from
+    grid_z: torch.Tensor | None = None  # (rows, knots), the probit of each knot's level, if that differs between rows
 
 
 class NiaqueNetwork(nn.Module):
@@ -55,7 +55,30 @@ class NiaqueNetwork(nn.Module):
 
 
 class NiaqueModel(LprmModel):
-    """One or more networks, whose answers are averaged and then calibrated table by table."""
+    """An ensemble of NIAQUE networks, whose predictions are averaged and then calibrated for each table.
+
+    Parameters
+    ----------
+    config : NiaqueConfig
+        The shape of the networks.
+
+    Attributes
+    ----------
+    members : ModuleList
+        The networks. Each has an `embedding`, an `encoder` and a `head`.
+    reader : Reader or None
+        The network that infers the embeddings of a new table, if `config.reader_width` is above 0.
+    calibration : Tensor
+        One row of calibration parameters for each table.
+    resolution : Tensor of shape (n_tables,) or None
+        The gap between the values of each standardised target, which limits how sharp a density can be. It is None
+        for the quantile head.
+
+    See Also
+    --------
+    NiaqueProcessor : Turns a frame into this model's inputs.
+    NiaqueRegressor : The scikit-learn interface.
+    """
 
     config_class = NiaqueConfig
     base_model_prefix = "niaque"
@@ -67,7 +90,6 @@ class NiaqueModel(LprmModel):
         self.reader: Any = Reader(config) if config.reader_width else None
         self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
         self.head_type: type[Head] = HEADS[config.head]
-        # Of each table's standardised target. It bounds a density, so a head that has none stores none.
         self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
         self.post_init()
 
@@ -94,7 +116,20 @@ class NiaqueModel(LprmModel):
     def embed(
         self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
     ) -> torch.Tensor:
-        """Each row's vector, from what `NiaqueProcessor` returns: the members' side by side."""
+        """Each row's vector from the encoder.
+
+        Parameters
+        ----------
+        labels, weights : Tensor, optional
+            Ignored, so that the processor's whole output can be passed.
+        **inputs : Tensor
+            What `NiaqueProcessor` returns.
+
+        Returns
+        -------
+        Tensor of shape (rows, n_members * width)
+            The members' vectors side by side.
+        """
         return torch.cat([member(**inputs) for member in self.members], dim=1)
 
     def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
@@ -117,7 +152,28 @@ class NiaqueModel(LprmModel):
         weights: torch.Tensor | None = None,
         quantiles: torch.Tensor | Sequence[float] | float | None = None,
     ) -> NiaqueOutput:
-        """Takes what `NiaqueProcessor` returns. `quantiles` holds levels: (levels,), or (rows, levels)."""
+        """Predict quantiles, or compute the loss. `NiaqueProcessor` makes every argument but `quantiles`.
+
+        Parameters
+        ----------
+        variable_ids, category_ids, values, ranks : Tensor of shape (n_tokens,)
+            For each cell that is present: its variable, its category or -1, its standardised value and its rank.
+        row_ids : Tensor of shape (n_tokens,)
+            The row of each token.
+        table_ids : Tensor of shape (rows,)
+            The table of each row.
+        labels : Tensor of shape (rows,), optional
+            Standardised targets. A row with NaN is left out of the loss.
+        weights : Tensor of shape (rows,), optional
+            The weight of each row in the loss.
+        quantiles : float or array-like of shape (levels,) or (rows, levels), optional
+            The levels, between 0 and 1, to predict at and to compute the pinball loss at.
+
+        Returns
+        -------
+        NiaqueOutput
+            In training mode with labels, it holds only the loss.
+        """
         tokens = {"variable_ids": variable_ids, "category_ids": category_ids, "values": values, "ranks": ranks}
         features = [member(row_ids, table_ids, **tokens) for member in self.members]  # each (rows, width)
         fitting = self.training and labels is not None
@@ -159,7 +215,8 @@ class NiaqueModel(LprmModel):
     ) -> Any:
         """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one.
 
-        If `changes` ask for another head, it is a new one. It has a reader only if they name its width.
+        `changes` are keys of the config. If they name another head, its weights are random. The copy has a reader
+        only if they give `reader_width`.
         """
         config = copy.deepcopy(self.config)
         config.update({"reader_width": 0} | changes)

@@ -34,7 +34,7 @@ class MetricsLog:
                     self.board.add_scalar(f"{key}/{name}".rstrip("/"), number, step)
 
     def sync(self) -> None:
-        """A checkpoint must never be ahead of the log."""
+        """Flush the log to the disk. Call it before a checkpoint, so that the log has every step that was saved."""
         if self.path:
             storage.sync(self.path)
         if self.board:
@@ -46,7 +46,7 @@ class MetricsLog:
 
 
 def _step_of(line: str) -> int:
-    """0 for a line that a kill cut short."""
+    """The step of a line of the log, or 0 if the process was killed while writing it."""
     try:
         return json.loads(line)["step"] if line.endswith("\n") else 0
     except ValueError:

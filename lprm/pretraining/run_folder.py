@@ -22,11 +22,15 @@ from lprm.training.engine import Engine
 RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
 CHECKPOINTS, MODEL, TENSORBOARD, LOCK = "checkpoints", "model", "tensorboard", ".lock"
 _CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
-LOCK_SECONDS = 3  # a job that was just killed may still be on its way out
-# These change where and how often things happen, but not what is learned.
-FREE_KEYS = {"data.verify", "train.device", "train.compile", "train.deterministic", "train.gradient_accumulation"} | {
-    f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")
-}
+LOCK_SECONDS = 3  # a job that was just killed may still be exiting
+# A resumed run may change these. They affect where and how often things happen, but not what is learned.
+CHANGEABLE_KEYS = {
+    "data.verify",
+    "train.device",
+    "train.compile",
+    "train.deterministic",
+    "train.gradient_accumulation",
+} | {f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")}
 
 
 class RunFolder:
@@ -53,7 +57,7 @@ class RunFolder:
             lock.release()
 
     def open(self, overwrite: bool) -> State | None:
-        """The state to go on from, or None if the run has nothing left to do."""
+        """The state to resume from, or None if the run has nothing left to do."""
         if not (self.path / RUN).exists() and (taken := [name for name in _CONTENTS if (self.path / name).exists()]):
             raise LprmError(
                 f"{self.path} is not a run folder, and a run would replace {listing(taken)}. Choose another."
@@ -62,7 +66,7 @@ class RunFolder:
             for leftover in parent.glob(f"{storage.PARTIAL}*"):
                 _remove(leftover)
         check_replaceable(self.path / MODEL, overwrite=True)
-        # A run that failed before its first checkpoint has nothing to lose, so a mended command may replace it.
+        # A run that failed before its first checkpoint has nothing to lose, so a corrected command may replace it.
         if overwrite or not (self.checkpoints.steps() or (self.path / MODEL).exists()):
             for name in _CONTENTS:
                 _remove(self.path / name)
@@ -104,7 +108,9 @@ class RunFolder:
         changes = [
             f"{key} was {old[key]} and is now {new[key]}"
             for key in compared
-            if new[key] != old[key] and key not in FREE_KEYS and not (key == "train.steps" and new[key] > old[key])
+            if new[key] != old[key]
+            and key not in CHANGEABLE_KEYS
+            and not (key == "train.steps" and new[key] > old[key])
         ]
         if run["shards"]["fingerprint"] != (shards := self._describe_shards())["fingerprint"]:
             before, now = run["shards"]["tables"], shards["tables"]
@@ -135,8 +141,8 @@ class RunFolder:
         }
 
 
-def as_begun(recipe: Recipe, path: Path) -> Recipe:
-    """A run that began before `train.muon_iterations` was a key goes on with five, whatever its recipe now says."""
+def with_original_defaults(recipe: Recipe, path: Path) -> Recipe:
+    """A run that began before `train.muon_iterations` was a key keeps five iterations, whatever its recipe now says."""
     began = (path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()
     if began and "muon_iterations" not in read_yaml(path / RECIPE).get("train", {}):
         return recipe.model_copy(update={"train": recipe.train.model_copy(update={"muon_iterations": 5})})

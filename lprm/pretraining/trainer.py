@@ -1,4 +1,4 @@
-"""A pretraining run, from shards to a calibrated model. Starting it again resumes it."""
+"""A pretraining run, from a recipe to a model folder. Starting it again resumes it."""
 
 import math
 import time
@@ -19,7 +19,7 @@ from lprm.pretraining.kinds import find_kind
 from lprm.pretraining.kinds.base import Kind
 from lprm.pretraining.metrics_log import MetricsLog
 from lprm.pretraining.recipe import Recipe
-from lprm.pretraining.run_folder import RunFolder, as_begun
+from lprm.pretraining.run_folder import RunFolder, with_original_defaults
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training import deepspeed_engine
@@ -43,7 +43,7 @@ def pretrain(
     asked_to_stop: Callable[[], bool] = lambda: False,
     watcher: Watcher = lambda step, latest: None,
 ) -> bool:
-    """Returns whether the run has finished. If it was asked to stop, it has a checkpoint to go on from."""
+    """Returns whether the run has finished. If it was asked to stop, it has a checkpoint to resume from."""
     placement = placement or Placement()
     if data is None and recipe.needs_shards():
         raise LprmError("This recipe trains on shards. Make them with `lprm shard`, and name their folder with --data.")
@@ -52,7 +52,7 @@ def pretrain(
         raise LprmError(f"train.batch_size must be at least {parts}: one for each rank and micro-batch.")
     if recipe.deepspeed.zero_stage and placement.size == 1:
         warn("One process has nothing to partition, so it runs without DeepSpeed. For ZeRO, pass --nproc.")
-    recipe = recipe if overwrite else as_begun(recipe, out)
+    recipe = recipe if overwrite else with_original_defaults(recipe, out)
     device = devices.pick_device(recipe.train.device, placement.local_rank)
     precision = devices.pick_precision(recipe.precision(), device)
     if placement.size > 1:

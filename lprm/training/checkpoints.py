@@ -1,4 +1,4 @@
-"""Checkpoints: whole tensors under their parameters' names, so that any number of ranks can go on from one."""
+"""Checkpoints. They hold unpartitioned tensors by parameter name, so any number of ranks can resume from one."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ STATE, OPTIMIZER, HASHES = "state.json", "optimizer.safetensors", "hashes.json"
 
 
 class State(BaseModel):
-    """With the seed, the step is also the place in the schedule and the stream, and the whole random state."""
+    """The state of a run. The seed and the step determine the learning rate, the batch and every random draw."""
 
     format_version: int = FORMAT_VERSION
     step: int = 0
@@ -44,7 +44,7 @@ class Checkpoints:
         return sorted(int(name[1]) for name in names if name)
 
     def save(self, state: State, model: LprmModel, processor: NiaqueProcessor, optimizer: Tensors) -> None:
-        """Older checkpoints go only once the new one is whole on the disk."""
+        """Write a checkpoint. Older ones are deleted only after it is complete on the disk."""
         try:
             with storage.new_folder(self.path(state.step)) as folder:
                 model.save_pretrained(folder)

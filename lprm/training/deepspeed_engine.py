@@ -21,14 +21,14 @@ from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings
 from lprm.training.world import World
 
-PATIENCE = timedelta(hours=2)  # for a rank that is alive but busy, as the first is when it writes a checkpoint
+RANK_TIMEOUT = timedelta(hours=2)  # for a rank that is alive but busy, as the first is when it writes a checkpoint
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 _SCALER_FIELDS = {"scale": "cur_scale"} | {name: name for name in ("cur_iter", "last_overflow_iter", "cur_hysteresis")}
 
 
 @contextmanager
 def joined(placement: Placement, device: torch.device) -> Iterator[World]:
-    """Meet the other ranks. Only in this order does Accelerate see both DeepSpeed and the ranks on a CPU."""
+    """Join the other ranks. The order of these calls matters: on a CPU, Accelerate misses the ranks in any other."""
     os.environ["DS_ACCELERATOR"] = device.type
     os.environ.setdefault("DEEPSPEED_LOG_LEVEL", "error")
     deepspeed = extras.require("deepspeed", "pretrain")
@@ -40,8 +40,10 @@ def joined(placement: Placement, device: torch.device) -> Iterator[World]:
     deepspeed.init_distributed("nccl" if device.type == "cuda" else "gloo", auto_mpi_discovery=False, verbose=False)
     if device.type == "cpu":
         PartialState(cpu=True)
-    yield World(placement.rank, placement.size, device, torch.distributed.new_group(backend="gloo", timeout=PATIENCE))
-    torch.distributed.destroy_process_group()  # only after a good end: with a dead peer it may wait
+    yield World(
+        placement.rank, placement.size, device, torch.distributed.new_group(backend="gloo", timeout=RANK_TIMEOUT)
+    )
+    torch.distributed.destroy_process_group()  # not after an error: it may hang if a rank has died
 
 
 def check_precision(precision: Precision, device: torch.device, stage: int) -> None:
@@ -51,7 +53,7 @@ def check_precision(precision: Precision, device: torch.device, stage: int) -> N
 
 def deepspeed_config(train: TrainSettings, stage: int, precision: Precision) -> dict[str, Any]:
     config: dict[str, Any] = {
-        "train_micro_batch_size_per_gpu": 1,  # only bookkeeping: the stream deals the rows
+        "train_micro_batch_size_per_gpu": 1,  # DeepSpeed requires it, but the stream sets the batch's size
         "gradient_accumulation_steps": train.gradient_accumulation,
         "gradient_clipping": train.gradient_clipping,
         "zero_optimization": {"stage": stage, "reduce_bucket_size": 20_000_000},
@@ -77,7 +79,7 @@ class DeepSpeedEngine(Engine):
         plugin = DeepSpeedPlugin(hf_ds_config=deepspeed_config(settings, stage, precision), zero3_init_flag=False)
         self.accelerator = Accelerator(deepspeed_plugin=plugin)
         self.objective, self.model = objective.to(world.device).train(), objective.model
-        # ZeRO flattens and deals out the parameters, so validation and saving need a copy that stays whole.
+        # ZeRO flattens and partitions the parameters, so validation and saving need a copy that stays whole.
         self._whole = copy.deepcopy(self.model) if self.stage else self.model
         objective.prepare(sparse_gradients=False, partitioned=stage == 3)
         self.optimizer = build_optimizer(objective.parameter_groups(settings), settings)
@@ -107,12 +109,12 @@ class DeepSpeedEngine(Engine):
         from deepspeed.utils import safe_get_full_fp32_param
 
         if self.stage:
-            for whole, dealt in zip(self._whole.parameters(), self.model.parameters(), strict=True):
-                whole.copy_(safe_get_full_fp32_param(dealt))
+            for whole, partitioned in zip(self._whole.parameters(), self.model.parameters(), strict=True):
+                whole.copy_(safe_get_full_fp32_param(partitioned))
         return self._whole
 
     def optimizer_state(self) -> Tensors:
-        """At stages 1 to 3, joined through the map of fragments that DeepSpeed's universal checkpoint is built on."""
+        """At stages 1 to 3 it is gathered with the fragment maps that DeepSpeed's universal checkpoint uses."""
         from deepspeed.utils import safe_get_full_optimizer_state
 
         if not self.stage:
@@ -138,16 +140,16 @@ class DeepSpeedEngine(Engine):
             self.optimizer.state[flat]["step"] = step.to(flat.device, copy=True)
         self._link()
         for (name, parameter), whole in zip(self.model.named_parameters(), self._whole.parameters(), strict=True):
-            self._deal(parameter, whole.detach())  # under fp16, DeepSpeed took its copy from the halves
+            self._set_own_partition(parameter, whole.detach())  # in fp16, DeepSpeed copied rounded weights
             for key in _MOMENTS:
-                self._deal(parameter, state[f"{name}/{key}"].to(self.world.device), key)
+                self._set_own_partition(parameter, state[f"{name}/{key}"].to(self.world.device), key)
 
     def _link(self) -> None:
         """Stages 1 and 2 map parameters to their state when only the first group has stepped. Map them all."""
         if self.stage < 3:
             self.wrapped.optimizer._relink_hp_params_optimizer_state()
 
-    def _deal(self, parameter: Any, whole: torch.Tensor, key: str | None = None) -> None:
+    def _set_own_partition(self, parameter: Any, whole: torch.Tensor, key: str | None = None) -> None:
         """Keep this rank's part of a whole weight or, with `key`, of its optimizer state."""
         if self.stage < 3:
             parameter.set_full_hp_param(whole, key)

@@ -23,7 +23,7 @@ _LOCK = threading.RLock()
 
 class Engine:
     name = "torch"
-    compiled = False  # then it wants batches of a few fixed shapes
+    compiled = False  # if so, batches must have one of a few fixed shapes
 
     def __init__(
         self,
@@ -91,11 +91,11 @@ class Engine:
             torch._foreach_mul_(gradients, (most / (norm + 1e-6)).clamp(max=1.0))
 
     def whole_model(self) -> Any:
-        """The model with its current weights, in float32. Every rank must ask at once."""
+        """The model with its current weights, in float32. All ranks must call this together."""
         return self.model
 
     def optimizer_state(self) -> Tensors:
-        """Whole tensors named `parameter/state`, which depend on no layout of ranks. Every rank must ask at once."""
+        """Unpartitioned tensors named `parameter/state`. All ranks must call this together."""
         return {
             f"{name}/{key}": value.cpu()
             for name, parameter in self.model.named_parameters()
@@ -120,7 +120,7 @@ class Engine:
 def single_process(
     objective: Objective, settings: TrainSettings, device: torch.device, precision: Precision
 ) -> Iterator[Engine]:
-    """Accelerate keeps one state for a whole program. This engine gets its own, and gives the caller's back."""
+    """An engine for one process. Accelerate's state is global, so the caller's is set aside and then restored."""
     shared = [state._shared_state for state in (PartialState, AcceleratorState, GradientState)]
     alone = dict.fromkeys(("world_size", "pmi_size", "ompi_comm_world_size", "mv2_comm_world_size"), 1)
     plain = dict.fromkeys(("accelerate_use_deepspeed", "accelerate_use_fsdp"), "false")

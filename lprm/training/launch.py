@@ -13,7 +13,7 @@ from types import FrameType
 
 from lprm.errors import LprmError
 
-STOPPED = 75  # EX_TEMPFAIL: the run was asked to stop, has a checkpoint, and goes on if started again
+STOPPED = 75  # EX_TEMPFAIL: the run was asked to stop, has a checkpoint, and resumes if started again
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM") if hasattr(signal, name)]
 GRACE_SECONDS = 5  # for the other ranks to end by themselves after one has failed
 _LIFELINE = "LPRM_LIFELINE"
@@ -108,12 +108,12 @@ def spawn(arguments: Sequence[str], nproc: int, asked_to_stop: StopRequest, more
         for rank in ranks:
             rank.kill()
             rank.communicate()
-    if -failure in STOP_SIGNALS:  # it came before the ranks had begun
+    if -failure in STOP_SIGNALS:  # the signal came before the ranks had installed their handlers
         return STOPPED
     return 128 - failure if failure < 0 else failure
 
 
 def _die_with_parent() -> None:
-    """The launcher holds the other end of standard input, and never writes to it."""
+    """Exit when standard input closes. The launcher holds its other end and never writes, so then it has died."""
     os.read(0, 1)
     os._exit(1)

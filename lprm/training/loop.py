@@ -16,8 +16,8 @@ class Step(NamedTuple):
     number: int  # counted from 1
     learning_rate: float
     stop: bool  # some rank was asked to stop, and all ranks know it at this step
-    # The global batch's loss at each step since this was last called. It waits for the device, which nothing else in
-    # a step does, and all ranks must call it at the same steps.
+    # Returns the global batch's loss at each step since the last call. This is the only part of a step that waits for
+    # the device. All ranks must call it at the same steps.
     new_losses: Callable[[], list[float]]
 
 
@@ -25,19 +25,19 @@ def train(
     engine: Engine, stream: BatchStream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
 ) -> Iterator[Step]:
     """Take the steps after `start`. What happens between them (validation, checkpoints) is up to the caller."""
-    settings, unread = engine.settings, dict[int, torch.Tensor]()
+    settings, pending = engine.settings, dict[int, torch.Tensor]()
 
     def new_losses() -> list[float]:
-        losses = engine.world.sum(*torch.stack(list(unread.values())).tolist()) if unread else []
-        for number, loss in zip(unread, losses, strict=True):
+        losses = engine.world.sum(*torch.stack(list(pending.values())).tolist()) if pending else []
+        for number, loss in zip(pending, losses, strict=True):
             if not math.isfinite(loss):
                 raise LprmError(f"The loss is not finite ({loss}) at step {number}. Try a lower learning rate.")
-        unread.clear()
+        pending.clear()
         return losses
 
     for number, batches in enumerate(prefetch(stream, engine, range(start, settings.steps)), start + 1):
         rate = learning_rate(settings, number)
         for group in engine.optimizer.param_groups:
             group["lr"] = rate * group["rate"]
-        unread[number] = engine.step(batches)
+        pending[number] = engine.step(batches)
         yield Step(number, rate, engine.world.sum(asked_to_stop())[0] > 0, new_losses)

@@ -13,8 +13,9 @@ from lprm.training.recipe import TrainSettings
 
 MOMENTUM = 0.95
 BETAS = (0.9, 0.999)
-# The odd quintics of Newton-Schulz, by their number. Five are Jordan's (2024), the steepest that keeps values near 1.
-# Each of three is the closest to 1 over what the one before leaves of [0.01, 1], as in Amsel et al. (2025).
+# The coefficients (a, b, c) of each Newton-Schulz iteration, x -> a x + b x^3 + c x^5, by the number of iterations.
+# Five iterations use Jordan's (2024): the steepest polynomial that keeps singular values near 1. With three, each
+# polynomial is the best approximation of 1 on the range that the previous one maps [0.01, 1] to (Amsel et al., 2025).
 _QUINTICS = {
     5: [(3.4445, -4.7750, 2.0315)] * 5,
     3: [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)],
@@ -53,7 +54,7 @@ def orthogonalize(matrices: torch.Tensor, iterations: int = 5) -> torch.Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT, iterations).mT
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
-    x = x.bfloat16() if is_ampere_or_later(x.device) else x  # V100s have none, and most CPUs only imitate it
+    x = x.bfloat16() if is_ampere_or_later(x.device) else x  # V100s have none, and most CPUs emulate it
     for a, b, c in _QUINTICS[iterations]:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
@@ -63,7 +64,7 @@ def orthogonalize(matrices: torch.Tensor, iterations: int = 5) -> torch.Tensor:
 class Muon(torch.optim.Optimizer):
     """Muon on the groups marked `muon`, with steps as large as AdamW's, and AdamW on the others."""
 
-    # So torch's loss scaler leaves the skipping of an overflowed step to `step`, and need not wait for the device.
+    # This tells torch's loss scaler that `step` skips an overflowed step itself, so the scaler need not sync.
     _step_supports_amp_scaling = True
 
     @property
@@ -106,7 +107,7 @@ class Muon(torch.optim.Optimizer):
         self._fused_adamw(group, parameters, [parameter.grad for parameter in parameters], means, squares, steps)
 
     def _sparse_adamw(self, group: dict[str, Any]) -> None:
-        """Only the rows with a gradient move, decay and forget. It is the same if ranks have summed a dense one."""
+        """Update the weights and moments only of the rows whose gradient is not zero. The gradient may be dense."""
         for parameter in group["params"]:
             gradient = parameter.grad if parameter.grad.is_sparse else parameter.grad.to_sparse(1)
             used = gradient._values().ne(0).any(dim=1).nonzero()[:, 0]

@@ -1,4 +1,4 @@
-"""The settings that pretraining and fine-tuning share."""
+"""The sections of a recipe that fine-tuning uses too."""
 
 from typing import Literal, Self
 
@@ -11,6 +11,8 @@ MAX_HEAD_SIZE = 1_000
 
 
 class ModelSettings(Settings):
+    """The shape of a NIAQUE network. `NiaqueConfig` explains each key."""
+
     width: int = Field(default=64, ge=1, le=16_384)
     n_blocks: int = Field(default=2, ge=1, le=256)
     n_layers: int = Field(default=2, ge=1, le=64)
@@ -31,7 +33,7 @@ class ModelSettings(Settings):
     @field_validator("encoder", "head")
     @classmethod
     def _is_registered(cls, name: str, about: ValidationInfo) -> str:
-        from lprm.models import encoders, heads  # they import torch, which a recipe that names neither does without
+        from lprm.models import encoders, heads  # here, because they import torch
 
         if name not in (known := heads.HEADS if about.field_name == "head" else encoders.ENCODERS):
             raise ValueError(f"there is no such {about.field_name}. {suggestion(name, known)}")
@@ -47,6 +49,8 @@ class ModelSettings(Settings):
 
 
 class TrainSettings(Settings):
+    """The keys under `train`, which are the same for every kind of model. docs/recipes.md explains them."""
+
     steps: PositiveInt = 1000
     batch_size: int = Field(default=512, ge=1, le=1 << 24)
     seed: int = Field(default=0, ge=0, lt=1 << 63)

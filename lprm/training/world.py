@@ -1,4 +1,4 @@
-"""The processes of a run, and what they tell each other."""
+"""Communication between the ranks of a run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,7 +38,10 @@ class World:
         return values
 
     def together(self, work: Callable[[], T], only_main: bool = False) -> T:
-        """Do some work, and fail on every rank if it fails on one, so that none waits and the cause is said once."""
+        """Call `work` on every rank, or only on the first, whose result all then get.
+
+        An error on one rank is raised on all, so that none hangs and the first rank can report it.
+        """
         result, mistake = None, None
         if self.is_main or not only_main:
             try:

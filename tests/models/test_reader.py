@@ -28,9 +28,9 @@ def table(n=90, seed=0):
     return NiaqueProcessor([data.table]), Rows(data.cells, data.targets)
 
 
-def features(model, processor, tables, n_read, seeds):
+def features(model, processor, tables, n_context, seeds):
     sample = Sample.of([processor.tokenizer("t").unpacked(*rows) for rows in tables], seeds, 32)
-    return model.reader(sample, n_read, model.members[0].encoder).features
+    return model.reader(sample, n_context, model.members[0].encoder).features
 
 
 @given(st.integers(12, 30), st.integers(1, 40), st.integers(0, 99))
@@ -58,17 +58,17 @@ def test_the_gradient_of_ridge_survives_terms_that_are_nearly_collinear(n_rows):
 
 @settings(max_examples=5)
 @given(st.integers(20, 80), st.integers(0, 99), st.floats(0.1, 1))
-def test_the_written_model_answers_as_the_reader_does_in_training(model, n_read, seed, knot_scale):
+def test_the_written_model_answers_as_the_reader_does_in_training(model, n_context, seed, knot_scale):
     processor, rows = table(seed=seed)
-    written = infer_model(model, processor, rows.take(slice(n_read)), seed, knot_scale=knot_scale)
-    vectors = written.embed(**processor.tokenizer("t")(rows.cells[n_read:]).tensors())
+    written = infer_model(model, processor, rows.take(slice(n_context)), seed, knot_scale=knot_scale)
+    vectors = written.embed(**processor.tokenizer("t")(rows.cells[n_context:]).tensors())
     z = torch.tensor([[-2.0, 0.0, 1.0]])
-    expected = model.members[0].head(features(model, processor, [rows], n_read, [seed])[0], z)
+    expected = model.members[0].head(features(model, processor, [rows], n_context, [seed])[0], z)
     torch.testing.assert_close(written.members[0].head(vectors, z), expected, atol=3e-3, rtol=0)
     assert written.reader is None and expected.std() > 0.3
 
 
-def test_a_row_that_is_asked_about_tells_the_reader_nothing(model):
+def test_a_query_row_tells_the_reader_nothing(model):
     processor, rows = table()
     other = Rows(rows.cells.copy(), np.r_[rows.targets[:50], -rows.targets[50:]])
     other.cells[51:] = other.cells[:39]
@@ -77,7 +77,7 @@ def test_a_row_that_is_asked_about_tells_the_reader_nothing(model):
     assert (first[1] - second[1]).abs().max() > 0.01
 
 
-def test_the_order_of_the_rows_read_does_not_matter(model):
+def test_the_order_of_the_context_rows_does_not_matter(model):
     processor, rows = table()
     first, second = features(model, processor, [rows, rows.take(np.r_[49:-1:-1, 50:90])], 50, [0, 0])
     torch.testing.assert_close(first, second, atol=5e-3, rtol=0)

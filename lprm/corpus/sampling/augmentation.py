@@ -1,4 +1,4 @@
-"""What is random about a training row: its quantile levels, and which of its tokens it loses."""
+"""The random augmentation of a training row: quantile levels and feature dropout."""
 
 from dataclasses import dataclass
 

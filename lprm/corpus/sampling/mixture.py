@@ -10,7 +10,7 @@ from lprm.errors import LprmError, suggestion
 
 
 def quotas(blocks: Blocks, temperature: float = 1.0, weights: Mapping[str, float] | None = None) -> np.ndarray:
-    """Each table's rows in an epoch: as `size ** (1 / temperature)`, or as the weights, which are 1 unless given."""
+    """Each table's number of rows in an epoch, in proportion to `size ** (1 / temperature)` or to the weights."""
     sizes = np.bincount(blocks.table, blocks.rows, len(blocks.tables))
     shares = stated_weights(blocks, weights) if weights else (sizes / sizes.max()) ** (1 / temperature)
     return np.maximum(np.rint(sizes.sum() * shares / shares.sum()), shares > 0).astype(np.int64)

@@ -1,10 +1,10 @@
 """The order of the rows, as a pure function of the seed.
 
-The stream is an endless line of positions, and step t takes positions [t B, (t + 1) B) for its B slots.
+The stream is an endless sequence of positions, and step t takes positions [t B, (t + 1) B) for its B slots.
 
-1. A table's rows come round in *passes*, each with its blocks shuffled and each block's rows shuffled.
+1. A table's rows repeat in *passes*, each with its blocks shuffled and each block's rows shuffled.
 2. An *epoch* takes each table's next quota of rows. These *pieces* of blocks are shuffled and laid end to end.
-3. That line is cut into *windows* that fit in memory.
+3. That sequence is cut into *windows* that fit in memory.
 4. Each slot reads its own stretch of a window, one row a step. So a batch has rows from all over the window, while
    a rank, which owns neighbouring slots, needs only one stretch of it.
 """
@@ -58,7 +58,7 @@ class Order:
         self.epoch_rows = int(quotas.sum())
         counts = np.bincount(blocks.table, minlength=len(blocks.tables))
         self._by_table = np.split(np.argsort(blocks.table, kind="stable"), np.cumsum(counts)[:-1])
-        self._widths = np.array([len(table.columns) + 2 for table in blocks.tables])  # a row itself costs about 2
+        self._widths = np.array([len(table.columns) + 2 for table in blocks.tables])  # in tokens, with the label
         self.fits_one_window = bool(blocks.rows @ self._widths[blocks.table] <= window_cells)
         self._keys = [hashing.key_of(seed, stream) for stream in (_EPOCH, _BLOCKS, _ROWS)]
         self._epoch, self._windows = -1, list[Window]()
@@ -77,7 +77,7 @@ class Order:
         pieces = pieces[np.random.default_rng([self._keys[_EPOCH], epoch]).permutation(len(pieces))]
         lengths = pieces[:, 3] - pieces[:, 2]
         cells = np.cumsum(lengths * self._widths[self.blocks.table[pieces[:, 0]]])
-        # Windows of equal size, so that the last is no poorly mixed remainder.
+        # Windows of equal size, because a small last window would be poorly mixed.
         n_windows = -(-cells[-1] // self.window_cells)
         cuts = np.flatnonzero(np.diff((cells - 1) * n_windows // cells[-1])) + 1
         windows, start = [], epoch * self.epoch_rows

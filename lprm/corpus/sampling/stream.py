@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 class Stream:
     """One rank's share of each global batch. It has no state to save: the step is its position.
 
-    Each row of a window is put where its step will look for it, so a batch is one slice of memory.
+    A window's rows are stored in the order of their steps, so a batch is one contiguous slice.
     """
 
     def __init__(
@@ -90,9 +90,9 @@ class Stream:
         owners[places] = np.repeat(np.arange(len(pieces), dtype=np.int32), sizes)
         lengths = np.array([len(tokenizer.columns) for tokenizer in tokenizers]).take(owners)
         table_ids = np.array([tokenizer.table_id for tokenizer in tokenizers], np.int32).take(owners)
-        if (n_tokens := int(lengths.sum())) > len(self._buffer):  # kept: fresh pages cost as much as the copying
+        if (n_tokens := int(lengths.sum())) > len(self._buffer):  # reused: page faults cost as much as copying
             self._buffer = np.empty((n_tokens + n_tokens // 8, 4), np.int32)
-        targets = np.empty((len(places), 2), np.float32)  # side by side, so that a row is one visit to memory
+        targets = np.empty((len(places), 2), np.float32)  # a row's label and weight share a cache line
         rows = Tokens(self._buffer[:n_tokens], lengths, table_ids, targets[:, 0], targets[:, 1])
         for piece, tokenizer, own in zip(pieces, tokenizers, np.split(places, np.cumsum(sizes)[:-1]), strict=True):
             rows.put(own, self._unpacked(piece, tokenizer))
@@ -106,7 +106,7 @@ class Stream:
         read, rows = self.order.blocks.read, self.order.rows_of(piece)
         if not self.order.fits_one_window:
             return tokenizer.unpacked(*read(piece.block).take(rows))
-        # A small corpus comes round every few steps, so its tokens are kept.
+        # A small corpus repeats every few steps, so its tokens are cached.
         if piece.block not in self._kept:
             self._kept[piece.block] = tokenizer.unpacked(*read(piece.block))
         return Unpacked(*(part.take(rows, axis=0) for part in self._kept[piece.block]))

@@ -12,12 +12,12 @@ CHUNK_TOKENS = 2048  # for each thread, so that the work stays in a CPU's cache
 
 
 class Encoder(nn.Module):
-    """`forward(tokens, row_ids, n_rows)` gives (n_rows, width). The tokens come row by row, and no row lacks one."""
+    """`forward(tokens, row_ids, n_rows)` gives (n_rows, width). The tokens come row by row, and every row has one."""
 
     def __init__(self, config: "NiaqueConfig", token_size: int) -> None:
         super().__init__()
         self.width = config.width
-        self.chunked = True  # off where every rank must call each layer equally often
+        self.chunked = True  # False at ZeRO stage 3, where every rank must call each layer equally often
 
     def wants_chunks(self, tokens: torch.Tensor) -> bool:
         on_cpu = tokens.device.type == "cpu" and not torch.compiler.is_compiling()

@@ -15,7 +15,7 @@ class PrototypeBlock(nn.Module):
     def __init__(self, size: int, width: int, n_layers: int, last: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(width if i else size, width) for i in range(n_layers))
-        self.skip = None if last else nn.Linear(size, width, bias=False)  # L_r. Nothing reads the last block's b.
+        self.skip = None if last else nn.Linear(size, width, bias=False)  # L_r. The last block's b is not used.
         self.output = nn.Linear(width, width)  # F_r
 
 

@@ -27,19 +27,19 @@ class AttentionLayer(nn.Module):
         )
 
     def forward(self, x: torch.Tensor, source: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
-        """`x` (rows, queries, width) reads those of `source` (rows, tokens, width) that are `present`."""
+        """`x` (rows, queries, width) attends to those of `source` (rows, tokens, width) that are `present`."""
         source = self.source_norm(source)
         query, key, value = (
             part.unflatten(2, (self.n_heads, -1)).transpose(1, 2)  # (rows, heads, tokens, width / heads)
             for part in (self.query(self.query_norm(x)), self.key(source), self.value(source))
         )
-        read = F.scaled_dot_product_attention(query, key, value, present[:, None, None])
-        x = x + self.output(read.transpose(1, 2).flatten(2))
+        attended = F.scaled_dot_product_attention(query, key, value, present[:, None, None])
+        x = x + self.output(attended.transpose(1, 2).flatten(2))
         return x + self.feed_forward(x)
 
 
 class TransformerEncoder(Encoder):
-    """In each block the tokens attend to each other, and then one query reads them.
+    """In each block the tokens attend to each other, and then one query attends to them.
 
     The query starts as the tokens' mean (`prototype`), or as a vector that all rows share (`learned`).
     """
@@ -59,7 +59,7 @@ class TransformerEncoder(Encoder):
         starts = lengths.cumsum(0) - lengths
         if not self.wants_chunks(tokens):
             return self._encode(tokens, starts, lengths)
-        order = lengths.argsort(stable=True)  # rows of like length together need little padding
+        order = lengths.argsort(stable=True)  # grouping rows of similar length needs little padding
         chunks = order.split(self.chunk_rows(lengths[order]))
         return torch.cat([self._encode(tokens, starts[rows], lengths[rows]) for rows in chunks])[order.argsort()]
 

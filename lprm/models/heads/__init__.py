@@ -1,4 +1,4 @@
-"""From a row's vector to a distribution. A new head is one module, and one line here."""
+"""Heads turn a row's vector into a distribution. CONTRIBUTING.md says how to add one."""
 
 from lprm.models.heads.base import Head
 from lprm.models.heads.bernstein import BernsteinHead

@@ -1,4 +1,4 @@
-"""What a head must offer."""
+"""`Head`: the interface of every head."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -17,10 +17,20 @@ Resolution = torch.Tensor | float | None  # (rows,) or one for all: see `distrib
 
 
 class Head(nn.Module):
-    """It sits on any network that gives features of shape (rows, width), and expects standardised targets."""
+    """The last part of a network: it turns features of shape (rows, width) into a distribution for each row.
 
-    likelihood: ClassVar[bool] = False  # whether its loss is the negative log-likelihood
-    keys: ClassVar[tuple[str, ...]] = ()  # of the config, which shape this head alone
+    A head works on any network. Its labels must be standardised, with a centre near 0 and a spread near 1.
+
+    Attributes
+    ----------
+    likelihood : bool
+        Whether its loss is the negative log-likelihood.
+    keys : tuple of str
+        The keys of `NiaqueConfig` that only this head uses.
+    """
+
+    likelihood: ClassVar[bool] = False
+    keys: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def from_config(cls, config: "NiaqueConfig") -> Self:
@@ -33,38 +43,67 @@ class Head(nn.Module):
         levels: torch.Tensor | None = None,
         resolution: Resolution = None,
     ) -> torch.Tensor:
-        """Of each row: (rows,)."""
+        """The training loss of each row.
+
+        Parameters
+        ----------
+        features : Tensor of shape (rows, width)
+        labels : Tensor of shape (rows,) or (rows, 1)
+            Standardised targets.
+        levels : Tensor of shape (rows, levels) or (1, levels), optional
+            The quantile levels of the pinball loss: by default 32 evenly spaced ones. Likelihood heads ignore them.
+        resolution : float or Tensor of shape (rows,), optional
+            The gap between the standardised target's values. It limits how sharp a likelihood head's density can be.
+
+        Returns
+        -------
+        Tensor of shape (rows,)
+        """
         raise NotImplementedError
 
     @classmethod
     def pool(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
     ) -> QuantileFunction:
-        """The one answer of an ensemble, each of whose heads has features of its own."""
+        """Combine an ensemble into one quantile function for each row. `features[i]` is the input of `heads[i]`."""
         raise NotImplementedError
 
     @classmethod
-    def judge(
+    def validation_terms(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
     ) -> torch.Tensor:
-        """Each row's part in the ensemble's validation loss: (rows, terms)."""
+        """The terms of the ensemble's validation loss for each row: (rows, terms)."""
         raise NotImplementedError
 
     @staticmethod
-    def verdict(means: torch.Tensor) -> float:
-        """The validation loss, from the means of the terms."""
+    def validation_loss(means: torch.Tensor) -> float:
+        """The validation loss, from the means of `validation_terms` over the rows."""
         return float(means[0])
 
     @torch.no_grad()
     def distribution(
         self, features: torch.Tensor, center: float = 0.0, scale: float = 1.0, resolution: float = 0.0
     ) -> Distribution:
-        """In the units of a target that was standardised as `(y - center) / scale`."""
+        """The predicted distribution of each row, in the target's own units.
+
+        Parameters
+        ----------
+        features : Tensor of shape (rows, width)
+        center : float, default=0.0
+        scale : float, default=1.0
+            The labels were standardised as `(y - center) / scale`.
+        resolution : float, default=0.0
+            The value that was passed to `loss` in training.
+
+        Returns
+        -------
+        Distribution
+        """
         return Distribution.of(self.pool([self], [features], resolution).cpu(), float(center), float(scale))
 
 
 def as_column(labels: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-    """(rows, 1). Any other shape than that or (rows,) would broadcast in silence."""
+    """The labels as (rows, 1). Other shapes than that and (rows,) are refused, because they would broadcast."""
     if labels.shape not in ((len(features),), (len(features), 1)):
         raise LprmError(
             f"Expected one label for each of the {len(features)} rows, and got shape {tuple(labels.shape)}."

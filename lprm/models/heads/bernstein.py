@@ -1,4 +1,4 @@
-"""The deep transformation model of Sick, Hothorn and Dürr: any shape, from a monotone map to a normal."""
+"""The deep transformation model of Sick, Hothorn and Dürr: a learned monotone map from the target to a normal."""
 
 import math
 
@@ -9,7 +9,7 @@ from lprm.errors import LprmError
 from lprm.models.heads.likelihood import LikelihoodHead, log_normal, normal_tails, positive
 
 LEAST_SLOPE = 0.002
-FIRST_SPAN = 1.0  # of the polynomial, in standard deviations. Two peaks then settle at its ends, where it is sharpest.
+FIRST_SPAN = 1.0  # the polynomial's initial width, in standard deviations. Two peaks then land at its sharp ends.
 KNEE, MOST_EASING = 2.0, 0.9  # beyond this |z| a tail may lose up to this share of its slope, which makes it heavy
 _LANDMARKS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1.0)  # in u
 _EDGE = 1e-6
@@ -49,7 +49,7 @@ class Transformation:
         return self.location + self.span * (u - 0.5)
 
     def _transform(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """z and dz/du, both from the basis of one order less."""
+        """z and dz/du, both computed from the Bernstein basis of the next lower order."""
         u = 0.5 + (y - self.location) / self.span
         t = u.clamp(_EDGE, 1 - _EDGE)
         # C(n, k) t^k (1 - t)^(n - k) is a softmax over k, which overflows at no order.
@@ -62,6 +62,18 @@ class Transformation:
 
 
 class BernsteinHead(LikelihoodHead):
+    """A density of any shape, from a monotone Bernstein polynomial. It is trained by negative log-likelihood.
+
+    Parameters
+    ----------
+    width : int
+        The size of a row's features.
+    order : int, default=32
+        The order of the polynomial. A higher one can follow sharper peaks.
+    n_layers : int, default=2
+        The number of residual layers before the distribution's parameters.
+    """
+
     keys = ("bernstein_order",)
 
     def __init__(self, width: int, order: int = 32, n_layers: int = 2) -> None:

@@ -12,10 +12,20 @@ from lprm.models.heads.base import Resolution
 from lprm.models.heads.likelihood import LikelihoodHead, positive
 from lprm.models.heads.mixture import Mixture
 
-CONSTANT_GAIN = 5.0  # one number must travel as fast as the sums over a whole layer do
+CONSTANT_GAIN = 5.0  # lets the single spread parameter learn as fast as the output of a whole layer
 
 
 class GaussianHead(LikelihoodHead):
+    """A normal distribution with a mean and a standard deviation for each row.
+
+    Parameters
+    ----------
+    width : int
+        The size of a row's features.
+    n_layers : int, default=2
+        The number of residual layers before the distribution's parameters.
+    """
+
     n_parameters = 2
 
     def __init__(self, width: int, n_layers: int = 2) -> None:
@@ -36,7 +46,17 @@ class GaussianHead(LikelihoodHead):
 
 
 class ConstantGaussianHead(GaussianHead):
-    """Least squares. In a model of many tables, it is calibration that gives each its own spread."""
+    """A normal distribution with one standard deviation for all rows, which amounts to least squares.
+
+    In a model of many tables, calibration gives each table its own spread.
+
+    Parameters
+    ----------
+    width : int
+        The size of a row's features.
+    n_layers : int, default=2
+        The number of residual layers before the distribution's parameters.
+    """
 
     n_parameters = 1
 

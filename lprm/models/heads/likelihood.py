@@ -1,4 +1,4 @@
-"""What the heads share that are trained by negative log-likelihood."""
+"""The base class of the heads that are trained by negative log-likelihood."""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
 
 GAIN = 0.25  # of the last layer, so that a new head starts near a standard normal
-SURPRISE = 30.0  # nats. In training a row's loss grows only as its logarithm beyond this, so no outlier takes over.
-_FAR = 37.0  # the last z whose tail float64 can hold
+SOFT_LOSS_LIMIT = 30.0  # in nats. Above it a row's training loss grows logarithmically, so no outlier dominates.
+_FAR = 37.0  # the largest z whose tail float64 can hold
 
 
 class Density(Protocol):
@@ -28,7 +28,7 @@ class Density(Protocol):
         """The probability below y and that above it, each exact where it is small."""
 
     def landmarks(self) -> torch.Tensor:
-        """A few y that mark out its shape, and leave next to no probability outside."""
+        """A few values of y that outline the distribution and enclose nearly all its probability."""
 
 
 class LikelihoodHead(Head):
@@ -63,7 +63,7 @@ class LikelihoodHead(Head):
         resolution: Resolution = None,
     ) -> torch.Tensor:
         nll = -self._of(self(features), resolution).log_prob(as_column(labels, features))[:, 0]
-        return _tamed(nll) if self.training else nll
+        return _soft_limit(nll) if self.training else nll
 
     @classmethod
     def pool(
@@ -75,24 +75,27 @@ class LikelihoodHead(Head):
         return trace(lambda y: _to_normal(densities, y), landmarks)
 
     @classmethod
-    def judge(
+    def validation_terms(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
     ) -> torch.Tensor:
         densities = cls._densities(heads, features, resolution)
         y = labels.double()[:, None]
         nll = math.log(len(heads)) - torch.stack([density.log_prob(y) for density in densities]).logsumexp(dim=0)
         squares = _to_normal(densities, y).square()
-        return torch.cat([_tamed(nll - squares / 2), _tamed(squares)], dim=1)
+        return torch.cat([_soft_limit(nll - squares / 2), _soft_limit(squares)], dim=1)
 
     @staticmethod
-    def verdict(means: torch.Tensor) -> float:
-        """The NLL once z is stretched to unit variance. What calibration will mend must not stop training."""
+    def validation_loss(means: torch.Tensor) -> float:
+        """The NLL after the rows' normal scores are scaled down to unit variance.
+
+        Calibration corrects overconfidence later, so overconfidence alone must not trigger early stopping.
+        """
         rest, variance = means.tolist()
         return rest + (variance if variance < 1 else 1 + math.log(variance)) / 2
 
     @staticmethod
     def _densities(heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution) -> list[Any]:
-        """Each head's of its own features, in float64."""
+        """Each head's density for its own features, in float64."""
         return [head._of(head(x).double(), resolution) for head, x in zip(heads, features, strict=True)]
 
     def _of(self, raw: torch.Tensor, resolution: Resolution) -> Density:
@@ -102,7 +105,7 @@ class LikelihoodHead(Head):
 
 
 def positive(raw: torch.Tensor) -> torch.Tensor:
-    """1 at 0. Below, it falls by factors, to reach narrow scales quickly. Above, it grows only in a straight line."""
+    """A softplus that is 1 at 0. It falls exponentially, to reach narrow scales quickly, and grows only linearly."""
     return nn.functional.softplus(2 * raw) / math.log(2)
 
 
@@ -119,5 +122,5 @@ def _to_normal(densities: Sequence[Density], y: torch.Tensor) -> torch.Tensor:
     return torch.special.ndtri(torch.minimum(below, above)).clamp(min=-_FAR) * (above - below).sign()
 
 
-def _tamed(nats: torch.Tensor) -> torch.Tensor:
-    return nats.clamp(max=SURPRISE) + SURPRISE * (nats.clamp(min=SURPRISE) / SURPRISE).log()
+def _soft_limit(nats: torch.Tensor) -> torch.Tensor:
+    return nats.clamp(max=SOFT_LOSS_LIMIT) + SOFT_LOSS_LIMIT * (nats.clamp(min=SOFT_LOSS_LIMIT) / SOFT_LOSS_LIMIT).log()

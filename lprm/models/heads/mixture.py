@@ -27,6 +27,18 @@ class Mixture:
 
 
 class MixtureHead(LikelihoodHead):
+    """A mixture of Gaussians, trained by negative log-likelihood.
+
+    Parameters
+    ----------
+    width : int
+        The size of a row's features.
+    n_components : int, default=5
+        The number of Gaussians.
+    n_layers : int, default=2
+        The number of residual layers before the distribution's parameters.
+    """
+
     keys = ("n_components",)
 
     def __init__(self, width: int, n_components: int = 5, n_layers: int = 2) -> None:
@@ -35,7 +47,7 @@ class MixtureHead(LikelihoodHead):
         super().__init__(width, 1 + 3 * n_components, n_layers)
 
     def density(self, raw: torch.Tensor, floor: torch.Tensor) -> Mixture:
-        """The components share a location, and start apart: alike, they would learn alike."""
+        """The components share one location. They start spread out, because equal ones would get equal gradients."""
         logits, offsets, scales = raw[:, 1:].chunk(3, dim=1)
         apart = torch.linspace(-1, 1, logits.shape[1] + 2, dtype=raw.dtype, device=raw.device)[1:-1]
         scales = floor + 0.7 * positive(scales)

@@ -15,8 +15,8 @@ from lprm.models.heads.base import Head, Resolution, as_column
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
 
-LOSS_LEVELS, JUDGING_LEVELS = 32, 8  # evenly spaced: for a loss that is asked for without levels, and for stopping
-CHUNK_QUANTILES = 4096  # asked at once on each thread of a CPU, so that the work stays in its cache
+LOSS_LEVELS, VALIDATION_LEVELS = 32, 8  # evenly spaced levels: the default of `loss`, and for early stopping
+CHUNK_QUANTILES = 4096  # computed at once for each CPU thread, so that the work stays in its cache
 
 
 class FilmBlock(nn.Module):
@@ -25,15 +25,28 @@ class FilmBlock(nn.Module):
         self.input = nn.Linear(width, width)
         self.film = nn.Linear(level_size, 2 * width)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(n_layers - 1))
-        self.skip = None if last else nn.Linear(width, width, bias=False)  # L_r. Nothing reads the last block's b.
+        self.skip = None if last else nn.Linear(width, width, bias=False)  # L_r. The last block's b is not used.
         self.output = nn.Linear(width, width)  # F_r
 
 
 class QuantileHead(Head):
-    """From b_0 = the row's vector, for each level q and blocks r = 1..R:
+    """NIAQUE's decoder, which predicts the quantile at any level and is trained with the pinball loss.
+
+    FiLM layers condition it on the level q. From b_0 = the row's vector, for blocks r = 1..R:
 
     u = relu(Linear(b_{r-1}))    gamma, beta = Linear_r(q)    h_r = the other layers on (1 + gamma) u + beta
     b_r = relu(L_r b_{r-1} + h_r)    f_r = f_{r-1} + F_r h_r    prediction = Linear(f_R)
+
+    Parameters
+    ----------
+    width : int
+        The size of a row's features.
+    n_blocks : int, default=2
+        The number of blocks, R.
+    n_layers : int, default=1
+        The number of layers in a block.
+    probit_levels : bool, default=True
+        Whether FiLM sees probit(q) as well as q, which separates the levels in the tails.
     """
 
     def __init__(self, width: int, n_blocks: int = 2, n_layers: int = 1, probit_levels: bool = True) -> None:
@@ -51,8 +64,8 @@ class QuantileHead(Head):
     def forward(self, features: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
         """The quantiles at the levels Phi(z). `features` (rows, width) and `z` (rows or 1, levels) give (rows, levels).
 
-        FiLM is linear in a few terms of the level. So it is applied to those terms, and not to each level, wherever
-        that is the same.
+        FiLM is linear in two or three functions of the level. Where the result is the same, the work is done once for
+        each of those instead of once for each level.
         """
         q = torch.special.ndtr(z)
         terms = torch.stack([torch.ones_like(q), *([2 * q - 1, z / 2] if self.probit else [q])], dim=-1)
@@ -100,10 +113,10 @@ class QuantileHead(Head):
         return QuantileFunction(torch.stack(grids).mean(dim=0))
 
     @classmethod
-    def judge(
+    def validation_terms(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], labels: torch.Tensor, resolution: Resolution
     ) -> torch.Tensor:
-        levels = _even(JUDGING_LEVELS, labels)
+        levels = _even(VALIDATION_LEVELS, labels)
         answers = [head(x, torch.special.ndtri(levels)) for head, x in zip(heads, features, strict=True)]
         return pinball(labels[:, None] - torch.stack(answers).mean(dim=0), levels).mean(dim=1, keepdim=True)
 
@@ -119,7 +132,6 @@ def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
 
 
 def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    with torch.autocast(
-        "cuda" if terms.is_cuda else "cpu", enabled=False
-    ):  # half precision cannot tell 0.998 from 0.999
+    """`terms @ factors` in float32, because half precision cannot tell the level 0.998 from 0.999."""
+    with torch.autocast("cuda" if terms.is_cuda else "cpu", enabled=False):
         return (terms @ factors.to(terms.dtype)).to(like.dtype)

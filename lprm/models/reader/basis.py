@@ -1,4 +1,4 @@
-"""The terms that a token is linear in, as the columns of a regression."""
+"""The design matrix of the reader's regressions. A token is linear in the same terms."""
 
 import math
 
@@ -7,22 +7,25 @@ from torch.nn import functional as F
 
 from lprm.models.reader.sample import N_SHAPES, N_WAVES, Sample
 
-N_KINDS = N_SHAPES + 1  # of term: a number's shapes, and a category
+N_KINDS = N_SHAPES + 1  # kinds of term: each basis function of a number, and the indicator of a category
 
 
 def waves(n_knots: int, device: torch.device) -> torch.Tensor:
-    """Their height at each knot: (knots, waves)."""
+    """The cosine basis functions of the rank, evaluated at each knot: (knots, waves)."""
     places = torch.linspace(0, 1, n_knots, device=device)[:, None]
     return torch.cos(math.pi * places * torch.arange(1, N_WAVES + 1, device=device))
 
 
 class Basis:
-    """The shapes of every variable, and then every category. Only the first `n_read` rows enter a statistic."""
+    """The terms are every variable's basis functions ("shapes"), and then an indicator for every category.
 
-    def __init__(self, sample: Sample, n_read: int, n_knots: int) -> None:
+    Only the first `n_context` rows enter any statistic.
+    """
+
+    def __init__(self, sample: Sample, n_context: int, n_knots: int) -> None:
         n_tables, n_rows, self.n_variables = sample.values.shape
         n_categories, device = sample.category_codes.shape[1], sample.values.device
-        self.n_read, self.first_category = n_read, self.n_variables * N_SHAPES
+        self.n_context, self.first_category = n_context, self.n_variables * N_SHAPES
 
         position, heights = sample.ranks * (n_knots - 1), waves(n_knots, device)
         knot = position.long().clamp(0, n_knots - 2)
@@ -32,9 +35,9 @@ class Basis:
             shapes * (sample.present & (sample.categories < 0))[..., None]
         )  # (tables, rows, variables, shapes)
 
-        # A cell without a category counts under one more, which is cut off.
+        # A cell without a category gets an extra indicator, which is dropped below.
         self.category_ids = torch.where(sample.categories < 0, n_categories, sample.categories)
-        hot = shapes.new_zeros(n_tables, n_read, n_categories + 1).scatter_(2, self.category_ids[:, :n_read], 1.0)
+        hot = shapes.new_zeros(n_tables, n_context, n_categories + 1).scatter_(2, self.category_ids[:, :n_context], 1.0)
         variables = torch.arange(self.n_variables, device=device)
         owners = variables.new_zeros(n_tables, n_categories + 1)
         owners.scatter_(1, self.category_ids.flatten(1), variables.repeat(n_rows).expand(n_tables, -1))
@@ -44,10 +47,10 @@ class Basis:
         self.membership = (self.owners[..., None] == variables).float()  # (tables, terms, variables)
 
         # Centred over the cells that are present, so that an absent one has no effect.
-        terms = torch.cat([self.shapes[:, :n_read].flatten(2), hot[..., :-1]], dim=2)
-        present = sample.present[:, :n_read].gather(2, self.owners[:, None].expand_as(terms))
+        terms = torch.cat([self.shapes[:, :n_context].flatten(2), hot[..., :-1]], dim=2)
+        present = sample.present[:, :n_context].gather(2, self.owners[:, None].expand_as(terms))
         self.means = terms.sum(dim=1) / present.sum(dim=1).clamp(min=1)  # (tables, terms)
-        self.terms = terms - self.means[:, None] * present  # (tables, rows read, terms)
+        self.terms = terms - self.means[:, None] * present  # (tables, context rows, terms)
 
     def by_kind(self, of_terms: torch.Tensor) -> torch.Tensor:
         """Sum (tables, terms) into (tables, variables, kinds)."""
@@ -59,6 +62,6 @@ class Basis:
         return of_kinds.flatten(1).gather(1, self.slots)
 
     def effects(self, weights: torch.Tensor) -> torch.Tensor:
-        """Each variable's part in `terms @ weights`: (tables, rows read, variables, targets)."""
+        """Each variable's part in `terms @ weights`: (tables, context rows, variables, targets)."""
         spread = self.membership[..., None] * weights[:, :, None]
         return (self.terms @ spread.flatten(2)).unflatten(2, (self.n_variables, -1))

@@ -1,4 +1,4 @@
-"""The reader as a whole."""
+"""`Reader`: the set encoder and the two stages, joined to the trunk's encoder."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from lprm.models.reader.stages import Correction, Corrector, Embedder, Embedding
 class Inferred(NamedTuple):
     embeddings: Embeddings
     correction: Correction
-    features: torch.Tensor  # (tables, rows that were not read, width), corrected: the head's input
+    features: torch.Tensor  # (tables, query rows, width), corrected: the head's input
 
 
 class Reader(nn.Module):
@@ -28,21 +28,24 @@ class Reader(nn.Module):
         self.embedder = Embedder(config.reader_width, config.embedding_size)
         self.corrector = Corrector(config.reader_width, config.width)
 
-    def forward(self, sample: Sample, n_read: int, encoder: Encoder) -> Inferred:
-        """Read the first `n_read` rows with their labels. Of the others, nothing reaches what is inferred."""
-        basis = Basis(sample, n_read, self.n_knots)
-        known = self.sets(sample, basis)
-        embeddings = self.embedder(sample, basis, known)
+    def forward(self, sample: Sample, n_context: int, encoder: Encoder) -> Inferred:
+        """The first `n_context` rows are the context. The query rows after them do not affect what is inferred."""
+        basis = Basis(sample, n_context, self.n_knots)
+        encoded = self.sets(sample, basis)
+        embeddings = self.embedder(sample, basis, encoded)
         features = _encoded(encoder, _tokens(embeddings, basis), sample.present)
-        correction = self.corrector(features[:, :n_read], embeddings, known)
-        unread = features[:, n_read:]
+        correction = self.corrector(features[:, :n_context], embeddings, encoded)
+        queries = features[:, n_context:]
         return Inferred(
-            embeddings, correction, unread + unread @ correction.down @ correction.up + correction.shift[:, None]
+            embeddings, correction, queries + queries @ correction.down @ correction.up + correction.shift[:, None]
         )
 
 
 def _tokens(embeddings: Embeddings, basis: Basis) -> torch.Tensor:
-    """(tables, rows, variables + 1, size). Rid of their own pull, the rows that were read look like any others."""
+    """Every row's tokens: (tables, rows, variables + 1, size).
+
+    The effect of a context row's own label is subtracted from its tokens, so that it looks like an unseen row.
+    """
     n_tables, n_rows = basis.shapes.shape[:2]
     of_shapes = embeddings.terms[:, : basis.first_category].unflatten(1, (-1, N_SHAPES))
     factors = F.pad(basis.shapes, (0, 1), value=1.0).transpose(1, 2)
@@ -50,7 +53,7 @@ def _tokens(embeddings: Embeddings, basis: Basis) -> torch.Tensor:
     of_categories = F.pad(embeddings.terms[:, basis.first_category :], (0, 0, 0, 1))
     firsts = torch.arange(n_tables, device=tokens.device)[:, None, None] * of_categories.shape[1]
     tokens = F.embedding(basis.category_ids + firsts, of_categories.flatten(0, 1)).add_(tokens)
-    tokens = tokens - F.pad(embeddings.own_pull, (0, 0, 0, 0, 0, n_rows - basis.n_read))
+    tokens = tokens - F.pad(embeddings.own_label_effect, (0, 0, 0, 0, 0, n_rows - basis.n_context))
     return torch.cat([tokens, embeddings.table[:, None, None].expand(-1, n_rows, 1, -1)], dim=2)
 
 

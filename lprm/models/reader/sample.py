@@ -1,4 +1,4 @@
-"""What the reader is given."""
+"""The input of the reader."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,14 +9,14 @@ import torch
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE, Unpacked
 
 N_WAVES = 8
-N_SHAPES = 2 + N_WAVES  # of a number: its value, its rank, and waves along its rank
-N_CODES = N_SHAPES + 3  # of a variable: for its shapes, itself, its effect and its partners
+N_SHAPES = 2 + N_WAVES  # basis functions of a number: its value, its rank, and cosines of its rank
+N_CODES = N_SHAPES + 3  # per variable: one for each shape, and one each for itself, its effect and its interactions
 
 
 class Sample(NamedTuple):
     """Rows of several tables, which have equally many rows and variables. Each counts its own categories from 0.
 
-    Codes are random vectors. They keep variables that look alike apart in the network.
+    A code is a random vector that is added to an embedding, so that the network can tell similar variables apart.
     """
 
     present: torch.Tensor  # (tables, rows, variables)

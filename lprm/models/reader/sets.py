@@ -14,19 +14,19 @@ from lprm.models.reader.sample import N_WAVES, Sample
 
 N_ROUNDS = 2
 HEAD_SIZE = 16
-# The log variance of each kind of term before anything is read: the faster a wave, the less of it is expected.
-FIRST_PRIORS = (-2.5, -2.5, *(-2 - 1.6 * math.log(wave + 2) for wave in range(N_WAVES)), -1.5)
+# The log variance of each kind of term before any row is seen. It falls with a cosine's frequency.
+INITIAL_PRIORS = (-2.5, -2.5, *(-2 - 1.6 * math.log(wave + 2) for wave in range(N_WAVES)), -1.5)
 
 
 class Quiet(nn.Linear):
-    """A layer whose weights start small, because it corrects a choice that is sensible without it."""
+    """A linear layer that is initialised ten times smaller, because it only corrects a sensible default."""
 
 
 def mlp(size: int, hidden: int, width: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(size, hidden), nn.ReLU(), nn.Linear(hidden, width))
 
 
-class Understanding(NamedTuple):
+class TableState(NamedTuple):
     table: torch.Tensor  # (tables, width)
     variables: torch.Tensor  # (tables, variables, width)
     priors: torch.Tensor  # (tables, variables, kinds)
@@ -59,7 +59,7 @@ class Round(nn.Module):
 
 
 class SetEncoder(nn.Module):
-    """Each round sees an additive fit under the priors that the round before it chose."""
+    """Each round fits an additive model with the previous round's priors, and updates the priors from that fit."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -67,10 +67,10 @@ class SetEncoder(nn.Module):
         self.rounds: Any = nn.ModuleList(Round(width) for _ in range(N_ROUNDS))
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, sample: Sample, basis: Basis) -> Understanding:
+    def forward(self, sample: Sample, basis: Basis) -> TableState:
         n_tables, _, n_variables = sample.values.shape
         priors = (
-            sample.values.new_tensor(FIRST_PRIORS).expand(n_tables, n_variables, -1) - math.log(n_variables / 8) / 2
+            sample.values.new_tensor(INITIAL_PRIORS).expand(n_tables, n_variables, -1) - math.log(n_variables / 8) / 2
         )
         states = priors.new_zeros(n_tables, 1 + n_variables, self.width)
         for round_ in self.rounds:
@@ -78,4 +78,4 @@ class SetEncoder(nn.Module):
             states = round_(states, seen)
             normed = self.norm(states)
             priors = priors + round_.priors(normed[:, 1:])
-        return Understanding(normed[:, 0], normed[:, 1:], priors, seen)
+        return TableState(normed[:, 0], normed[:, 1:], priors, seen)

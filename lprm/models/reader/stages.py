@@ -1,4 +1,4 @@
-"""The reader's two stages: it writes the variables' embeddings, and then corrects the vectors that they give rows."""
+"""The reader's two stages: the first infers the embeddings, the second a correction of the encoder's output."""
 
 from typing import NamedTuple
 
@@ -8,20 +8,20 @@ from torch.nn import functional as F
 
 from lprm.models.reader.basis import N_KINDS, Basis
 from lprm.models.reader.evidence import ROW_SIZE, scales_of
-from lprm.models.reader.ridge import relative, ridge, size_of, squash
+from lprm.models.reader.ridge import normalised, ridge, rms, squash
 from lprm.models.reader.sample import N_SHAPES, N_WAVES, Sample
-from lprm.models.reader.sets import FIRST_PRIORS, Quiet, Understanding
+from lprm.models.reader.sets import INITIAL_PRIORS, Quiet, TableState
 
-N_TARGETS = 4  # of each regression: learned views of the table's target, such as its rank or its error's size
-_LOG_SCALES = (-0.5, 1.5)  # the second stage tries a stiff fit and a supple one
+N_TARGETS = 4  # per regression: learned transforms of the target, such as its rank or the size of its residual
+_LOG_SCALES = (-0.5, 1.5)  # the second stage fits once with a strong penalty and once with a weak one
 
 
 class Embeddings(NamedTuple):
-    terms: torch.Tensor  # (tables, terms, size): a token is the sum of these, each times its term, uncentred
-    variables: torch.Tensor  # (tables, variables, size), and this
+    terms: torch.Tensor  # (tables, terms, size): weighted by a cell's uncentred terms, they add up to its token
+    variables: torch.Tensor  # (tables, variables, size): added to every token of the variable
     table: torch.Tensor  # (tables, size)
-    # For the rows that were read:
-    own_pull: torch.Tensor  # (tables, rows, variables, size): what a row's own target added to its tokens
+    # For the context rows:
+    own_label_effect: torch.Tensor  # (tables, rows, variables, size): what a row's own label adds to its tokens
     fitted: torch.Tensor  # (tables, rows, N_TARGETS)
     errors: torch.Tensor
 
@@ -35,7 +35,7 @@ class Correction(NamedTuple):
 
 
 class Targets(nn.Module):
-    """What to regress on, as changes to a plain choice, and how far to trust each row."""
+    """Learned offsets to the default targets of a regression, and a weight for each row."""
 
     def __init__(self, row_size: int, width: int) -> None:
         super().__init__()
@@ -48,7 +48,10 @@ class Targets(nn.Module):
 
 
 class Embedder(nn.Module):
-    """An embedding is a variable's fitted effect along learned directions, plus its codes at learned strengths."""
+    """The first stage. A ridge regression gives each variable's effect on the target.
+
+    The variable's embedding is that effect times learned vectors, plus its random codes times learned gains.
+    """
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
@@ -56,38 +59,42 @@ class Embedder(nn.Module):
         self.vectors, self.gains = Quiet(width, (3 + N_TARGETS) * size), Quiet(width, N_KINDS + 3)
         self.table = Quiet(width, size)
 
-    def forward(self, sample: Sample, basis: Basis, known: Understanding) -> Embeddings:
-        seen, size = known.evidence, sample.category_codes.shape[2]
-        changes, trust = self.targets(seen.rows, known.table)
-        targets = F.pad(torch.cat([seen.rows[..., :2], seen.error_sizes], dim=2), (0, N_TARGETS - 3)) + changes
-        fit = ridge(basis.terms, scales_of(known.priors, basis), targets, trust)
+    def forward(self, sample: Sample, basis: Basis, encoded: TableState) -> Embeddings:
+        evidence, size = encoded.evidence, sample.category_codes.shape[2]
+        changes, row_weights = self.targets(evidence.rows, encoded.table)
+        targets = F.pad(torch.cat([evidence.rows[..., :2], evidence.error_sizes], dim=2), (0, N_TARGETS - 3)) + changes
+        fit = ridge(basis.terms, scales_of(encoded.priors, basis), targets, row_weights)
 
-        usual = targets.new_tensor([*(prior / 2 + 0.5 for prior in FIRST_PRIORS), -1, -1, -1])
-        gains = squash(self.gains(known.variables) + usual, 4).exp()
+        default = targets.new_tensor([*(prior / 2 + 0.5 for prior in INITIAL_PRIORS), -1, -1, -1])
+        gains = squash(self.gains(encoded.variables) + default, 4).exp()
         term_gains, partner_gain, own_gain, effect_gain = gains.split([N_KINDS, 1, 1, 1], dim=2)
         own_code, effect_code, partner_code = sample.variable_codes[:, :, N_SHAPES:].unbind(2)
-        vectors = self.vectors(known.variables).unflatten(2, (-1, size))  # e, a, c, and a direction for each target
+        vectors = self.vectors(encoded.variables).unflatten(2, (-1, size))  # e, a, c, and a direction for each target
 
-        # The encoder takes the mean of a row's tokens, and effects should add up.
-        count = (sample.present[:, : basis.n_read].sum(dim=2).float().mean(dim=1, keepdim=True) + 1) / 2
+        # The encoder averages a row's tokens. Scaling by their number lets the effects add up instead.
+        count = (sample.present[:, : basis.n_context].sum(dim=2).float().mean(dim=1, keepdim=True) + 1) / 2
         directions = (self.directions.weight.T + vectors[:, :, 3:]) * count[..., None, None]
         directions = directions + F.pad((2 * effect_gain * effect_code)[:, :, None], (0, 0, 0, N_TARGETS - 1))
         per_term = (basis.membership @ directions.flatten(2)).unflatten(2, (N_TARGETS, size))
         codes = torch.cat([sample.variable_codes[:, :, :N_SHAPES].flatten(1, 2), sample.category_codes], dim=1)
         terms = basis.by_term(term_gains)[..., None] * codes + (fit.weights[..., None] * per_term).sum(dim=2)
 
-        # Variables whose product explains errors get like slopes, so that they meet in the encoder.
-        slopes = torch.stack([vectors[:, :, 1], vectors[:, :, 2] + partner_gain * (4 * seen.synergy @ partner_code)], 2)
+        # Variables whose product explains residuals get similar slope vectors, so that the encoder can combine them.
+        slopes = torch.stack(
+            [vectors[:, :, 1], vectors[:, :, 2] + partner_gain * (4 * evidence.interactions @ partner_code)], 2
+        )
         slopes = F.pad(slopes, (0, 0, 0, N_WAVES)).flatten(1, 2)
         terms = terms + F.pad(slopes, (0, 0, 0, sample.category_codes.shape[1]))
         variables = vectors[:, :, 0] + own_gain * own_code - basis.membership.mT @ (basis.means[..., None] * terms)
         pulls = (fit.leverages @ basis.membership).mT[..., None] * fit.errors[:, None]
-        own_pull = (pulls @ directions).transpose(1, 2)
-        return Embeddings(terms, variables, self.table(known.table) * count, own_pull, targets - fit.errors, fit.errors)
+        own_label_effect = (pulls @ directions).transpose(1, 2)
+        return Embeddings(
+            terms, variables, self.table(encoded.table) * count, own_label_effect, targets - fit.errors, fit.errors
+        )
 
 
 class Corrector(nn.Module):
-    """Regress the first stage's errors on the rows' vectors, in which the encoder has let the variables interact."""
+    """The second stage. It regresses the first stage's residuals on the encoder's output, which holds interactions."""
 
     def __init__(self, width: int, features: int) -> None:
         super().__init__()
@@ -103,29 +110,29 @@ class Corrector(nn.Module):
         self.gates, self.shift = Quiet(2 * width, len(_LOG_SCALES) * N_TARGETS), Quiet(2 * width, features)
         self.directions = nn.Linear(N_TARGETS, features, bias=False)
 
-    def forward(self, features: torch.Tensor, first: Embeddings, known: Understanding) -> Correction:
-        mean, chosen = features.mean(dim=1, keepdim=True), self.scales(known.table)
+    def forward(self, features: torch.Tensor, first: Embeddings, encoded: TableState) -> Correction:
+        mean, chosen = features.mean(dim=1, keepdim=True), self.scales(encoded.table)
         scales = squash(chosen[:, len(_LOG_SCALES) :], 3).exp()
         centred = features - mean
-        scales = scales / size_of((centred * scales[:, None]).flatten(1)) / features.shape[2] ** 0.5
-        rows = [known.evidence.rows[..., :2], first.fitted, relative(first.errors)]
-        changes, trust = self.targets(torch.cat(rows, dim=2), known.table)
-        targets = first.errors + changes * size_of(first.errors) + 0.2 * first.fitted
+        scales = scales / rms((centred * scales[:, None]).flatten(1)) / features.shape[2] ** 0.5
+        rows = [encoded.evidence.rows[..., :2], first.fitted, normalised(first.errors)]
+        changes, row_weights = self.targets(torch.cat(rows, dim=2), encoded.table)
+        targets = first.errors + changes * rms(first.errors) + 0.2 * first.fitted
         fits = [
-            ridge(centred, scales * (squash(chosen[:, index, None], 2.5) + usual).exp(), targets, trust)
-            for index, usual in enumerate(_LOG_SCALES)
+            ridge(centred, scales * (squash(chosen[:, index, None], 2.5) + default).exp(), targets, row_weights)
+            for index, default in enumerate(_LOG_SCALES)
         ]
 
-        # How well each fit did on rows that it had not seen sets its weight, and the width of the answers.
+        # Each fit's leave-one-out residuals set its weight, and the width of the predicted distributions.
         # Like the evidence, these figures take no gradient.
         with torch.no_grad():
-            rows += [part for fit in fits for part in (targets - fit.errors, relative(fit.errors))]
-            spread, errors = size_of(targets - targets.mean(dim=1, keepdim=True)), [fit.errors for fit in fits]
-            scores = [size_of(first.errors).log(), *(4 * (size_of(own) / spread).log() for own in errors)]
+            rows += [part for fit in fits for part in (targets - fit.errors, normalised(fit.errors))]
+            spread, errors = rms(targets - targets.mean(dim=1, keepdim=True)), [fit.errors for fit in fits]
+            scores = [rms(first.errors).log(), *(4 * (rms(own) / spread).log() for own in errors)]
             scores += [2 * own.abs().mean(dim=1, keepdim=True) for own in (first.errors, *errors)]
-            seen = torch.cat(rows, dim=2)
-        pooled = self.rows(seen).relu().mean(dim=1)
-        state = self.table(torch.cat([known.table, pooled, torch.cat(scores, dim=2)[:, 0]], dim=1))
+            evidence = torch.cat(rows, dim=2)
+        pooled = self.rows(evidence).relu().mean(dim=1)
+        state = self.table(torch.cat([encoded.table, pooled, torch.cat(scores, dim=2)[:, 0]], dim=1))
         gates = self.gates(state).sigmoid().unflatten(1, (len(fits), 1, N_TARGETS))
         down, up = (torch.stack([fit.weights for fit in fits], dim=1) * gates).sum(dim=1), self.directions.weight.T
         return Correction(down, up, self.shift(state) - (mean @ down @ up)[:, 0])

@@ -1,4 +1,4 @@
-"""From what the reader inferred to an ordinary model of one table, which needs neither the reader nor the rows."""
+"""Storing what the reader infers in an ordinary model, which then needs neither the reader nor the context rows."""
 
 import torch
 from torch.nn import functional as F
@@ -11,7 +11,7 @@ from lprm.tables.tokens import Unpacked
 
 @torch.no_grad()
 def write_table(source: NiaqueModel, rows: Unpacked, seed: int, model: NiaqueModel) -> None:
-    """`model` has the trunk of `source`, and room for the one table of these rows."""
+    """Change `model` in place. It must have the trunk of `source`, and embeddings for the one table of these rows."""
     config, network = model.config, model.members[0]
     sample = Sample(*(part.to(source.device) for part in Sample.of([rows], [seed], config.embedding_size)))
     embeddings, correction, _ = source.reader(sample, len(rows.labels), source.members[0].encoder)
@@ -23,7 +23,8 @@ def write_table(source: NiaqueModel, rows: Unpacked, seed: int, model: NiaqueMod
     categories = F.pad(categories / config.knot_scale, (0, 0, 0, config.n_categories - len(categories)))
     network.embedding.weight.copy_(torch.cat([embeddings.table, categories, variables.flatten(0, 1)]))
 
-    # The correction is affine: its shift goes into the encoder's last bias, and its matrix into the head's first two.
+    # The correction is affine: its shift is folded into the encoder's last bias, and its matrix into the head's
+    # two input layers.
     matrix = (correction.down[0] @ correction.up).T.to(model.device) + torch.eye(config.width, device=model.device)
     network.encoder.blocks[-1].output.bias += torch.linalg.solve(
         matrix.double(), correction.shift[0].to(matrix).double()

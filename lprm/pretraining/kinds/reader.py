@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from pydantic import model_validator
 
-from lprm.corpus.sampling.episodes import EpisodeStream, Mix, table_weights
+from lprm.corpus.sampling.episodes import EpisodeSettings, EpisodeStream, table_weights
 from lprm.corpus.sampling.slices import even_slices
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import listing
@@ -109,10 +109,10 @@ class ReaderKind(Kind):
     def __init__(self, recipe: ReaderRecipe, shards: Shards) -> None:
         super().__init__(recipe, shards)
         data, self.blocks = recipe.data, shards.blocks("train")
-        self.mix = Mix(
+        self.settings = EpisodeSettings(
             data.episode_rows, data.episode_queries, data.episode_columns, data.synthetic_share, data.own_target_share
         )
-        self.weights = table_weights(self.blocks, data.weights, self.mix)
+        self.weights = table_weights(self.blocks, data.weights, self.settings)
 
     @classmethod
     def continued_recipe(cls, recipe: ReaderRecipe, base: StartingModel) -> NiaqueRecipe:
@@ -132,7 +132,15 @@ class ReaderKind(Kind):
     def stream(self, processor: NiaqueProcessor, world: World) -> EpisodeBatches:
         train, noise, shape = self.recipe.train, self.recipe.data.noise(), self.recipe.model
         episodes = EpisodeStream(
-            self.blocks, self.weights, processor, self.mix, noise, train.seed, train.batch_size, world.rank, world.size
+            self.blocks,
+            self.weights,
+            processor,
+            self.settings,
+            noise,
+            train.seed,
+            train.batch_size,
+            world.rank,
+            world.size,
         )
         return EpisodeBatches(episodes, shape.embedding_size or shape.width)
 
