@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lprm import storage
 from lprm.errors import LprmError, check_format, listing
 
 FORMAT_VERSION = 1
@@ -16,6 +17,7 @@ FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)
 DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-small"
 # The class of each `model_type` that a config may name. They are strings, so that checking a folder needs no torch.
 MODEL_CLASSES = {"niaque": "lprm.models.modeling_niaque:NiaqueModel"}
+MAX_REASON_LENGTH = 500  # characters of a server's answer that are passed on
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
@@ -25,6 +27,8 @@ def locate(source: str | Path, **hub_options: Any) -> Path:
         return DEFAULT_MODEL
     folder = Path(source).expanduser()
     if not folder.is_dir():
+        if old := storage.set_aside(folder):
+            raise LprmError(f"A save to {source} was interrupted. The earlier model is whole in {old}: rename it back.")
         if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
             raise LprmError(f'No model at "{source}". Give a model folder, a Hub id such as owner/name, or "default".')
         return _download(source, {key: value for key, value in hub_options.items() if value is not None})
@@ -46,7 +50,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def hub_errors(repo_id: str, action: str) -> Iterator[None]:
-    """Say why the Hub refused. The client's own text stays out of the message, so that no token can get in."""
+    """Say why the Hub refused. The server's reason is passed on, but not the client's text, which may hold a token."""
     from huggingface_hub import constants, errors
 
     try:
@@ -57,21 +61,27 @@ def hub_errors(repo_id: str, action: str) -> Iterator[None]:
         while cause := causes[-1].__cause__:
             causes.append(cause)
         kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
-        statuses = [c.response.status_code for c in causes if isinstance(c, errors.HfHubHTTPError)]
+        refusals = [cause for cause in causes if isinstance(cause, errors.HfHubHTTPError)]
+        statuses = [refusal.response.status_code for refusal in refusals]
+        said = next(filter(None, map(_server_reason, refusals)), "")
+        quoted = f" (it says: {said})" if said else ""
         if "HFValidationError" in kinds:
             reason = "that is not a Hub id. It should look like owner/name"
         elif "RevisionNotFoundError" in kinds:
             reason = "it has no such revision"
         elif "RemoteEntryNotFoundError" in kinds:
             reason = f"it has no {CONFIG}, so it holds no lprm model"
+        elif 403 in statuses and re.search("quota|storage|limit", said, re.IGNORECASE):
+            reason = f"the Hub refused{quoted}"
         elif 403 in statuses or "GatedRepoError" in kinds:
-            reason = "your token has no permission for it. Use a token with access to that repository"
+            reason = f"your token has no permission for it on the Hub{quoted}. Use one with access to that repository"
         elif 401 in statuses and action == "publish":
             reason = "the Hub rejected your token. Run `hf auth login`, or set HF_TOKEN to a valid one"
         elif "RepositoryNotFoundError" in kinds or 401 in statuses or 404 in statuses:
             reason = "no such folder here, and no such repository on the Hub. A private one needs a token (HF_TOKEN)"
         elif statuses:
-            reason = f"the Hub answered with HTTP status {statuses[0]}. Try again later"
+            is_temporary = statuses[0] >= 500 or statuses[0] in (408, 429)
+            reason = f"the Hub answered with HTTP status {statuses[0]}{quoted}" + ". Try again later" * is_temporary
         elif kinds & {"TransportError", "ConnectionError", "TimeoutError"} and not constants.HF_HUB_OFFLINE:
             reason = "no such folder here, and " * (action == "load") + "the Hub cannot be reached. Check the network"
         elif kinds & {"OfflineModeIsEnabled", "LocalEntryNotFoundError"}:
@@ -79,6 +89,15 @@ def hub_errors(repo_id: str, action: str) -> Iterator[None]:
         else:
             raise
         raise LprmError(f'Cannot {action} "{repo_id}": {reason}.') from None
+
+
+def _server_reason(refusal: Any) -> str:
+    """The text of the server's answer, on one line, without any token or the signature of any URL."""
+    text = " ".join((refusal.server_message or "").split())
+    if token := refusal.response.request.headers.get("Authorization", "").removeprefix("Bearer "):
+        text = text.replace(token, "[token]")
+    text = re.sub(r"\bhf_\w{20,}", "[token]", text)
+    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", text)[:MAX_REASON_LENGTH]
 
 
 def _download(repo_id: str, options: dict[str, Any]) -> Path:

@@ -15,11 +15,12 @@ WRITE_TOKEN, READ_TOKEN = "hf_stand_in_write", "hf_stand_in_read"
 
 class Repo:
     def __init__(self, private=False):
-        self.private, self.commits, self.branches = private, {}, {}
+        self.private, self.commits, self.branches, self.parents = private, {}, {}, {}
         self.commit({})
 
     def commit(self, files, branch="main"):
         sha = hashlib.sha1(repr((len(self.commits), sorted(files.items()))).encode()).hexdigest()
+        self.parents[sha] = self.branches.get(branch)
         self.commits[sha], self.branches[branch] = files, sha
         return sha
 
@@ -33,6 +34,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.forbidden, self.log = {}, {}, set(), []
         self.refuse_uploads = False
+        self.refusals = {}  # by a part of the path: the status and the body to answer with
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -54,6 +56,13 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         hub.log.append((self.command, path))
+        for part, (status, content) in hub.refusals.items():
+            if part in path:
+                return self.answer(content, status)
+        if path.endswith("/refs"):
+            branches = hub.repos[path.removeprefix("/api/models/").removesuffix("/refs")].branches.items()
+            refs = [{"name": name, "ref": f"refs/heads/{name}", "targetCommit": sha} for name, sha in branches]
+            return self.answer({"branches": refs, "converts": [], "tags": []})
         if path == "/api/validate-yaml":
             yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
             return self.answer({})
@@ -115,6 +124,12 @@ class Handler(BaseHTTPRequestHandler):
             if file not in files:
                 return self.answer({"error": "not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
             return self.answer(files[file], ETag=f'"{hashlib.sha1(files[file]).hexdigest()}"', X_Repo_Commit=sha)
+        if action == "commits":
+            history = [sha]
+            while parent := repo.parents[history[-1]]:
+                history.append(parent)
+            about = {"authors": [], "date": "2024-01-01T00:00:00.000Z", "title": "", "message": ""}
+            return self.answer([about | {"id": commit} for commit in history])
         if action == "tree":
             return self.answer(
                 [

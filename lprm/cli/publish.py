@@ -42,7 +42,10 @@ def publish(
 
 def _revealed(bundle: "Bundle") -> str:
     if not bundle.processor.tables:
-        return "The model reveals no table's name, column names, category labels or statistics."
+        return (
+            "The model reveals no table's name, column names, category labels or statistics. "
+            "If the repository exists, its history still reveals whatever was published there before."
+        )
     lines = ["The model reveals these names and labels, and each number's quantiles (--trunk-only leaves them out):"]
     for table in bundle.processor.tables.values():
         lines.append(

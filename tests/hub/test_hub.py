@@ -13,7 +13,7 @@ import torch
 from huggingface_hub import ModelCard, constants
 from markdown_it import MarkdownIt
 
-from lprm import LprmError, NiaqueModel, NiaqueProcessor, NiaqueRegressor, locate
+from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor, locate
 from tests.helpers import assert_one_message, houses, pretrain_arguments, succeed
 from tests.hub_server import READ_TOKEN, WRITE_TOKEN, Repo
 
@@ -124,7 +124,7 @@ def test_an_interrupted_upload_leaves_the_earlier_revision_whole(hub, fitted):
     fitted.push_to_hub("me/steady", token=WRITE_TOKEN)
     before = dict(hub.repos["me/steady"].files())
     hub.refuse_uploads = True
-    with pytest.raises(LprmError, match="Cannot publish"):
+    with pytest.raises(LprmError, match="Cannot publish"), pytest.warns(LprmWarning, match="history"):
         fitted.push_to_hub("me/steady", token=WRITE_TOKEN, trunk_only=True)
     assert hub.repos["me/steady"].files() == before
 
