@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lprm import auto
 from lprm.errors import LprmError, LprmWarning
 
 if TYPE_CHECKING:
@@ -32,11 +33,13 @@ __all__ = [
 # Imported on first use: torch and transformers take seconds, which `lprm --help` must not pay.
 _HOMES = {
     "Distribution": "lprm.distributions.distribution",
-    "NiaqueConfig": "lprm.models.configuration_niaque",
+    "NiaqueConfig": "lprm.models.modeling_niaque",  # which registers the model for it, for AutoModel.from_config
     "NiaqueModel": "lprm.models.modeling_niaque",
     "NiaqueProcessor": "lprm.tables.processor",
     "NiaqueRegressor": "lprm.estimator",
 } | {name: "lprm.models.heads" for name in __all__ if name.endswith("Head")}
+
+auto.register_placeholders()
 
 
 def __getattr__(name: str) -> Any:

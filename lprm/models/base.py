@@ -1,15 +1,20 @@
 """`LprmModel`: the base class of every kind of model."""
 
+import inspect
+import json
 import pkgutil
+from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
+import torch
+from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from transformers import PreTrainedModel
 from transformers.utils import logging
 
-from lprm import locate, storage
+from lprm import checksums, locate, storage
 from lprm.errors import LprmError, listing
 from lprm.tables.processor import NiaqueProcessor
 
@@ -18,8 +23,11 @@ class LprmModel(PreTrainedModel):
     """A `transformers` model that is saved and loaded as an lprm model folder.
 
     A subclass sets `config_class`, whose instances have a `format_version`, and is listed under that config's
-    `model_type` in `lprm.locate.MODEL_CLASSES`.
+    `model_type` in `lprm.locate.MODEL_CLASSES`. The config's `__init__` annotates its keys, and discards the keyword
+    `checksums.KEY`. The model's module ends by calling `lprm.auto.register`.
     """
+
+    positive_config_keys: ClassVar[tuple[str, ...]] = ()  # the numbers in a stored config that must be above 0
 
     def matches(self, processor: NiaqueProcessor) -> bool:
         """Whether the processor can belong to this model. Only a model with weights for each table can tell."""
@@ -34,11 +42,13 @@ class LprmModel(PreTrainedModel):
         """Load a model from a folder, a Hub id or "default", with the options of `transformers`.
 
         Called on `LprmModel`, it picks the class from the config's `model_type`. Called on a subclass, it refuses a
-        model of another type. Only safetensors are loaded, and every tensor must fit the config.
+        model of another type. Only safetensors are loaded. The files must match their checksums, if the config has
+        any, and the tensors must be exactly those that the config describes.
         """
         hub_options = {key: kwargs.pop(key) for key in locate.HUB_OPTIONS if key in kwargs}
         folder = locate.locate(pretrained_model_name_or_path, **hub_options)
-        model_type = locate.read_json(folder / locate.CONFIG)["model_type"]
+        stored = locate.read_json(folder / locate.CONFIG)
+        model_type = stored["model_type"]
         if cls is LprmModel:
             return pkgutil.resolve_name(locate.MODEL_CLASSES[model_type]).from_pretrained(folder, *args, **kwargs)
         if model_type != cls.config_class.model_type:
@@ -46,12 +56,16 @@ class LprmModel(PreTrainedModel):
                 f'{pretrained_model_name_or_path} holds another kind of model ("{model_type}"), '
                 f"which {cls.__name__} cannot load."
             )
+        settings = cls._checked_settings(stored, pretrained_model_name_or_path)
+        checksums.verify(folder, locate.CONFIG, pretrained_model_name_or_path)
         try:
             safe_open(folder / locate.WEIGHTS, "pt")
         except SafetensorError as error:
             raise LprmError(
                 f"{locate.WEIGHTS} of {pretrained_model_name_or_path} is cut short or damaged. Fetch or copy it again."
             ) from error
+        checksums.verify(folder, locate.WEIGHTS, pretrained_model_name_or_path)
+
         wants_report = kwargs.pop("output_loading_info", False)
         kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
         hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
@@ -59,26 +73,53 @@ class LprmModel(PreTrainedModel):
             model, report = super().from_pretrained(folder, *args, **kwargs)
         finally:
             logging.set_tqdm_hook(hook)
-        if wrong := [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]:
+        wrong = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+        as_stored = cls.config_class(**settings)
+        if all(getattr(model.config, key, None) == getattr(as_stored, key, None) for key in settings):
+            wrong += report["unexpected_keys"]  # otherwise the caller changed the config, to load part of the model
+        if wrong:
             raise LprmError(
                 f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
             )
-        for parameter in model.parameters():
+        for tensor in chain(model.parameters(), model.buffers()):
             # Copy out of the memory-mapped file: it may be replaced, and its alignment can change how products round.
-            parameter.data = parameter.data.clone()
+            tensor.data = tensor.data.clone()
         return (model, report) if wants_report else model
+
+    @classmethod
+    def _checked_settings(cls, stored: dict[str, Any], source: object) -> dict[str, Any]:
+        """The entries of a stored config that its class declares. A value of the wrong type or sign is refused."""
+
+        def bad(key: str, reason: str) -> LprmError:
+            return LprmError(f'Bad "{key}" in {locate.CONFIG} of {source} (got {stored[key]!r}): {reason}.')
+
+        declared = inspect.signature(cls.config_class).parameters
+        settings = {key: value for key, value in stored.items() if key in declared}
+        for key, value in settings.items():
+            if (annotation := declared[key].annotation) in (int, float, str, int | None, float | None):
+                try:
+                    TypeAdapter(annotation).validate_python(value, strict=True)
+                except ValidationError as error:
+                    raise bad(key, error.errors()[0]["msg"]) from error
+            if isinstance(value, int) and value < 0 and key.startswith("n_"):
+                raise bad(key, "A count must not be negative")
+            if key in cls.positive_config_keys and not value > 0:
+                raise bad(key, "It must be above 0")
+        if stored.get("dtype") and not isinstance(getattr(torch, str(stored["dtype"]), None), torch.dtype):
+            raise bad("dtype", 'It must name a type of torch, such as "float32"')
+        return settings
 
     def save_pretrained(
         self, save_directory: str | Path, state_dict: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
-        """Write the config and one weights file. The inherited method would import DeepSpeed, and print."""
+        """Write the weights, and the config with checksums. The inherited method would import DeepSpeed, and print."""
         if kwargs.get("push_to_hub"):
             self.push_to_hub()
         self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
         weights = {name: tensor.cpu().contiguous() for name, tensor in (state_dict or self.state_dict()).items()}
         with storage.new_file(Path(save_directory) / locate.WEIGHTS) as temporary:
             temporary.write_bytes(save(weights, {"format": "pt"}))
-        storage.write_text(Path(save_directory) / locate.CONFIG, self.config.to_json_string())
+        checksums.write_config(Path(save_directory), json.loads(self.config.to_json_string()))
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise LprmError(

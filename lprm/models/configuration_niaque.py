@@ -4,6 +4,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
+from lprm import checksums
 from lprm.locate import FORMAT_VERSION
 
 
@@ -99,4 +100,5 @@ class NiaqueConfig(PreTrainedConfig):
         self.n_variables = n_variables
         self.n_categories = n_categories
         self.format_version = format_version
+        kwargs.pop(checksums.KEY, None)  # they describe the files, and would be stale once the model changes
         super().__init__(**kwargs)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from transformers import AutoConfig, AutoModel
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
+from lprm import auto
 from lprm.distributions import calibration
 from lprm.distributions.distribution import check_levels
 from lprm.distributions.quantile_function import QuantileFunction
@@ -83,6 +83,7 @@ class NiaqueModel(LprmModel):
     config_class = NiaqueConfig
     base_model_prefix = "niaque"
     main_input_name = "variable_ids"
+    positive_config_keys = ("width", "n_blocks", "n_layers", "n_members", "n_attention_heads")
 
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__(config)
@@ -241,5 +242,4 @@ class NiaqueModel(LprmModel):
         return all(getattr(self.config, key) == getattr(settings, key) for key in ("head", *self.head_type.keys))
 
 
-AutoConfig.register(NiaqueConfig.model_type, NiaqueConfig, exist_ok=True)
-AutoModel.register(NiaqueConfig, NiaqueModel, exist_ok=True)
+auto.register(NiaqueModel, NiaqueProcessor)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from lprm import locate, storage
+from lprm import checksums, locate, storage
 from lprm.errors import LprmError, check_format, listing, suggestion
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
@@ -190,6 +190,7 @@ class NiaqueProcessor:
             "tables": [table.model_dump() for table in self.tables.values()],
         }
         storage.write_text(Path(save_directory) / locate.PROCESSOR, json.dumps(content, allow_nan=False) + "\n")
+        checksums.add_processor(Path(save_directory))
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path, **hub_options: Any) -> "NiaqueProcessor":
@@ -212,11 +213,14 @@ class NiaqueProcessor:
         LprmError
             If the model cannot be found, or its `processor.json` is missing, damaged or of a newer format.
         """
+        for key in ("_from_auto", "trust_remote_code"):  # from AutoProcessor
+            hub_options.pop(key, None)
         path = locate.locate(pretrained_model_name_or_path, **hub_options) / locate.PROCESSOR
         if not path.is_file():
             raise LprmError(f"{pretrained_model_name_or_path} has no {locate.PROCESSOR}. Save the processor there too.")
         content = locate.read_json(path)
         check_format(str(path), content.get("format_version"), locate.FORMAT_VERSION)
+        checksums.verify(path.parent, locate.PROCESSOR, pretrained_model_name_or_path)
         try:
             tables = [Table.model_validate(table) for table in content["tables"]]
             return cls(tables, content["embedding"], content["target_scaling"])
