@@ -9,9 +9,11 @@ import numpy as np
 
 from lprm.estimator_base import DistributionRegressor
 from lprm.finetuning.fit import finetune
+from lprm.finetuning.inheritance import INHERITED, remembered_options
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
+from lprm.models.heads import HEADS
 from lprm.tables.schema import Table
 
 
@@ -27,7 +29,8 @@ class NiaqueRegressor(DistributionRegressor):
     pretrained : str, Path or None, default="default"
         The model to start from: a folder, a Hub id, "default" for the model in the package, or None for scratch.
     like : str, optional
-        A related table that `pretrained` knows. Columns of the same name start from what was learned there.
+        A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
+        `bounds`, `kinds`, `group_column` and `time_column` apply too, unless you set them, where they suit the data.
     head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
         The form of the predicted distribution.
     random_state : int, RandomState or None, default=0
@@ -158,8 +161,10 @@ class NiaqueRegressor(DistributionRegressor):
         LprmError
             If a parameter or the data cannot be used. The message says why.
         """
-        options = FitOptions(**{field.name: getattr(self, field.name) for field in fields(FitOptions)})
-        bundle, self.like_report_ = finetune(FitInputs.of(X, y, sample_weight, X_val, y_val), options)
+        inputs, inherited = FitInputs.of(X, y, sample_weight, X_val, y_val), self._inherited_parameters()
+        parameters = {field.name: getattr(self, field.name) for field in fields(FitOptions)}
+        options = FitOptions(**parameters | dict.fromkeys(inherited))
+        bundle, self.like_report_ = finetune(inputs, options, inherited=inherited)
         return self._adopt(bundle, bundle.processor.table())
 
     def embed(self, X: Any) -> np.ndarray:
@@ -178,8 +183,16 @@ class NiaqueRegressor(DistributionRegressor):
         predictor, features = self._prepare(X)
         return predictor.embed(features)
 
+    def _inherited_parameters(self) -> dict[str, Any]:
+        """The parameters that `from_pretrained` took from the model, and that the user has not set since."""
+        loaded = getattr(self, "_loaded_parameters", {})
+        return {name: loaded[name] for name in INHERITED if name in loaded and getattr(self, name) is loaded[name]}
+
     @classmethod
     def _parameters_of(
         cls, bundle: Bundle, table: Table | None, source: str | Path, revision: str | None
     ) -> dict[str, Any]:
-        return {"pretrained": source, "revision": revision, "head": bundle.model.config.head}
+        config = bundle.model.config
+        head = {key: getattr(config, key) for key in ("head", *HEADS[config.head].keys)}
+        remembered = remembered_options(bundle, table) if table else {}
+        return {"pretrained": source, "revision": revision, **head, **remembered}

@@ -30,6 +30,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     """
 
     device: str
+    _loaded_parameters: dict[str, Any]  # set by `from_pretrained` alone
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the mean of each row's distribution.
@@ -165,12 +166,15 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         Returns
         -------
         estimator
-            Ready to predict. Its `fit` starts from this model.
+            Ready to predict. Its `fit` starts from this model, whose bounds, kinds and other options about the table
+            it has as parameters. Any of those that does not suit the new data is left out, with a warning.
         """
         bundle = Bundle.load(path, **hub_options)
         known = None if table is None and len(bundle.processor.tables) > 1 else bundle.processor.table(table)
         parameters = cls._parameters_of(bundle, known, path, hub_options.get("revision"))
-        return cls(device=device, **parameters)._adopt(bundle, known)
+        estimator = cls(device=device, **parameters)
+        estimator._loaded_parameters = parameters
+        return estimator._adopt(bundle, known)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

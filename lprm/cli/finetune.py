@@ -81,14 +81,14 @@ def finetune(
     from lprm.inference.devices import keep_freed_memory
 
     keep_freed_memory()
-    check_replaceable(out, overwrite)
+    check_replaceable(out.expanduser(), overwrite)
     fit_options = FitOptions(
         pretrained=None if scratch else start or "default",
         like=like,
         head=head,
         random_state=seed,
         kinds=kinds,
-        bounds=(lower_bound, upper_bound),
+        bounds=None if lower_bound is None and upper_bound is None else (lower_bound, upper_bound),
         group_column=group_column,
         time_column=time_column,
         time_budget=time_budget,

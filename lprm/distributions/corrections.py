@@ -52,7 +52,7 @@ def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_r
     for _ in range(_ROUNDS if (lower < upper).any() else 1):
         first, last = np.interp(edges, _SCANNED_Z, shares).T[..., None]
         inside = ((shares - first) / np.maximum(last - first, 1e-300)).clip(0, 1)
-        below = np.select([_SCANNED_Z >= edges[:, 1:], _SCANNED_Z <= edges[:, :1]], [1, 0], inside)
+        below = np.select([edges[:, 1:] <= _SCANNED_Z, edges[:, :1] >= _SCANNED_Z], [1, 0], inside)
         shares = (below.sum(axis=0) + ndtr(_SCANNED_Z)) / (len(edges) + 1)
     offsets = np.interp(LEVEL_Z, ndtri(shares.clip(1e-12, 1 - 1e-12)), _SCANNED_Z) - LEVEL_Z
     offsets *= len(edges) / (len(edges) + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))

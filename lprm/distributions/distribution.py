@@ -11,7 +11,6 @@ from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 
 
-
 def check_levels(levels: ArrayLike) -> np.ndarray:
     array = np.asarray(levels, np.float64)
     if (wrong := array[~((array > 0) & (array < 1))]).size:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,13 +13,14 @@ from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
 from lprm.finetuning.candidates import Progress
+from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.options import FitOptions, check_bounds
 from lprm.finetuning.selection import Selection, build_model, select_members
 from lprm.finetuning.setup import FitSetup, set_up
 from lprm.finetuning.validation import Validation
 from lprm.hub.folders import Bundle, base_name
-from lprm.hub.record import Compute, Record, Results, TableRecord, versions
+from lprm.hub.record import COLUMN_OPTIONS, Compute, Record, Results, TableRecord, versions
 from lprm.inference import devices
 from lprm.inference.predictor import Predictor
 from lprm.models.heads import HEADS
@@ -34,25 +36,36 @@ class FitResult(NamedTuple):
 
 
 def finetune(
-    inputs: FitInputs, options: FitOptions, progress: Progress = lambda done, status: None, token: str | None = None
+    inputs: FitInputs,
+    options: FitOptions,
+    progress: Progress = lambda done, status: None,
+    token: str | None = None,
+    inherited: Mapping[str, Any] | None = None,
 ) -> FitResult:
-    """Fit a model to one table. `token` is for a pretrained model on the Hub."""
+    """Fit a model to one table. `token` is for a pretrained model on the Hub.
+
+    Options that are None are `inherited`, or else taken from the related table, where they suit the inputs.
+    """
     options = options.checked()
     deadline = time.monotonic() + (options.time_budget or math.inf)
     base = None
     if options.pretrained is not None:
         base = Bundle.load(options.pretrained, revision=options.revision, token=token)
     related = _related_table(base, options.like)
+    inherited = {**(remembered_options(base, related) if base and related else {}), **(inherited or {})}
+    options = inherit_options(options, inherited, inputs)
 
     bounds = check_bounds(options.bounds)
     data = inputs.parse(
         TableOptions(options.table_name, options.kinds, bounds, options.group_column, options.time_column, related)
     )
+    if options.bounds is None and "bounds" in inherited:
+        data = inherit_bounds(data, inherited["bounds"])
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:
         warn(f'No column has the name of one in "{options.like}", so nothing of that table can be kept.')
 
-    with torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
         return FitResult(_fit(set_up(base, data, options, deadline), data, progress), like_report)
 
 
@@ -112,6 +125,7 @@ def _record(setup: FitSetup, data: TrainingData, selection: Selection, scores: S
             "kept_related_variables": candidate.like is not None,
             "calibrated": options.calibrate,
             "seed": options.seed,
+            COLUMN_OPTIONS: column_options(options),
         },
         compute=Compute(
             device=devices.device_name(setup.device),

@@ -10,6 +10,7 @@ from lprm import locate, storage
 from lprm.errors import LprmError
 from lprm.hub.cards import write_card
 from lprm.hub.record import Record
+from lprm.inference.devices import float32_default
 from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
 
@@ -46,7 +47,9 @@ class Bundle:
 
     def trunk(self) -> "Bundle":
         """Only what all tables share."""
-        return Bundle(self.model.trunk(), self.processor.with_tables([]), self.record and self.record.without_tables())
+        with float32_default():
+            model = self.model.trunk()
+        return Bundle(model, self.processor.with_tables([]), self.record and self.record.without_tables())
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

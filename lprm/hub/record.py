@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from lprm import __version__
 from lprm.evaluation.metrics import Scores, pooled
 
+COLUMN_OPTIONS = "column_options"  # the key, in a fine-tuned model's recipe, of the options that name columns
+
 
 class TableRecord(BaseModel):
     name: str
@@ -59,6 +61,7 @@ class Record(BaseModel):
         """For a trunk: no table's name, source or score."""
         record = self.model_copy(deep=True, update={"tables": [], "importance": None})
         record.recipe.get("data", {}).pop("weights", None)
+        record.recipe.pop(COLUMN_OPTIONS, None)
         if record.stage == "fine-tuned":  # its scores are those of its one table
             record.results = None
         elif record.results:

@@ -67,6 +67,20 @@ def pick_precision(wanted: str, device: torch.device) -> Precision:
     return "fp16" if wanted == "fp16" else "bf16" if wanted == "bf16" else "fp32"
 
 
+@contextmanager
+def float32_default() -> Iterator[None]:
+    """The networks compute in float32, even if the caller has made another type torch's default."""
+    callers = torch.get_default_dtype()
+    if callers == torch.float32:  # the setting is shared by all threads, so it is touched only if it has to be
+        yield
+        return
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(callers)
+
+
 def make_deterministic() -> None:
     """Make a GPU add in a fixed order, so that runs repeat bit for bit. This is slower."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

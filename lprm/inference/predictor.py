@@ -10,7 +10,7 @@ import torch
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.inference.devices import pick_device
+from lprm.inference.devices import float32_default, pick_device
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
@@ -83,6 +83,7 @@ class Predictor:
             yield chunk, self.predict(cells[chunk])
 
     @torch.no_grad()
+    @float32_default()
     def quantile_function(self, cells: np.ndarray) -> QuantileFunction:
         """Each row's quantile function of the standardised target, on the CPU."""
         was_training = self.model.training
@@ -101,6 +102,7 @@ class Predictor:
         return to_distribution(standardised, self.processor, self.table.name)
 
     @torch.no_grad()
+    @float32_default()
     def embed(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
         """Each row's vector from the encoder. The model must have an `embed` method, as `NiaqueModel` does."""
         cells, device = self.parse(rows), self.model.device
@@ -119,7 +121,3 @@ def to_distribution(standardised: QuantileFunction, processor: NiaqueProcessor, 
     """Give quantile functions the units and bounds of a table's target."""
     tokenizer = processor.tokenizer(table)
     return Distribution.of(standardised, tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
-
-
-def predict_line(model: Network, processor: NiaqueProcessor, table: str, cells: np.ndarray) -> QuantileFunction:
-    return Predictor(model, processor, table).quantile_function(cells)

@@ -17,7 +17,7 @@ from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.scoring import score_table
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Results
-from lprm.inference.predictor import predict_line
+from lprm.inference.predictor import Predictor
 from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.pretraining import validation
@@ -122,7 +122,7 @@ class NiaqueKind(Kind):
 
         def calibrate(name: str) -> tuple[list[float], Scores]:
             cells, targets, _ = self.shards.rows(name, "validation", CALIBRATION_ROWS)
-            line = predict_line(model, processor, name, cells)
+            line = Predictor(model, processor, name).quantile_function(cells)
             fitted, calibrated = calibration.calibrate(model, processor, name, line, targets)
             return fitted.tolist(), score(calibrated, targets, self.shards.entries[name].target_range)
 

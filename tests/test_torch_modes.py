@@ -1,0 +1,46 @@
+"""The caller's settings of torch change no answer, and are left as they were."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+
+from lprm import NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from tests.helpers import houses
+
+FRAME = houses(30)
+X, Y = FRAME.drop(columns="price"), FRAME.price
+
+
+@contextmanager
+def float64_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def fit_save_and_load(folder, head):
+    fitted = NiaqueRegressor(head=head, n_members=1, max_steps=2).fit(X, Y)
+    fitted._bundle().trunk().save(folder / "trunk")
+    fitted.model_.save_pretrained(folder / "model")
+    fitted.processor_.save_pretrained(folder / "model")
+    loaded = NiaqueRegressor.from_pretrained(folder / "model")
+    model, processor = NiaqueModel.from_pretrained(folder / "model"), NiaqueProcessor.from_pretrained(folder / "model")
+    direct = processor.restore(model(**processor(X[:3]), quantiles=[0.5]).quantiles)
+    trunk = np.frombuffer((folder / "trunk" / "model.safetensors").read_bytes(), np.uint8)
+    return loaded, [fitted.predict(X), loaded.predict_dist(X).crps(Y), loaded.embed(X), direct, trunk]
+
+
+@pytest.mark.parametrize("head", ["quantile", "bernstein"])
+def test_a_float64_default_and_inference_mode(head, tmp_path):
+    reference, expected = fit_save_and_load(tmp_path / "plain", head)
+    for mode in (float64_default, torch.inference_mode):
+        with mode():
+            loaded, found = fit_save_and_load(tmp_path / mode.__name__, head)
+        for one, other in zip(found, expected, strict=True):
+            np.testing.assert_allclose(one, other, rtol=1e-6)
+        np.testing.assert_array_equal(loaded.predict(X), reference.predict(X))
