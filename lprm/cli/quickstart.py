@@ -42,7 +42,7 @@ def quickstart(
 
     more = [*(["--nproc", str(nproc)] if nproc > 1 else []), *(overrides or [])]
     _announce("2/5 Pretrain one model on all of them", "pretrain", "tiny", "--data", shards, "--out", run, *more)
-    pretrain("tiny", shards, run, overrides, nproc=nproc, overwrite=True)
+    pretrain("tiny", out=run, overrides=overrides, data=shards, nproc=nproc, overwrite=True)
 
     target = _write_held_out(file)
     flags = ["--target", target, "--from", run / "model", "--lower-bound", "0", "--out", model]
