@@ -163,7 +163,8 @@ class NiaqueRegressor(DistributionRegressor):
         """
         inputs, inherited = FitInputs.of(X, y, sample_weight, X_val, y_val), self._inherited_parameters()
         parameters = {field.name: getattr(self, field.name) for field in fields(FitOptions)}
-        options = FitOptions(**parameters | dict.fromkeys(inherited))
+        parameters.update(dict.fromkeys(inherited))  # left open, for `finetune` to fill in where they suit the data
+        options = FitOptions(**parameters)
         bundle, self.like_report_ = finetune(inputs, options, inherited=inherited)
         return self._adopt(bundle, bundle.processor.table())
 

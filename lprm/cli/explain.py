@@ -69,7 +69,7 @@ def explain(
     if as_json:
         echo(json.dumps({"importance": {ranked.column.name: ranked.weight for ranked in ranking.columns}}))
     else:
-        console.say("A column that tells nothing still has a weight, so read each against the least.")
+        console.say("Even an irrelevant column has some weight, so compare each with the smallest.")
         rows = [
             [c.name, f"{weight:.3f}", "" if width is None else figure(width)] for c, weight, width, _ in ranking.columns
         ]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ class Predictor:
     def __init__(
         self, model: Network, processor: NiaqueProcessor, table: str | None = None, device: str | None = None
     ) -> None:
-        self.model: Any = model
+        self.model = cast(Any, model)
         if device is not None and (wanted := pick_device(device)) != self.model.device:
             self.model = copy.deepcopy(self.model).to(wanted)
         self.processor = processor
