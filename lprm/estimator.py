@@ -65,6 +65,11 @@ class NiaqueRegressor(DistributionRegressor):
         The order of the "bernstein" head. By default that of `pretrained`, or 32.
     n_components : int, optional
         The number of normals in the "mixture" head. By default that of `pretrained`, or 5.
+    target_kind : {"auto", "continuous", "amount", "count"}, default="auto"
+        An amount is never negative, and may often be exactly 0. A count, or a rating, is such an integer. "auto" infers
+        the kind, which `columns_` then shows, and keeps the answers at 0 or above if no target is negative.
+    exposure_column : str, optional
+        A column of positive numbers, such as the time at risk, to which the expected target is proportional.
 
     Attributes
     ----------
@@ -117,6 +122,8 @@ class NiaqueRegressor(DistributionRegressor):
         revision: str | None = None,
         bernstein_order: int | None = None,
         n_components: int | None = None,
+        target_kind: str = "auto",
+        exposure_column: str | None = None,
     ) -> None:
         self.pretrained = pretrained
         self.like = like
@@ -136,6 +143,8 @@ class NiaqueRegressor(DistributionRegressor):
         self.revision = revision
         self.bernstein_order = bernstein_order
         self.n_components = n_components
+        self.target_kind = target_kind
+        self.exposure_column = exposure_column
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit the model to a table.

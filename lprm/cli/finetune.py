@@ -29,6 +29,8 @@ def finetune(
     drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
     lower_bound: Annotated[float | None, Option(help="The least that the target can be.")] = None,
     upper_bound: Annotated[float | None, Option(help="The most that the target can be.")] = None,
+    target_kind: Annotated[str, Option(help="continuous, amount or count. By default it is inferred.")] = "auto",
+    exposure_column: Annotated[str | None, Option(help="The expected target is proportional to this column.")] = None,
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
@@ -98,6 +100,8 @@ def finetune(
         revision=revision,
         bernstein_order=bernstein_order,
         n_components=n_components,
+        target_kind=target_kind,
+        exposure_column=exposure_column,
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
     with console.progress("Fine-tuning") as progress:

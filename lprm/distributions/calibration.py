@@ -1,17 +1,20 @@
 """Widening or narrowing a table's distributions until their intervals hold on rows that training did not see.
 
-A calibration is four numbers. The first is a blur: `blur * z` is added to the quantile at level Phi(z), which gives
-width to answers that are nearly a point. The other three belong to the central intervals in `COVERAGES`. Each is the
-|z| of the model's own interval that really covers that share of the rows.
+A calibration begins with four numbers. The first is a blur: `blur * z` is added to the quantile at level Phi(z), which
+gives width to answers that are nearly a point. The other three belong to the central intervals in `COVERAGES`. Each is
+the |z| of the model's own interval that really covers that share of the rows.
 
 A head that was trained by likelihood comes with a `resolution`. Its three numbers all stretch z by the same factor,
 since different factors would put steps into the density.
+
+Those four treat both sides alike. The nine numbers of `corrections.py` may follow them.
 """
 
 import numpy as np
 import torch
 from scipy.special import ndtr, ndtri
 
+from lprm.distributions import corrections
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.pinball import pinball
@@ -21,7 +24,8 @@ from lprm.distributions.resolution import least_scale
 COVERAGES = np.array([0.5, 0.8, 0.95])
 _Z = ndtri((1 + COVERAGES) / 2)
 IDENTITY = (0.0, *_Z.tolist())
-_BLURS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4)  # in standard deviations of the target
+FULL_SIZE = len(IDENTITY) + corrections.SIZE
+BLURS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4)  # in standard deviations of the target
 _PRIOR_ROWS = 10  # the uncalibrated model has the weight of this many rows
 _OUTLIER_Z = 5.0  # a row's |z| is capped at this many times the typical one
 
@@ -29,7 +33,14 @@ _OUTLIER_Z = 5.0  # a row's |z| is capped at this many times the typical one
 def apply(
     answers: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
 ) -> QuantileFunction:
-    """The calibrated answers. `calibration` is (rows or 1, 4), and `resolution` (rows or 1,)."""
+    """The calibrated answers. `calibration` is (rows or 1, 4 or FULL_SIZE), and `resolution` (rows or 1,)."""
+    answers = _apply_symmetric(answers, calibration[:, : len(IDENTITY)], resolution)
+    return corrections.apply(answers, calibration[:, len(IDENTITY) :]) if calibration.shape[1] == FULL_SIZE else answers
+
+
+def _apply_symmetric(
+    answers: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None
+) -> QuantileFunction:
     blur, model_z = calibration[:, :1], calibration[:, 1:]
     blurred, stretch = QuantileFunction(answers.y + blur * answers.knots(), answers.z), model_z[:, -1:] / _Z[-1]
     z = answers.y.new_tensor(KNOTS)
@@ -49,7 +60,7 @@ def fit(answers: QuantileFunction, labels: torch.Tensor, resolution: torch.Tenso
     z, y = answers.knots(), labels.to(answers.y)[:, None]
     trust = len(y) / (len(y) + _PRIOR_ROWS)
     candidates, scores = [], []
-    for blur in _BLURS:
+    for blur in BLURS:
         label_z = interpolate(y, answers.y + blur * z, z).abs().flatten().numpy()
         model_z = _conformal(label_z, trust) if resolution is None else _Z * _likeliest_stretch(label_z) ** trust
         candidates.append(y.new_tensor([blur, *model_z]))

@@ -61,9 +61,9 @@ def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_r
 
 
 def balance(
-    zero_share: Callable[[torch.Tensor], float], total: Callable[[torch.Tensor], float], targets: np.ndarray
+    zero_share: Callable[[torch.Tensor], float], mean: Callable[[torch.Tensor], float], zeros: float, actual_mean: float
 ) -> torch.Tensor:
-    """Corrections (SIZE,) under which the predicted share of zeros and the predicted total are those of `targets`.
+    """Corrections (SIZE,) that bring the predicted share of zeros to `zeros`, and the mean to `actual_mean`.
 
     The two functions give those predictions under any corrections. One shift of all levels sets the zeros, and the
     stretch of the upper tail sets the total: the pinball loss hardly sees that tail, though it carries the mean.
@@ -72,13 +72,13 @@ def balance(
     def corrections(shift: float, stretch: float) -> torch.Tensor:
         return torch.tensor([*[shift] * len(LEVEL_Z), stretch], dtype=torch.float64)
 
-    zeros, shift, stretch = float((targets == 0).mean()), 0.0, 0.0
+    shift = stretch = 0.0
     slack = min(_ZERO_TOLERANCE, _TOTAL_TOLERANCE * (1 - zeros))
     for _ in range(2 if zeros > ndtr(TAIL_Z) else 1):  # if the tail begins among the zeros, its stretch moves them
         if zeros > _ZERO_TOLERANCE:
             shift = _solve(lambda x, tail=stretch: zeros - zero_share(corrections(x, tail)), slack, _LEVEL_SHIFTS)
         stretch = _solve(
-            lambda x, levels=shift: total(corrections(levels, x)) / targets.sum() - 1,
+            lambda x, levels=shift: mean(corrections(levels, x)) / actual_mean - 1,
             _TOTAL_TOLERANCE,
             (float(np.log(_TAIL_FACTORS[0])), float(np.log(_TAIL_FACTORS[1]))),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from lprm.distributions.grid import KNOTS, interpolate
@@ -29,6 +30,9 @@ class QuantileFunction(NamedTuple):
     def at(self, z: torch.Tensor) -> torch.Tensor:
         """The quantiles at the levels Phi(z): (rows or 1, levels) gives (rows, levels)."""
         return interpolate(z, self.knots(), self.y)
+
+    def take(self, rows: np.ndarray) -> "QuantileFunction":
+        return QuantileFunction(self.y[rows], None if self.z is None else self.z[rows])
 
     def cpu(self) -> "QuantileFunction":
         return QuantileFunction(self.y.cpu(), None if self.z is None else self.z.cpu())

@@ -4,7 +4,6 @@ import jinja2
 import numpy as np
 
 from lprm.corpus.shards.folder import Shards
-from lprm.distributions.quantile_function import QuantileFunction
 from lprm.evaluation import atlas, importance, plots
 from lprm.evaluation.metrics import score
 from lprm.evaluation.samples import Sample
@@ -20,13 +19,14 @@ def render(predictor: Predictor, sample: Sample, ranking: importance.Ranking, sh
     drawable = [ranked for ranked in ranking.columns if not np.isnan(ranked.marginal.values).all()][:N_BANDS]
 
     predictions = predictor.quantile_function(sample.cells)
-    distribution = predictor.to_distribution(predictions)
+    distribution = predictor.to_distribution(predictions, sample.cells)
     evenly_spaced = np.unique((np.arange(N_EXAMPLES) + 0.5) * len(distribution) // N_EXAMPLES).astype(int)
     example_rows = distribution.quantile(0.5).argsort()[evenly_spaced]
-    examples = predictor.to_distribution(_take(predictions, example_rows))
+    examples = predictor.to_distribution(predictions.take(example_rows), sample.cells[example_rows])
     scores = None
     if len(labelled := np.flatnonzero(~np.isnan(sample.targets))):
-        scores = score(predictor.to_distribution(_take(predictions, labelled)), sample.targets[labelled])
+        of_labelled = predictor.to_distribution(predictions.take(labelled), sample.cells[labelled])
+        scores = score(of_labelled, sample.targets[labelled])
     points, n_stand_ins = atlas.map_tables(model, processor, sample, shards) if len(processor.tables) > 1 else ({}, 0)
 
     environment = jinja2.Environment(
@@ -50,7 +50,3 @@ def render(predictor: Predictor, sample: Sample, ranking: importance.Ranking, sh
         n_mapped=len(points),
         n_stand_ins=n_stand_ins,
     )
-
-
-def _take(predictions: QuantileFunction, rows: np.ndarray) -> QuantileFunction:
-    return QuantileFunction(predictions.y[rows], None if predictions.z is None else predictions.z[rows])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from lprm.distributions.resolution import is_discrete
 from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
@@ -57,7 +56,16 @@ def finetune(
 
     bounds = check_bounds(options.bounds)
     data = inputs.parse(
-        TableOptions(options.table_name, options.kinds, bounds, options.group_column, options.time_column, related)
+        TableOptions(
+            options.table_name,
+            options.kinds,
+            bounds,
+            options.group_column,
+            options.time_column,
+            related,
+            options.target_kind,
+            options.exposure_column,
+        )
     )
     if options.bounds is None and "bounds" in inherited:
         data = inherit_bounds(data, inherited["bounds"])
@@ -79,14 +87,16 @@ def _related_table(base: Bundle | None, like: str | None) -> Table | None:
 
 def _fit(setup: FitSetup, data: TrainingData, progress: Progress) -> Bundle:
     options = setup.options
-    if HEADS[options.head].likelihood and is_discrete(setup.training_rows.targets):
+    if HEADS[options.head].likelihood and calibration.has_misleading_density(
+        setup.processor, data.table.name, setup.training_rows.targets
+    ):
         calibration.warn_of_discrete(options.head, [data.table.name])
 
     validation = Validation(setup.processor, setup.rows, setup.folds)
     selection = select_members(setup, validation, progress)
     model = build_model(setup, selection)
     if options.calibrate:
-        scores = validation.calibrate(model, selection.predictions)
+        scores = validation.calibrate(model, selection.predictions, setup.training_rows)
     else:
         scores = validation.score(selection.predictions)
 

@@ -23,32 +23,36 @@ from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Table
 from lprm.tables.splits import VALIDATION, take_splits
 
-INHERITED = ("bounds", "kinds", "group_column", "time_column", "bernstein_order", "n_components")
+INHERITED = ("bounds", "kinds", "group_column", "time_column", "exposure_column", "bernstein_order", "n_components")
 
 
 def column_options(options: FitOptions) -> dict[str, Any]:
-    """The options that name columns, for the model's record. The processor has the bounds, and the config the head."""
+    """The options about columns, for the model's record. The processor has the bounds, and the config the head."""
     stored: dict[str, Any] = {}
     if options.kinds:
         stored["kinds"] = {str(name): str(kind) for name, kind in options.kinds.items()}
     for name in ("group_column", "time_column"):
         if (column := getattr(options, name)) is not None:
             stored[name] = str(column)
+    if options.target_kind != "auto":
+        stored["target_kind"] = options.target_kind
     return stored
 
 
 def remembered_options(bundle: Bundle, table: Table) -> dict[str, Any]:
-    """What a model remembers of the `bounds`, `kinds`, `group_column` and `time_column` of one of its tables."""
+    """What a model remembers of the options about the target and the columns of one of its tables."""
     stored = bundle.record.recipe.get(COLUMN_OPTIONS) if bundle.record else None
     if stored is None:
         # Without a record of the options, one choice still shows: numbers that were taken as labels.
         codes = [column.name for column in table.columns if _are_numbers(column.categories)]
         stored = {"kinds": dict.fromkeys(codes, "category")} if codes else {}
-    options = {name: stored[name] for name in ("group_column", "time_column") if name in stored}
+    options = {name: stored[name] for name in ("group_column", "time_column", "target_kind") if name in stored}
     if "kinds" in stored:
         options["kinds"] = dict(stored["kinds"])
     if table.target.bounds != (None, None):
         options["bounds"] = table.target.bounds
+    if table.target.exposure is not None:
+        options["exposure_column"] = table.target.exposure
     return options
 
 
@@ -63,6 +67,12 @@ def inherit_options(options: FitOptions, inherited: Mapping[str, Any], inputs: F
     kept = {column: kinds[name] for name, column in match_names(list(kinds), columns).items() if column not in stated}
     if kept:
         changes["kinds"] = {**kept, **(options.kinds or {})}
+
+    if options.exposure_column is None and (exposure := inherited.get("exposure_column")) is not None:
+        if match_names([exposure], columns):
+            changes["exposure_column"] = exposure
+        else:
+            warn(f'The pretrained model\'s exposure "{exposure}" is not kept, because this table has no such column.')
 
     if options.group_column is None and options.time_column is None and inputs.validation is None:
         for option in ("group_column", "time_column"):

@@ -40,6 +40,8 @@ class FitOptions:
     revision: str | None = None
     bernstein_order: int | None = None
     n_components: int | None = None
+    target_kind: str = "auto"
+    exposure_column: str | None = None
 
     @property
     def seed(self) -> int:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,9 +69,14 @@ def _align_target(base: Bundle, processor: NiaqueProcessor, training_rows: Rows,
     model = initialization.carry_over(base.model, base.processor, processor, 0, like=like)
     standardised = Distribution.of(Predictor(model, processor).quantile_function(sample.cells))
     predicted = standardised.quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)
-    targets = np.ascontiguousarray(sample.targets)
+    target, label_map = table.target, table.target.label_map()
+    # The labels before standardising: the targets themselves, or their roots.
+    targets = replace(label_map, center=0.0, scale=1.0).labels(sample.targets, table.exposure_of(sample.cells))
     # Spread is the mean absolute deviation, because a few rows can have a wild variance.
     scale = np.abs(targets - targets.mean()).mean() / np.abs(predicted - predicted.mean()).mean()
-    scale = float(np.clip(scale, table.target.scale / 10, table.target.scale * 10))
+    scale = float(np.clip(scale, label_map.scale / 10, label_map.scale * 10))
     center = float(targets.mean() - scale * predicted.mean())
-    return table.model_copy(update={"target": table.target.model_copy(update={"center": center, "scale": scale})})
+    aligned: dict[str, Any] = {"center": center, "scale": scale}
+    if target.labels:
+        aligned = {"labels": target.labels.model_copy(update=aligned)}
+    return table.model_copy(update={"target": target.model_copy(update=aligned)})

@@ -28,7 +28,7 @@ class Validation:
     targets : ndarray of shape (rows,)
         The targets of the validation rows, fold after fold.
     labels : Tensor of shape (rows,)
-        The same, standardised.
+        The same, as the network learns them.
     """
 
     def __init__(self, processor: NiaqueProcessor, rows: Rows, folds: Sequence[Fold]) -> None:
@@ -36,8 +36,9 @@ class Validation:
         self.folds = distinct_validation_folds(folds)
         self._rows_by_fold = [rows.take(fold.validation[: CALIBRATION_ROWS // len(self.folds)]) for fold in self.folds]
         self.targets = np.concatenate([own.targets for own in self._rows_by_fold])
-        tokenizer = processor.tokenizer(self.table)
-        self.labels = torch.from_numpy((self.targets - tokenizer.center) / tokenizer.scale)
+        self.cells = np.concatenate([own.cells for own in self._rows_by_fold])
+        self.tokenizer = processor.tokenizer(self.table)
+        self.labels = torch.from_numpy(self.tokenizer.labels(self.targets, self.cells))
 
     def predict(self, models: Sequence[NiaqueModel]) -> QuantileFunction:
         """Standardised predictions for the validation rows, from one model for each of `folds`."""
@@ -47,11 +48,12 @@ class Validation:
         )
 
     def score(self, predictions: QuantileFunction) -> Scores:
-        return score(to_distribution(predictions, self.processor, self.table), self.targets)
+        return score(to_distribution(predictions, self.tokenizer, self.cells), self.targets)
 
-    def calibrate(self, model: NiaqueModel, predictions: QuantileFunction) -> Scores:
+    def calibrate(self, model: NiaqueModel, predictions: QuantileFunction, training: Rows) -> Scores:
         """Calibrate `model` in place on its uncalibrated `predictions`, and score them under that calibration."""
-        model.calibration[0], calibrated = calibration.calibrate(
-            model, self.processor, self.table, predictions, self.targets
-        )
+        predictor = Predictor(model, self.processor)
+        fitted, calibrated = calibration.calibrate(predictor, predictions, Rows(self.cells, self.targets), training)
+        model.set_calibration(0, fitted)
+        model.set_absent_spread(calibration.absent_spreads(predictor, training))
         return score(calibrated, self.targets)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lprm.distributions import exposure
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.inference.devices import float32_default, pick_device
@@ -73,7 +74,8 @@ class Predictor:
 
     def predict(self, rows: pd.DataFrame | np.ndarray) -> Distribution:
         """Each row's distribution, in the target's units."""
-        return self.to_distribution(self.quantile_function(self.parse(rows)))
+        cells = self.parse(rows)
+        return self.to_distribution(self.quantile_function(cells), cells)
 
     def predict_chunks(self, rows: pd.DataFrame | np.ndarray) -> Iterator[tuple[slice, Distribution]]:
         """As `predict`, a chunk at a time: which rows, and their distributions. No rows give one empty chunk."""
@@ -97,9 +99,18 @@ class Predictor:
             self.model.train(was_training)
         return QuantileFunction.concatenate(parts)
 
-    def to_distribution(self, standardised: QuantileFunction) -> Distribution:
-        """Give quantile functions the target's units and bounds."""
-        return to_distribution(standardised, self.processor, self.table.name)
+    def to_distribution(self, standardised: QuantileFunction, cells: np.ndarray) -> Distribution:
+        """Turn the quantile functions of these rows into the target's distributions.
+
+        If the target has an exposure, the model is run once more, for the rows' rates.
+        """
+        tokenizer = self.tokenizer
+        if tokenizer.exposure_column is None:
+            return to_distribution(standardised, tokenizer, cells)
+        typical = tokenizer.at_typical_exposure(cells)
+        rates = to_distribution(self.quantile_function(typical), tokenizer, typical).mean() / tokenizer.typical_exposure
+        sizes = np.asarray(tokenizer.exposure_of(cells))
+        return exposure.with_means(standardised, tokenizer.label_map, sizes, rates * sizes)
 
     @torch.no_grad()
     @float32_default()
@@ -117,7 +128,6 @@ def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
     return (np.arange(start, min(start + size, len(cells))) for start in range(0, len(cells) or 1, size))
 
 
-def to_distribution(standardised: QuantileFunction, processor: NiaqueProcessor, table: str) -> Distribution:
-    """Give quantile functions the units and bounds of a table's target."""
-    tokenizer = processor.tokenizer(table)
-    return Distribution.of(standardised, tokenizer.center, tokenizer.scale, processor.tables[table].target.bounds)
+def to_distribution(standardised: QuantileFunction, tokenizer: Tokenizer, cells: np.ndarray) -> Distribution:
+    """The target's distributions, without a model at hand. Their means are only roughly proportional to an exposure."""
+    return Distribution.of_labels(standardised, tokenizer.label_map, tokenizer.exposure_of(cells))

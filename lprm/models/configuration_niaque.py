@@ -5,7 +5,6 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from lprm import checksums
-from lprm.locate import FORMAT_VERSION
 
 
 class NiaqueConfig(PreTrainedConfig):
@@ -49,6 +48,8 @@ class NiaqueConfig(PreTrainedConfig):
         The number of the Transformer's attention heads.
     reader_width : int, default=0
         The width of the reader, a multiple of 16. At 0 the model has none.
+    full_calibration : bool, default=False
+        Whether the weights hold the two-sided calibration of format 2. Calibrating a model sets it.
     **kwargs
         Passed to `transformers.PreTrainedConfig`.
     """
@@ -71,13 +72,14 @@ class NiaqueConfig(PreTrainedConfig):
         n_tables: int = 0,
         n_variables: int = 0,
         n_categories: int = 0,
-        format_version: int = FORMAT_VERSION,
+        format_version: int = 1,
         *,
         bernstein_order: int = 32,
         n_components: int = 5,
         query: str = "prototype",
         n_attention_heads: int = 4,
         reader_width: int = 0,
+        full_calibration: bool = False,
         **kwargs: Any,
     ) -> None:
         self.width = width
@@ -95,6 +97,7 @@ class NiaqueConfig(PreTrainedConfig):
         self.query = query
         self.n_attention_heads = n_attention_heads
         self.reader_width = reader_width
+        self.full_calibration = full_calibration
         self.n_members = n_members
         self.n_tables = n_tables
         self.n_variables = n_variables

@@ -12,7 +12,7 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from lprm import auto
-from lprm.distributions import calibration
+from lprm.distributions import absence, calibration
 from lprm.distributions.distribution import check_levels
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError, suggestion
@@ -89,7 +89,11 @@ class NiaqueModel(LprmModel):
         super().__init__(config)
         self.members: Any = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
         self.reader: Any = Reader(config) if config.reader_width else None
-        self.register_buffer("calibration", torch.empty(config.n_tables, len(calibration.IDENTITY)))
+        full = getattr(config, "full_calibration", False)  # a config that lprm 0.3.0 pickled lacks it
+        size = calibration.FULL_SIZE if full else len(calibration.IDENTITY)
+        self.register_buffer("calibration", torch.empty(config.n_tables, size))
+        # For each variable, the spread that its absence adds to the answer. Only a model of one table has any.
+        self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
         self.head_type: type[Head] = HEADS[config.head]
         self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
         self.post_init()
@@ -110,9 +114,11 @@ class NiaqueModel(LprmModel):
         elif isinstance(module, TokenEmbedding) and not getattr(module.weight, "_is_hf_initialized", False):
             init.copy_(module.weight, module.initial_weight())
         elif isinstance(module, NiaqueModel):
-            init.copy_(module.calibration, torch.tensor(calibration.IDENTITY).expand_as(module.calibration))
-            if module.resolution is not None:
-                init.zeros_(module.resolution)
+            identity = _padded(torch.tensor(calibration.IDENTITY), module.calibration.shape[1])
+            init.copy_(module.calibration, identity.expand_as(module.calibration))
+            for buffer in (module.resolution, module.absent_spread):
+                if buffer is not None:
+                    init.zeros_(buffer)
 
     def embed(
         self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
@@ -137,6 +143,23 @@ class NiaqueModel(LprmModel):
         """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
         output = self(**tokenizer(cells).tensors(self.device))
         return QuantileFunction(output.grid, output.grid_z)
+
+    def set_calibration(self, table_id: int, numbers: torch.Tensor) -> None:
+        """Store one table's calibration. One of the full size makes this a model of format 2."""
+        if len(numbers) > self.calibration.shape[1]:
+            self._make_room_for_full_calibration()
+        self.calibration[table_id] = _padded(numbers, self.calibration.shape[1])
+
+    def set_absent_spread(self, spreads: torch.Tensor) -> None:
+        """Store what the absence of each variable adds to the spread of an answer: (n_variables,)."""
+        self._make_room_for_full_calibration()
+        self.absent_spread.copy_(spreads)
+
+    def _make_room_for_full_calibration(self) -> None:
+        if self.calibration.shape[1] < calibration.FULL_SIZE:
+            self.register_buffer("calibration", _padded(self.calibration, calibration.FULL_SIZE))
+            self.register_buffer("absent_spread", self.calibration.new_zeros(self.config.n_variables))
+            self.config.update({"full_calibration": True, "format_version": 2})
 
     def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
         return None if self.resolution is None else self.resolution[table_ids].float()
@@ -198,8 +221,17 @@ class NiaqueModel(LprmModel):
             return NiaqueOutput(loss=loss)
         line = self.head_type.pool([member.head for member in self.members], features, resolution)
         line = calibration.apply(line, self.calibration[table_ids].double(), resolution)
+        if self.calibration.shape[1] == calibration.FULL_SIZE:
+            line = absence.widen(line, self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
         answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
         return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
+
+    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
+        """For each row, the spreads of the variables that it lacks, added as variances: (rows,)."""
+        variances = self.absent_spread.double().square()
+        present = variances.new_zeros(n_rows).index_add_(0, row_ids, variances[variable_ids])
+        absent = variances.sum() - present
+        return absent.where(absent > 1e-9, 0).sqrt()  # a whole row must get exactly 0, whatever the rounding
 
     def matches(self, processor: NiaqueProcessor) -> bool:
         """Whether the processor knows as many tables, variables and categories as the embeddings hold."""
@@ -220,7 +252,7 @@ class NiaqueModel(LprmModel):
         only if they give `reader_width`.
         """
         config = copy.deepcopy(self.config)
-        config.update({"reader_width": 0} | changes)
+        config.update({"reader_width": 0, "full_calibration": False, "format_version": 1} | changes)
         config.n_members, config.n_tables = len(members), len(tables)
         config.n_variables, config.n_categories = len(variables), len(categories)
         model = NiaqueModel(config)
@@ -240,6 +272,11 @@ class NiaqueModel(LprmModel):
 
     def has_head_of(self, settings: Any) -> bool:
         return all(getattr(self.config, key) == getattr(settings, key) for key in ("head", *self.head_type.keys))
+
+
+def _padded(calibrations: torch.Tensor, size: int) -> torch.Tensor:
+    """With corrections of zero, which change nothing."""
+    return nn.functional.pad(calibrations, (0, size - calibrations.shape[-1]))
 
 
 auto.register(NiaqueModel, NiaqueProcessor)

@@ -30,14 +30,17 @@ def log_entries(
     """The `val_*` entries of the log, or none if no table was scored.
 
     `val_loss` can be compared with the training loss of rows: it is the NLL if `likelihood` is true, and otherwise
-    half the CRPS, both for the target as the processor standardises it.
+    half the CRPS, both for the target as the processor standardises it. A count or an amount may be trained on a
+    root of the target. It is still scored as it is, in its standard deviations.
     """
     if not by_table:
         return {}
     crps = {name: scores.means()["crps"] for name, scores in by_table.items()}
     loss = 0.0
     for name, scores in by_table.items():
-        unit = unit_of(shards.entries[name].target_range) / processor.tokenizer(name).scale
+        label_map = processor.tokenizer(name).label_map
+        scale = label_map.scale if label_map.power == 1 else processor.tables[name].target.scale
+        unit = unit_of(shards.entries[name].target_range) / scale
         loss += scores.rows * (scores.means()["nll"] + math.log(unit) if likelihood else crps[name] / 2 * unit)
     total = pooled(by_table)
     means = {f"val_{key}": total.means()[key] for key in ("crps", "aad", "coverage95")}

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, counted, warn, without_target
+from lprm.tables import refining
 from lprm.tables.cells.dates import parse_dates
 from lprm.tables.cells.kinds import labels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale
-from lprm.tables.cells.matrix import complete_locale, parse_cells, parse_column
+from lprm.tables.cells.matrix import check_exposure, complete_locale, parse_cells, parse_column
 from lprm.tables.cells.numbers import parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
-from lprm.tables.cells.text import find_column
+from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Column, Table
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import check_width, fit_columns
@@ -46,6 +47,8 @@ class TableOptions:
     group_column: str | None = None
     time_column: str | None = None
     like: Table | None = None  # a related table, whose statistics the columns of the same name keep
+    target_kind: str = "auto"
+    exposure_column: str | None = None
 
 
 def prepare(
@@ -85,10 +88,17 @@ def prepare(
     if options.time_column is not None:
         times = _times(RawColumn(features[find_column(features, options.time_column)]), locale)
     described = fit_target(str(target.name), targets[training], parsed.unit, parsed.decimal)
-    described = described.model_copy(update={"bounds": options.bounds})
-    columns, cells = _fit_and_parse(features, training, kinds, options.like, locale, report)
+    exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
+    described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
+    columns, cells = _fit_and_parse(features, training, kinds, _known_columns(options.like, exposure), locale, report)
+    if exposure is not None and not any(column.name == exposure and column.kind == "number" for column in columns):
+        raise LprmError(
+            f'The exposure "{exposure}" must be a column of numbers, and can be neither dropped nor a group.'
+        )
     family = options.like.family if options.like else options.name
     table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
+    check_exposure(cells, table, features.index)
+    row_names = np.asarray(features.index.to_flat_index(), object)
     _warn_of_leaks(table, cells[training], targets[training])
     weights = weights / weights[training].mean()
 
@@ -99,25 +109,39 @@ def prepare(
         cells = np.concatenate([cells, parse_cells(validation[0], table, report)[known]])
         targets, weights = np.append(targets, more[known]), np.append(weights, np.ones(known.sum()))
         splits = np.append(splits, np.full(known.sum(), VALIDATION))
+        row_names = np.append(row_names, [f"{name} of X_val" for name in validation[0].index[known]])
     _check_bounds(targets, options.bounds)
     report.warn()
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
-    return TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times)
+    data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times)
+    data = refining.with_target_kind(refining.without_wild_targets(data, row_names), options.target_kind, options.like)
+    if options.like:  # the related table had the rows to learn which columns matter
+        return data
+    named = [str(find_column(features, name)) for name in kinds]
+    return refining.without_idle_columns(data, named if exposure is None else [*named, exposure])
+
+
+def _known_columns(like: Table | None, exposure: str | None) -> list[Column]:
+    """The columns that are kept even if they are constant: those of the related table, and the exposure."""
+    known = like.columns if like else []
+    if exposure is None or match_names([column.name for column in known], [exposure]):
+        return known
+    return [*known, Column(name=exposure, kind="number")]
 
 
 def _fit_and_parse(
     features: pd.DataFrame,
     training: np.ndarray,
     kinds: Mapping[str, str],
-    like: Table | None,
+    known: list[Column],
     locale: Locale,
     report: ParseReport,
 ) -> tuple[list[Column], np.ndarray]:
     """The useful columns and their cells. One column at a time, so that only its texts are held in memory."""
     columns: list[Column] = []
     cells = np.empty(features.shape)
-    for column, raw in fit_columns(features, kinds, like.columns if like else (), locale, training):
+    for column, raw in fit_columns(features, kinds, known, locale, training):
         cells[:, len(columns)] = parse_column(raw, column, report, locale)
         columns.append(column)
     return columns, np.ascontiguousarray(cells[:, : len(columns)])

@@ -100,12 +100,19 @@ class NiaqueProcessor:
         Returns
         -------
         numpy.ndarray
-            The same shape in float64, clipped to the target's bounds.
+            The same shape in float64, clipped to the target's bounds. A count is rounded to an integer.
         """
         known = self.table(table)
-        tokenizer = self.tokenizer(known.name)
-        restored = tokenizer.center + tokenizer.scale * quantiles.detach().cpu().double().numpy()
-        return known.target.bounded(restored)
+        if known.target.exposure is not None:
+            raise LprmError(
+                f'The answers for "{known.name}" depend on each row\'s exposure, which restore does not have. '
+                "Use NiaqueRegressor.from_pretrained(folder).predict_quantiles(X)."
+            )
+        return self.tokenizer(known.name).label_map.targets(quantiles.detach().cpu().double().numpy())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The tokenizers are made again, since those in a pickle of an earlier release lack later attributes."""
+        self.__dict__.update(state, _tokenizers={})
 
     def table(self, name: str | None = None, frame: pd.DataFrame | None = None) -> Table:
         """Look up one of the model's tables.
@@ -184,7 +191,7 @@ class NiaqueProcessor:
             The model's folder. It is created if need be, and an earlier `processor.json` in it is replaced.
         """
         content = {
-            "format_version": locate.FORMAT_VERSION,
+            "format_version": 2 if any(table.target.kind for table in self.tables.values()) else 1,
             "embedding": self.embedding,
             "target_scaling": self.target_scaling,
             "tables": [table.model_dump() for table in self.tables.values()],

@@ -1,15 +1,17 @@
 """What is stored about a table: its columns, with the format and the statistics of each."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
+from lprm.distributions.label_map import Exposure, LabelMap
 from lprm.tables.cells.locale import Mark
 from lprm.tables.cells.text import name_key
 
 Kind = Literal["number", "boolean", "date", "category"]
+TargetKind = Literal["continuous", "amount", "count"]
 
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 50_000  # in one column
@@ -31,6 +33,18 @@ class Column(_Stored):
     day_first: bool | None = None
 
 
+class Labels(_Stored):
+    """How a count or an amount becomes a label. See `LabelMap`."""
+
+    center: float
+    scale: float
+    power: float
+    zero: float
+
+
+_SINCE_FORMAT_2: dict[str, Any] = {"kind": None, "support": (None, None), "labels": None, "exposure": None}
+
+
 class Target(_Stored):
     name: str
     center: float
@@ -40,10 +54,31 @@ class Target(_Stored):
     bounds: tuple[float | None, float | None] = (None, None)  # set by the user: every prediction stays within them
     unit: str = ""
     decimal: Mark = "."
+    kind: TargetKind | None = None  # None in format 1, whose targets are all treated as plain continuous ones
+    support: tuple[float | None, float | None] = (None, None)  # the bounds that come with the kind
+    labels: Labels | None = None  # None if the label is (target - center) / scale
+    exposure: str | None = None  # the column that the expected target is proportional to
+
+    def label_map(self) -> LabelMap:
+        low = max((end for end in (self.bounds[0], self.support[0]) if end is not None), default=-np.inf)
+        high = min((end for end in (self.bounds[1], self.support[1]) if end is not None), default=np.inf)
+        if self.kind == "count":
+            low, high = float(np.ceil(low)), float(np.floor(high))
+        own = self.labels or Labels(center=self.center, scale=self.scale, power=1.0, zero=0.0)
+        return LabelMap(own.center, own.scale, low, high, own.power, own.zero, integer=self.kind == "count")
 
     def bounded(self, answers: np.ndarray) -> np.ndarray:
-        low, high = self.bounds
-        return answers.clip(-np.inf if low is None else low, np.inf if high is None else high)
+        label_map = self.label_map()
+        return answers.clip(label_map.low, label_map.high)
+
+    @model_serializer(mode="wrap")
+    def _in_its_own_format(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A target of format 1 is stored again without the later keys, which lprm 0.3.0 would refuse."""
+        return {key: value for key, value in serialize(self).items() if self.kind or key not in _SINCE_FORMAT_2}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of lprm 0.3.0 lacks the later fields."""
+        super().__setstate__(state | {"__dict__": _SINCE_FORMAT_2 | state["__dict__"]})
 
 
 class Table(_Stored):
@@ -52,6 +87,15 @@ class Table(_Stored):
     columns: list[Column]  # sorted by name, so that their order in a file changes nothing
     target: Target
     inputs: list[str]  # every column that training was given, used or not, in its order there
+
+    def exposure_index(self) -> int | None:
+        """Where the target's exposure is among the columns."""
+        names = [column.name for column in self.columns]
+        return None if self.target.exposure is None else names.index(self.target.exposure)
+
+    def exposure_of(self, cells: np.ndarray) -> Exposure:
+        """Each row's exposure, or 1 if the target has none."""
+        return 1.0 if (index := self.exposure_index()) is None else cells[:, index]
 
     def column_keys(self) -> list[str]:
         """What identifies each column within the family. Names that only differ in case keep their spelling."""

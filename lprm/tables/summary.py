@@ -17,7 +17,9 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
         if not is_split(name)
     ]
     target = table.target
-    return [*rows, (target.name, "target", f"{target.low:.6g} to {target.high:.6g} {target.unit}".rstrip())]
+    span = f"{target.low:.6g} to {target.high:.6g} {target.unit}".rstrip()
+    exposure = target.exposure and f'in proportion to "{target.exposure}"'
+    return [*rows, (target.name, "target", "; ".join(filter(None, [target.kind, span, exposure])))]
 
 
 def compare(table: Table, like: Table) -> dict[str, list[str]]:

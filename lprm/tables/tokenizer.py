@@ -1,11 +1,13 @@
 """From cells to tokens: the one path, for shards and for prediction alike."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
+from lprm.distributions.label_map import Exposure, LabelMap
 from lprm.tables.cells.dates import PARTS
-from lprm.tables.schema import N_QUANTILES, Table
+from lprm.tables.schema import N_QUANTILES, Table, TargetKind
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE, Tokens, Unpacked
 from lprm.tables.vocabulary import Vocabulary, variable_keys
 
@@ -46,9 +48,30 @@ class Tokenizer:
         self.first_knots = np.arange(len(q))[:, None] * N_QUANTILES
 
         target = table.target
-        self.center, self.scale = target.center, target.scale
-        if scaling == "range" and target.high > target.low:
-            self.center, self.scale = target.low, (target.high - target.low) / 10
+        self.target_kind: TargetKind | None = target.kind
+        self.label_map: LabelMap = target.label_map()
+        if scaling == "range" and target.high > target.low and target.exposure is None:
+            span = (target.high - target.low) / 10
+            self.label_map = replace(self.label_map, center=target.low, scale=span, power=1.0, zero=0.0)
+        self.center, self.scale = self.label_map.center, self.label_map.scale
+        self.exposure_column = index = table.exposure_index()
+        self.typical_exposure = 1.0 if index is None else table.columns[index].quantiles["value"][N_QUANTILES // 2]
+
+    def labels(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """What the network learns in place of these rows' targets, in float64."""
+        return self.label_map.labels(targets, self.exposure_of(cells))
+
+    def exposure_of(self, cells: np.ndarray) -> Exposure:
+        """Each row's exposure, or 1 if the target has none. Made-up rows that leave it empty get the typical one."""
+        if self.exposure_column is None:
+            return 1.0
+        return np.nan_to_num(cells[:, self.exposure_column], nan=self.typical_exposure)
+
+    def at_typical_exposure(self, cells: np.ndarray) -> np.ndarray:
+        """The same rows with the median exposure of training."""
+        if self.exposure_column is None:
+            return cells
+        return np.where(np.arange(cells.shape[1]) == self.exposure_column, self.typical_exposure, cells)
 
     def __call__(
         self, cells: np.ndarray, targets: np.ndarray | None = None, weights: np.ndarray | None = None
@@ -80,7 +103,7 @@ class Tokenizer:
         words.view(np.float32)[..., RANK] = ranks.T
         if any_absent:
             words[..., VARIABLE][absent.T] = ABSENT
-        labels = np.full(n_rows, np.nan) if targets is None else (targets - self.center) / self.scale
+        labels = np.full(n_rows, np.nan) if targets is None else self.labels(targets, cells)
         weights = np.ones(n_rows, np.float32) if weights is None else weights.astype(np.float32)
         return Unpacked(words, labels.clip(-MAX_LABEL, MAX_LABEL).astype(np.float32), weights)
 

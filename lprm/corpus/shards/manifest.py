@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from lprm.corpus.sources.config import Role
 from lprm.tables.schema import Table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 

@@ -8,14 +8,16 @@ import pandas as pd
 from lprm import hashing
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
-from lprm.errors import LprmError
+from lprm.errors import LprmError, warn
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Table, Target
-from lprm.tables.splits import TRAIN
+from lprm.tables.splits import TEST, TRAIN
 from lprm.tables.statistics import check_width, fit_columns
+from lprm.tables.target_kinds import describe_target
 from lprm.tables.targets import fit_target
+from lprm.tables.wild_targets import describe_wild, find_wild
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 4_000_000
@@ -57,12 +59,13 @@ def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
 def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Target, Locale]:
     """The training rows with the smallest random keys, so that the sample does not depend on the chunks."""
     features, targets, keys = None, np.empty(0), np.empty(0)
-    seen, threshold = 0, 1.0
+    seen, threshold, extremes = 0, 1.0, np.empty(0)
     for chunk in labelled_chunks(source, seed, ParseReport()):
         width = chunk.features.shape[1]
         check_width(width - list(source.kinds.values()).count("drop"))
         draws = hashing.uniform(hashing.key_of(seed), seen + np.arange(len(chunk.targets)))
         seen += len(draws)
+        extremes = _extremes(np.append(extremes, chunk.targets[chunk.splits != TEST]))
         chosen = (chunk.splits == TRAIN) & (draws < threshold)
         features = pd.concat([features, chunk.features.loc[chosen]], ignore_index=True)
         targets, keys = np.append(targets, chunk.targets[chosen]), np.append(keys, draws[chosen])
@@ -73,4 +76,13 @@ def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Targ
             features, targets, keys = features.loc[kept], targets[kept], keys[kept]
     if features is None or not len(targets):
         raise LprmError(f'Table "{source.name}" is empty: it has no training rows with a target.')
-    return features, fit_target(chunk.target_name, targets, chunk.unit, chunk.locale.decimal or "."), chunk.locale
+    if (wild := find_wild(targets)).any():
+        warn(f"{describe_wild(chunk.target_name, targets, wild)} They do not set its scale, but stay in the shards.")
+    plain = fit_target(chunk.target_name, targets[~wild], chunk.unit, chunk.locale.decimal or ".")
+    return features, describe_target(plain, targets[~wild], extremes), chunk.locale
+
+
+def _extremes(targets: np.ndarray) -> np.ndarray:
+    """The least, the greatest and a fractional target: all that rows outside the sample can say against a kind."""
+    ordered = np.sort(targets)
+    return np.concatenate([ordered[:1], ordered[-1:], ordered[ordered % 1 != 0][:1]])

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -11,7 +12,6 @@ from lprm.corpus.sampling.mixture import quotas, weighted_by_range
 from lprm.corpus.sampling.order import Order
 from lprm.corpus.sampling.stream import Stream
 from lprm.corpus.shards.folder import Shards
-from lprm.distributions.resolution import is_discrete
 from lprm.errors import LprmError, listing, warn
 from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.scoring import score_table
@@ -25,6 +25,7 @@ from lprm.pretraining.kinds.base import Kind, with_model_keys
 from lprm.pretraining.recipe import DataSection, ModelSection, Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.wild_targets import find_wild
 from lprm.training.niaque import calibration
 from lprm.training.niaque.initialization import carry_over, new_model, shape_of
 from lprm.training.niaque.objective import NiaqueObjective
@@ -98,7 +99,7 @@ class NiaqueKind(Kind):
             for name in self.shards.entries:
                 targets = self.shards.rows(name, "train", RESOLUTION_ROWS).targets
                 calibration.set_resolution(bundle.model, bundle.processor, name, targets)
-                discrete += [name] * is_discrete(targets)
+                discrete += [name] * calibration.has_misleading_density(bundle.processor, name, targets)
             calibration.warn_of_discrete(self.recipe.model.head, discrete)
         return bundle
 
@@ -121,14 +122,16 @@ class NiaqueKind(Kind):
         model, processor = bundle.model, bundle.processor
 
         def calibrate(name: str) -> tuple[list[float], Scores]:
-            cells, targets, _ = self.shards.rows(name, "validation", CALIBRATION_ROWS)
-            line = Predictor(model, processor, name).quantile_function(cells)
-            fitted, calibrated = calibration.calibrate(model, processor, name, line, targets)
-            return fitted.tolist(), score(calibrated, targets, self.shards.entries[name].target_range)
+            predictor = Predictor(model, processor, name)
+            unseen, training = (self.shards.rows(name, split, CALIBRATION_ROWS) for split in ("validation", "train"))
+            training = training.take(np.flatnonzero(~find_wild(training.targets)))
+            answers = predictor.quantile_function(unseen.cells)
+            fitted, calibrated = calibration.calibrate(predictor, answers, unseen, training)
+            return fitted.tolist(), score(calibrated, unseen.targets, self.shards.entries[name].target_range)
 
         by_table = {}
         for name, (fitted, scores) in validation.for_each_table(calibrate, self.shards, world).items():
-            model.calibration[processor.vocabulary.tables[name]] = torch.tensor(fitted)
+            model.set_calibration(processor.vocabulary.tables[name], torch.tensor(fitted))
             by_table[name] = scores
         return Results.of(by_table, "the validation rows, which also set the calibration", validation.UNIT)
 
@@ -147,7 +150,7 @@ class NiaqueKind(Kind):
             warn(f"The model keeps {listing(absent, 3)}, but the shards lack them, so its answers for them will drift.")
         for name in absent:
             old_id, new_id = known.vocabulary.tables[name], processor.vocabulary.tables[name]
-            model.calibration[new_id] = base.model.calibration[old_id]
+            model.set_calibration(new_id, base.model.calibration[old_id])
         return Bundle(model, processor)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lprm.errors import LprmError, listing
+from lprm.errors import LprmError, counted, listing
 from lprm.tables.cells.dates import parse_dates
 from lprm.tables.cells.kinds import labels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale, Mark
@@ -36,7 +36,17 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
             cells[:, index] = parse_column(RawColumn(frame[found[column.name]]), column, report, locale)
         else:
             report.add_absent(column.name)
+    check_exposure(cells, table, frame.index)
     return cells
+
+
+def check_exposure(cells: np.ndarray, table: Table, row_names: pd.Index) -> None:
+    """Any other cell may be missing, but without its exposure a row has no answer."""
+    if (index := table.exposure_index()) is not None and (wrong := ~(cells[:, index] > 0)).any():
+        raise LprmError(
+            f'The exposure "{table.target.exposure}" must be a positive number in every row. It is missing, zero or '
+            f"negative in {counted(int(wrong.sum()), 'row')}, at index {listing(row_names[wrong])}."
+        )
 
 
 def parse_column(raw: RawColumn, column: Column, report: ParseReport, locale: Locale = NO_LOCALE) -> np.ndarray:

@@ -1,0 +1,87 @@
+"""Fitting the calibration of one table, for any kind of model. `distributions.calibration.apply` uses the result."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+
+from lprm.corpus.blocks import Rows
+from lprm.distributions import calibration, corrections
+from lprm.distributions.distribution import Distribution
+from lprm.distributions.grid import KNOTS
+from lprm.distributions.pinball import pinball
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.tables.tokenizer import Tokenizer
+
+# The weight of the uncorrected model, in rows. A continuous target has had a symmetric calibration by then, which
+# needs fewer rows, so its two sides are told apart only on good evidence.
+PRIOR_ROWS, PRIOR_ROWS_OF_CONTINUOUS = 20, 200
+BALANCING_ROWS = 5_000
+
+
+def fit_calibration(
+    answers: QuantileFunction, rows: Rows, tokenizer: Tokenizer, resolution: torch.Tensor | None = None
+) -> torch.Tensor:
+    """The calibration that suits uncalibrated `answers` for `rows`, which the model must not have trained on.
+
+    `resolution` (1,) comes with a head that was trained by likelihood.
+    """
+    kind, label_map, exposure = tokenizer.target_kind, tokenizer.label_map, tokenizer.exposure_of(rows.cells)
+    lower, upper = label_map.lower_edge(rows.targets, exposure), label_map.upper_edge(rows.targets, exposure)
+
+    def corrected(symmetric: torch.Tensor, prior_rows: float) -> torch.Tensor:
+        so_far = calibration.apply(answers, symmetric[None], resolution)
+        return torch.cat([symmetric, corrections.fit(so_far, lower, upper, prior_rows)])
+
+    if kind in (None, "continuous"):
+        symmetric = calibration.fit(answers, torch.from_numpy(tokenizer.labels(rows.targets, rows.cells)), resolution)
+        # Different corrections at different levels would put steps into a smooth density.
+        return corrected(symmetric, PRIOR_ROWS_OF_CONTINUOUS) if kind and resolution is None else symmetric
+
+    def loss(candidate: torch.Tensor) -> float:
+        labels = calibration.apply(answers, candidate[None], resolution).at(torch.from_numpy(KNOTS)[None]).numpy()
+        residuals = rows.targets[:, None] - label_map.targets(labels, np.reshape(exposure, (-1, 1)))
+        return float((pinball(residuals, ndtr(KNOTS)) @ np.gradient(ndtr(KNOTS))).mean())
+
+    blurred = (answers.y.new_tensor([blur, *calibration.IDENTITY[1:]]) for blur in calibration.BLURS[2:])
+    return min((corrected(symmetric, PRIOR_ROWS) for symmetric in blurred), key=loss)
+
+
+def balance(
+    fitted: torch.Tensor,
+    predict: Callable[[np.ndarray], QuantileFunction],
+    rows: Rows,
+    tokenizer: Tokenizer,
+    resolution: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Adjust a `fitted` calibration so that a count or an amount has the total and the share of zeros of `rows`.
+
+    `predict` gives the finished model's uncalibrated answers for cells. `rows` should be all the training rows: a
+    total needs many rows, and unlike the width of an interval it is not flattered by their having been trained on.
+    """
+    if tokenizer.target_kind in (None, "continuous") or not rows.targets.any():
+        return fitted
+    if len(rows.targets) > BALANCING_ROWS:  # evenly through the sorted targets, so that the sample has their mean
+        places = ((np.arange(BALANCING_ROWS) + 0.5) * len(rows.targets) / BALANCING_ROWS).astype(int)
+        rows = rows.take(np.argsort(rows.targets, kind="stable")[places])
+    exposure, typical = tokenizer.exposure_of(rows.cells), tokenizer.at_typical_exposure(rows.cells)
+    answers = predict(rows.cells)
+    typical_answers = answers if tokenizer.exposure_column is None else predict(typical)
+
+    def padded(change: torch.Tensor) -> torch.Tensor:
+        return fitted + torch.nn.functional.pad(change, (len(calibration.IDENTITY), 0))
+
+    def distribution(raw: QuantileFunction, cells: np.ndarray, change: torch.Tensor) -> Distribution:
+        calibrated = calibration.apply(raw, padded(change)[None], resolution)
+        return Distribution.of_labels(calibrated, tokenizer.label_map, tokenizer.exposure_of(cells))
+
+    def zero_share(change: torch.Tensor) -> float:
+        return float(np.average(distribution(answers, rows.cells, change).probability(0), weights=rows.weights))
+
+    def mean(change: torch.Tensor) -> float:
+        means = distribution(typical_answers, typical, change).mean() * exposure / tokenizer.exposure_of(typical)
+        return float(np.average(means, weights=rows.weights))
+
+    actual = (float(np.average(values, weights=rows.weights)) for values in (rows.targets == 0, rows.targets))
+    return padded(corrections.balance(zero_share, mean, *actual))

@@ -1,0 +1,72 @@
+"""What is decided from a table's parsed rows: which targets are wild, the target's kind, and which columns stay."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lprm.errors import listing, warn
+from lprm.tables.schema import Table
+from lprm.tables.screening import screen
+from lprm.tables.target_kinds import describe_target
+from lprm.tables.targets import fit_target
+from lprm.tables.wild_targets import describe_wild, find_wild
+
+if TYPE_CHECKING:
+    from lprm.tables.dataset import TrainingData
+
+
+def without_wild_targets(data: "TrainingData", row_names: np.ndarray) -> "TrainingData":
+    """Leave out the rows with wild targets, and warn. A bound on their side vouches that they are real."""
+    target, training = data.table.target, ~data.is_validation
+    wild = find_wild(data.targets)
+    if target.exposure is not None:  # a large exposure explains a large target
+        wild &= find_wild(data.targets / data.table.exposure_of(data.cells))
+    wild &= np.where(data.targets > np.median(data.targets), target.bounds[1] is None, target.bounds[0] is None)
+    if not wild.any() or (training & ~wild).sum() < 2:
+        return data
+    warn(
+        f"{describe_wild(target.name, data.targets, wild)} They are left out, at index {listing(row_names[wild], 20)}. "
+        "If they are real, set a bound beyond them (bounds=, --lower-bound, --upper-bound)."
+    )
+    kept = ~wild
+    refitted = fit_target(target.name, data.targets[training & kept])
+    target = target.model_copy(update=refitted.model_dump(include={"center", "scale", "low", "high"}))
+    return replace(
+        data,
+        table=data.table.model_copy(update={"target": target}),
+        cells=data.cells[kept],
+        targets=data.targets[kept],
+        weights=data.weights[kept] / data.weights[training & kept].mean(),
+        is_validation=data.is_validation[kept],
+        groups=None if data.groups is None else data.groups[kept],
+        times=None if data.times is None else data.times[kept],
+    )
+
+
+def with_target_kind(data: "TrainingData", kind: str, like: Table | None) -> "TrainingData":
+    """The labels of a table that starts from a related one take the same power as that one's."""
+    table, training = data.table, ~data.is_validation
+    exposure = None if table.target.exposure is None else np.asarray(table.exposure_of(data.cells))[training]
+    power = like.target.label_map().power if like else None
+    target = describe_target(table.target, data.targets[training], data.targets[~training], kind, exposure, power)
+    return replace(data, table=table.model_copy(update={"target": target}))
+
+
+def without_idle_columns(data: "TrainingData", named: Collection[str]) -> "TrainingData":
+    """Leave out the columns of a wide table that show no relation to the target, but for those that the user named."""
+    table, training = data.table, ~data.is_validation
+    cells = data.cells[training] if data.is_validation.any() else data.cells
+    labels = table.target.label_map().labels(data.targets[training], table.exposure_of(cells))
+    keep = screen(cells, np.array([column.kind == "category" for column in table.columns], bool), labels)
+    keep |= np.array([column.name in named for column in table.columns], bool)
+    if keep.all():
+        return data
+    columns = [column for column, kept in zip(table.columns, keep, strict=True) if kept]
+    warn(
+        f"Of the {len(keep):,} columns, {(~keep).sum():,} show no relation to the target and are left out. The model "
+        f"uses {listing(column.name for column in columns)}. To keep another, state its kind (kinds=, --kind)."
+    )
+    cells = np.ascontiguousarray(data.cells[:, keep])
+    return replace(data, table=table.model_copy(update={"columns": columns}), cells=cells)

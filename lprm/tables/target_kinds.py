@@ -1,0 +1,105 @@
+"""The kind of a target, and the map to labels that suits it."""
+
+from typing import get_args
+
+import numpy as np
+
+from lprm.errors import LprmError, suggestion
+from lprm.tables.schema import Labels, Target, TargetKind
+from lprm.tables.targets import fit_target
+
+TARGET_KINDS = ("auto", *get_args(TargetKind))
+COUNT_RANGE = 60  # the most that the middle 80% of a count spans. Wider integers are as good as continuous.
+ZERO_SHARE = 0.01  # of the rows. More zeros than this, and than one, make an amount.
+SKEWED = 2.0  # a skewness above this makes a positive target an amount
+POWERS, SKEW_LEFT = (1.0, 1 / 2, 1 / 3), 1.0  # the first power that leaves at most this skewness is used
+ZERO_GAP = 0.25  # from the label of 0 up to the labels of positive amounts, in standard deviations
+END_ROWS, END_SHARE = 20, 0.25  # a count ends at a value that has this many rows, and this share of its neighbour's
+
+
+def describe_target(
+    plain: Target,
+    values: np.ndarray,
+    others: np.ndarray,
+    kind: str = "auto",
+    exposure: np.ndarray | None = None,
+    power: float | None = None,
+) -> Target:
+    """Add a kind to `plain`, which describes the training targets `values` as they are.
+
+    `others` are targets that must be possible too, such as those of the validation rows. They set no statistic.
+    `power` replaces the one that would be chosen for a count or an amount.
+    """
+    if kind not in TARGET_KINDS:
+        raise LprmError(f'There is no target kind "{kind}". {suggestion(kind, TARGET_KINDS)}')
+    possible = np.concatenate([values, others])
+    chosen = _infer(values, possible, exposure is not None) if kind == "auto" else kind
+    _check(plain.name, chosen, possible, exposure is not None)
+    if chosen == "continuous":
+        floor = 0.0 if kind == "auto" and possible.min() >= 0 else None
+        return plain.model_copy(update={"kind": chosen, "support": (floor, None)})
+
+    rates = values if exposure is None else values / exposure
+    power = power or next((p for p in POWERS if _skewness(rates[rates > 0] ** p) <= SKEW_LEFT), POWERS[-1])
+    roots, whole_steps = rates**power, chosen == "count" and exposure is None
+    # For a count, the label at which 0 turns into 1 lies midway between theirs.
+    zero = 2 * 0.5**power - 1 if whole_steps else -ZERO_GAP * (float(roots.std()) or 1.0)
+    spread = fit_target(plain.name, np.where(values == 0, zero, roots))
+    labels = Labels(center=spread.center, scale=spread.scale, power=power, zero=zero)
+    support = _ends(possible) if whole_steps else (0.0, None)
+    return plain.model_copy(update={"kind": chosen, "support": support, "labels": labels})
+
+
+def _infer(values: np.ndarray, possible: np.ndarray, has_exposure: bool) -> TargetKind:
+    if possible.min() < 0:
+        return "amount" if has_exposure else "continuous"
+    integers = bool((possible % 1 == 0).all())
+    if has_exposure:
+        return "count" if integers and np.median(values[values > 0].tolist() or 0) <= COUNT_RANGE else "amount"
+    n_distinct = len(np.unique(values))
+    if n_distinct == 1:
+        return "continuous"
+    if integers and n_distinct <= 0.75 * len(values) and _is_dense(values):
+        return "count"
+    many_zeros = (values == 0).sum() > max(1, ZERO_SHARE * len(values))
+    # The skew must show in ratios too: a fever is skewed, but far from 0, where a power changes nothing.
+    skewed = _skewness(values) > SKEWED and values.std() > values.mean() / 2
+    return "amount" if many_zeros or skewed else "continuous"
+
+
+def _is_dense(integers: np.ndarray) -> bool:
+    """Whether steps of 1 matter. Zeros are left out, since many of them would make any amount look narrow."""
+    distinct = np.unique(integers)
+    span = np.ptp(np.quantile(integers[integers > 0], [0.1, 0.9]))
+    return bool(span <= COUNT_RANGE and np.diff(distinct).min() == 1)
+
+
+def _check(name: str, kind: str, possible: np.ndarray, has_exposure: bool) -> None:
+    if has_exposure and (kind == "continuous" or possible.min() < 0):
+        raise LprmError(f'An exposure needs a count or an amount, and the target "{name}" is continuous or negative.')
+    if kind != "continuous" and possible.min() < 0:
+        raise LprmError(
+            f'The target "{name}" cannot be of kind "{kind}": it has negative values, such as {possible.min():g}. '
+            'Remove those rows, or choose "continuous".'
+        )
+    if kind == "count" and (fractions := possible[possible % 1 != 0]).size:
+        raise LprmError(
+            f'The target "{name}" cannot be of kind "count": it has fractions, such as {fractions[0]:g}. '
+            'Choose "amount".'
+        )
+
+
+def _ends(counts: np.ndarray) -> tuple[float, float | None]:
+    """A count that stops abruptly, as a rating does at 1 and at 5, has nothing beyond."""
+    values, rows = np.unique(counts, return_counts=True)
+    if len(values) == 1:
+        return 0.0, None
+    starts, stops = (rows[end] >= max(END_ROWS, END_SHARE * rows[inner]) for end, inner in ((0, 1), (-1, -2)))
+    return float(values[0]) if starts else 0.0, float(values[-1]) if stops else None
+
+
+def _skewness(values: np.ndarray) -> float:
+    if len(values) < 3 or np.ptp(values) == 0:
+        return 0.0
+    deviations = (values - values.mean()) / np.ptp(values)  # scaled, so that the cubes do not overflow
+    return float(np.mean(deviations**3) / deviations.std() ** 3)
