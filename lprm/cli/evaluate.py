@@ -45,16 +45,27 @@ def evaluate(
     else:
         frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
         by_table = evaluate_frames(network, bundle.processor, frames, data, split, table)
-    total, means = pooled(by_table).means(), {name: scores.means() for name, scores in by_table.items()}
+    total = pooled(by_table)
     if as_json:
-        echo(json.dumps(_finite(total) | {"tables": {name: _finite(scores) for name, scores in means.items()}}))
-    else:
-        unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
-        console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
-        named = [*means.items(), *[("all, pooled", total)] * (len(means) > 1)]
-        echo(console.table(["table", *total], [[name, *map(figure, row.values())] for name, row in named]))
+        tables = {name: _finite(scores.means() | scores.checks()) for name, scores in by_table.items()}
+        echo(json.dumps(_finite(total.means() | total.checks()) | {"tables": tables}))
+        return
+    named = [*by_table.items(), *[("all, pooled", total)] * (len(by_table) > 1)]
+    unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
+    console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
+    echo(_table([(name, scores.means()) for name, scores in named]))
+    console.say(
+        "total_ratio is the predicted total over the actual one. The rest are per cent of the rows: those at 0, and "
+        "those on each side of the 50, 80 and 95% intervals, which should be near 25, 10 and 2.5."
+    )
+    echo(_table([(name, scores.checks()) for name, scores in named]))
+
+
+def _table(rows: list[tuple[str, dict[str, float]]]) -> str:
+    cells = [[name, *("-" if math.isnan(value) else figure(value) for value in row.values())] for name, row in rows]
+    return console.table(["table", *rows[0][1]], cells)
 
 
 def _finite(scores: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no infinity, which is the NLL of a target beyond a bound."""
+    """JSON has no infinity, which is the NLL of an impossible target, and no NaN."""
     return {key: value if math.isfinite(value) else None for key, value in scores.items()}

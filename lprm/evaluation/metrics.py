@@ -10,14 +10,17 @@ from lprm.distributions.pinball import pinball
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
 N_BINS = 20  # of the histogram of cdf(target), which gives the calibration plot
 _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
+BANDS = (50, 80, 95)  # central intervals, in per cent
+_BAND_ENDS = [*((100 - band) / 200 for band in BANDS), *((100 + band) / 200 for band in BANDS)]
+_CHECKS = ("predicted_total", "actual_total", "negative", "predicted_zeros", "actual_zeros", *_BAND_ENDS)
 LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
 
 
 @dataclass
 class Scores:
-    """The sum over rows of each metric, followed by the counts of the histogram of cdf(target)."""
+    """The sum over rows of each metric and each check, followed by the counts of the histogram of cdf(target)."""
 
-    sums: np.ndarray = field(default_factory=lambda: np.zeros(len(_MEANS) + N_BINS))
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(len(_MEANS) + len(_CHECKS) + N_BINS))
 
     def __add__(self, other: "Scores") -> "Scores":
         return Scores(self.sums + other.sums)
@@ -29,6 +32,20 @@ class Scores:
     def means(self) -> dict[str, float]:
         means = dict(zip(_MEANS, (self.sums[: len(_MEANS)] / self.rows).tolist(), strict=True))
         return means | {"rmse": means["rmse"] ** 0.5, "rows": self.rows}
+
+    def checks(self) -> dict[str, float]:
+        """What the metrics can hide: the predicted over the actual total, and then shares of the rows, in per cent.
+
+        The ratio of totals is NaN if a target is negative or all are 0.
+        """
+        sums = dict(zip(_CHECKS, self.sums[len(_MEANS) : -N_BINS].tolist(), strict=True))
+        has_total = sums["actual_total"] > 0 and not sums["negative"]
+        checks = {"total_ratio": sums["predicted_total"] / sums["actual_total"] if has_total else np.nan}
+        checks |= {key: 100 * sums[key] / self.rows for key in ("predicted_zeros", "actual_zeros")}
+        for band in BANDS:
+            checks[f"below{band}"] = 100 * sums[(100 - band) / 200] / self.rows
+            checks[f"above{band}"] = 100 - 100 * sums[(100 + band) / 200] / self.rows
+        return checks
 
     def calibration_curve(self) -> list[float]:
         """The share of targets below the quantile, at levels 0, 1 / N_BINS, ..., 1."""
@@ -58,9 +75,20 @@ def score(distribution: Distribution, targets: np.ndarray, target_range: tuple[f
     """Score in the target's units or, given `target_range`, with that range mapped to [0, 10]."""
     low, unit = (target_range[0], unit_of(target_range)) if target_range else (0.0, 1.0)
     per_row = quantile_errors((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit)
-    per_row["nll"] = -distribution.log_prob(targets) - np.log(unit)
-    bins = np.minimum((np.nan_to_num(distribution.cdf(targets)) * N_BINS).astype(int), N_BINS - 1)
-    return Scores(np.concatenate([[per_row[key].sum() for key in _MEANS], np.bincount(bins, minlength=N_BINS)]))
+    cdf, mass = np.nan_to_num(distribution.cdf(targets)), np.nan_to_num(distribution.probability(targets))
+    per_row["nll"] = -distribution.log_prob(targets) - np.where(mass > 0, 0, np.log(unit))  # a mass has no unit
+    totals = [distribution.mean().sum() / unit, targets.sum() / unit, (targets < 0).sum()]
+    zeros = [distribution.probability(0).sum(), (targets == 0).sum()]
+    below = _rows_below(cdf, mass, np.array(_BAND_ENDS))
+    histogram = np.diff([0, *_rows_below(cdf, mass, np.arange(1, N_BINS) / N_BINS), len(targets)])
+    return Scores(np.concatenate([[per_row[key].sum() for key in _MEANS], totals, zeros, below, histogram]))
+
+
+def _rows_below(cdf: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """How many targets lie below each level. One on a point mass is spread evenly over the levels of that mass."""
+    cdf, mass = cdf[:, None], mass[:, None]
+    inside = (levels - cdf + mass).clip(0, mass) / np.where(mass > 0, mass, 1)
+    return np.where(levels > cdf, 1, inside).sum(axis=0)
 
 
 def pooled(by_table: dict[str, Scores]) -> Scores:

@@ -13,6 +13,8 @@ from tests.helpers import assert_one_message, houses, succeed
 
 FRAME = houses(90, seed=3)
 KEYS = ["crps", "aad", "rmse", "bias", "smape", "coverage95", "nll", "rows"]
+KEYS += ["total_ratio", "predicted_zeros", "actual_zeros"]
+KEYS += [f"{side}{band}" for band in (50, 80, 95) for side in ("below", "above")]
 
 
 @pytest.fixture

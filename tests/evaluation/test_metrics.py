@@ -30,3 +30,22 @@ def test_metrics_follow_their_definitions():
 def test_the_benchmarks_scale_removes_the_targets_units():
     scaled = score(Distribution(GRID, center=70, scale=3), 70 + 3 * Y, target_range=(70, 100))
     assert scaled.means() == pytest.approx(score(Distribution(GRID), Y).means())
+
+
+def test_checks_count_the_rows_on_each_side_of_a_band():
+    checks = score(Distribution(GRID), Y).checks()
+    for band in (50, 80, 95):
+        low, high = norm.interval(band / 100, MU, 2)
+        assert checks[f"below{band}"] == pytest.approx(100 * (low > Y).mean())
+        assert checks[f"above{band}"] == pytest.approx(100 * (high < Y).mean())
+    assert np.isnan(checks["total_ratio"])  # of targets with both signs, a total says nothing
+
+
+def test_tied_zeros_are_shared_out_among_the_bands():
+    """The targets are the distribution's own quantiles, and 84% of them are 0."""
+    targets = (norm.ppf((np.arange(2000) + 0.5) / 2000) - 1).clip(min=0)
+    distribution = Distribution(np.tile(KNOTS - 1, (2000, 1)), bounds=(0, None))
+    expected = {"total_ratio": 1, "predicted_zeros": 84.13, "actual_zeros": 84.13}
+    expected |= {f"{side}{band}": (100 - band) / 2 for side in ("below", "above") for band in (50, 80, 95)}
+    assert score(distribution, targets).checks() == pytest.approx(expected, rel=2e-3)
+    assert score(distribution, 2 * targets).checks()["total_ratio"] == pytest.approx(0.5, rel=2e-3)
