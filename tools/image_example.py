@@ -26,7 +26,7 @@ from lprm.evaluation import plots
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column
 from lprm.tables.files.formats import load_table
-from lprm.tables.targets import parse_target
+from lprm.tables.targets import parse_new_target
 
 WIDTH, BATCH, SHOWN = 128, 64, 8
 LEAST_IMAGES, MOST_BYTES = 20, 8 << 30  # all the pixels are held in memory
@@ -53,7 +53,7 @@ def write_digits(folder: Path) -> Path:
 
 def read(folder: Path, labels: Path, file_column: str, target: str, size: int) -> tuple[torch.Tensor, np.ndarray]:
     (frame, locale), report = load_table(labels), ParseReport()
-    targets = parse_target(frame[find_column(frame, target, labels)], report, locale).values
+    targets, _ = parse_new_target(frame[find_column(frame, target, labels)], report, locale)
     report.warn()
     names = frame[find_column(frame, file_column, labels)][~np.isnan(targets)]
     if not LEAST_IMAGES <= len(names) <= (most := MOST_BYTES // (3 * size**2)):

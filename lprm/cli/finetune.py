@@ -71,7 +71,8 @@ def finetune(
             related = [name for name, other in known.items() if other.family == entry.table.family]
             like = table if table in known else next(iter(related), None)
     else:
-        frame, locale = load_table(data, options.file_options(encoding, decimal, day_first, header, sheet))
+        n_dropped = list(kinds.values()).count("drop")
+        frame, locale = load_table(data, options.file_options(encoding, decimal, day_first, header, sheet, n_dropped))
         if target is None:
             raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
     column = find_column(frame, target, data)

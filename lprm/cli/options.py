@@ -19,9 +19,11 @@ Revision = Annotated[str | None, Option(help="The branch, tag or commit of a mod
 Token = Annotated[str | None, Option(help="A Hub token. By default HF_TOKEN, or that of `hf auth login`.")]
 Nproc = Annotated[int, Option(min=1, max=1024, help="Processes on this machine. More than one runs on DeepSpeed.")]
 
-Encoding = Annotated[str | None, Option(help="The file's text encoding, if it is guessed wrong.")]
-Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",", if the file does not tell.')]
-DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")]
+Encoding = Annotated[str | None, Option(help="The file's text encoding, such as cp1250 or shift_jis.")]
+Decimal = Annotated[str | None, Option(help='The decimal mark of all numbers, "." or ",".')]
+DayFirst = Annotated[
+    bool | None, Option("--day-first/--month-first", help="The order in all dates such as 01/02/2024.")
+]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row holds column names.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 
@@ -33,10 +35,15 @@ def check_exists(path: Path) -> None:
 
 
 def file_options(
-    encoding: str | None, decimal: Any, day_first: bool | None, header: bool | None, sheet: str | None
+    encoding: str | None,
+    decimal: Any,
+    day_first: bool | None,
+    header: bool | None,
+    sheet: str | None,
+    n_dropped: int | None = None,
 ) -> "FileOptions":
     from lprm.tables.files.formats import FileOptions
 
     if decimal not in (None, ".", ","):
         raise LprmError(f'--decimal must be "." or ",", not "{decimal}".')
-    return FileOptions(encoding, decimal, day_first, header, sheet)
+    return FileOptions(encoding, decimal, day_first, header, sheet, n_dropped)

@@ -41,7 +41,7 @@ def sample_frames(
     for frame, locale in frames:
         known = known or processor.table(table, frame)
         frame, splits = take_splits(frame)
-        targets = find_targets(frame, known.target, report, locale)
+        targets = find_targets(frame, known, report, locale)
         targets = np.full(len(frame), np.nan) if targets is None else targets
         cells, places, seen = parse_cells(frame, known, report, locale), seen + np.arange(len(frame)), seen + len(frame)
         masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}

@@ -70,7 +70,7 @@ def evaluate_frames(
     splits = None
     for frame, locale in frames:
         known = known or processor.table(table, frame)
-        targets = require_targets(frame, known.target, report, locale, where)
+        targets = require_targets(frame, known, report, locale, where)
         labelled = ~np.isnan(targets)
         unlabelled += int((~labelled).sum())
         (frame, splits), targets = take_splits(frame.loc[labelled]), targets[labelled]

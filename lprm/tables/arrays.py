@@ -20,6 +20,7 @@ def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
     if hasattr(data, "columns"):
         frame = as_frame(data)
     else:
+        data = _unmasked(data)
         if isinstance(data, list | tuple) and np.asarray(data).dtype.kind in "US":
             data = np.array(data, dtype=object)  # or else NumPy makes text of the numbers too
         array = check_array(data, dtype=None, ensure_all_finite=False, ensure_min_samples=int(inputs is None))
@@ -40,14 +41,15 @@ def target_of(y: Any, n_rows: int, what: str = "y") -> pd.Series:
         raise LprmError(f"NiaqueRegressor requires {what} to be passed, but the target {what} is None.")
     name = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     if not isinstance(y, pd.Series):
-        y = pd.Series(column_or_1d(np.asarray(y), warn=True))
+        y = pd.Series(column_or_1d(np.asarray(_unmasked(y)), warn=True))
     if len(y) != n_rows:
         raise LprmError(f"{what} has {len(y):,} values for {n_rows:,} rows: found inconsistent numbers of samples.")
     return y.rename(name if isinstance(name, str) else "target")
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray:
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    """A weight for each row. A masked weight is zero."""
+    weights = np.asarray(1.0 if sample_weight is None else np.ma.filled(sample_weight, 0), np.float64)
     if weights.shape not in ((), (n_rows,)):
         raise LprmError(f"sample_weight should have shape ({n_rows},), and has {weights.shape}.")
     if not np.isfinite(weights).all() or (weights < 0).any():
@@ -55,3 +57,12 @@ def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise LprmError("sample_weight is zero for every row. At least one weight must be non-zero.")
     return np.broadcast_to(weights, n_rows)
+
+
+def _unmasked(data: Any) -> Any:
+    """A masked array with a missing value in each masked cell. NumPy's conversions would drop the mask."""
+    if not np.ma.is_masked(data):
+        return data
+    if data.dtype.kind in "mM":
+        return data.filled(data.dtype.type("NaT"))
+    return np.where(data.mask, np.nan, data.data if data.dtype.kind in "biuf" else data.data.astype(object))

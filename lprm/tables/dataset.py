@@ -8,18 +8,18 @@ import pandas as pd
 
 from lprm.errors import LprmError, counted, warn, without_target
 from lprm.tables import refining
-from lprm.tables.cells.dates import parse_dates
+from lprm.tables.cells.dates import infer_date_format, parse_dates
 from lprm.tables.cells.kinds import labels_of
-from lprm.tables.cells.locale import NO_LOCALE, Locale
-from lprm.tables.cells.matrix import check_exposure, complete_locale, parse_cells, parse_column
-from lprm.tables.cells.numbers import parse_numbers
+from lprm.tables.cells.locale import NO_LOCALE, Locale, fit_mark, fit_order, locale_for_fit
+from lprm.tables.cells.matrix import check_exposure, parse_cells, parse_column
+from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
-from lprm.tables.schema import Column, Table
+from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
-from lprm.tables.statistics import check_width, fit_columns
-from lprm.tables.targets import fit_target, parse_target
+from lprm.tables.statistics import fit_columns
+from lprm.tables.targets import fit_target, parse_new_target, parse_target
 
 LEAK_CORRELATION = 0.995  # a column whose Spearman correlation with the target is above this gets a warning
 
@@ -63,15 +63,15 @@ def prepare(
     kinds = dict(options.kinds or {})
     check_width(features.shape[1] - list(kinds.values()).count("drop"))
     inputs, report = list(features.columns), ParseReport()
-    locale = complete_locale(features, locale)
-    parsed = parse_target(target, report, locale)
-    known = ~np.isnan(parsed.values)
+    locale = locale_for_fit(features, locale)
+    targets, format = parse_new_target(target, report, locale)
+    known = ~np.isnan(targets)
     if not known.any():
         raise LprmError(f'The target "{target.name}" is empty: no row has a value.')
     if not known.all():
         warn(without_target((~known).sum()))
     kept = known & (weights > 0)
-    (features, splits), targets, weights = take_splits(features.loc[kept]), parsed.values[kept], weights[kept]
+    (features, splits), targets, weights = take_splits(features.loc[kept]), targets[kept], weights[kept]
     if splits is None:
         splits = np.full(len(targets), TRAIN)
     features, targets, weights, splits = (part[splits != TEST] for part in (features, targets, weights, splits))
@@ -87,7 +87,7 @@ def prepare(
         kinds[str(name)] = "drop"  # the rows to be predicted come from other groups
     if options.time_column is not None:
         times = _times(RawColumn(features[find_column(features, options.time_column)]), locale)
-    described = fit_target(str(target.name), targets[training], parsed.unit, parsed.decimal)
+    described = fit_target(str(target.name), targets[training], format.unit, format.decimal)
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
     columns, cells = _fit_and_parse(features, training, kinds, _known_columns(options.like, exposure), locale, report)
@@ -103,7 +103,7 @@ def prepare(
     weights = weights / weights[training].mean()
 
     if validation is not None:
-        more = parse_target(validation[1], report, Locale(parsed.decimal), parsed.unit).values
+        more = parse_target(RawColumn(validation[1]), format, report)
         if not (known := ~np.isnan(more)).any():
             raise LprmError("No row of y_val has a value.")
         cells = np.concatenate([cells, parse_cells(validation[0], table, report)[known]])
@@ -142,7 +142,7 @@ def _fit_and_parse(
     columns: list[Column] = []
     cells = np.empty(features.shape)
     for column, raw in fit_columns(features, kinds, known, locale, training):
-        cells[:, len(columns)] = parse_column(raw, column, report, locale)
+        cells[:, len(columns)] = parse_column(raw, column, report)
         columns.append(column)
     return columns, np.ascontiguousarray(cells[:, : len(columns)])
 
@@ -155,9 +155,10 @@ def _groups(raw: RawColumn) -> np.ndarray:
 
 
 def _times(raw: RawColumn, locale: Locale) -> np.ndarray:
-    times = parse_dates(raw, locale.day_first).values
+    times = parse_dates(raw, infer_date_format(raw, fit_order(raw, locale))).values
     if np.isnan(times).any() and not pd.api.types.is_datetime64_any_dtype(raw.series):
-        times = min(times, parse_numbers(raw).values, key=lambda values: np.isnan(values).sum())
+        numbers = parse_numbers(raw, infer_number_format(raw, fit_mark(raw, locale))).values
+        times = min(times, numbers, key=lambda values: np.isnan(values).sum())
     if missing := np.isnan(times).sum():
         raise LprmError(
             f'Validation by time needs a date or a number in "{raw.name}", missing in {counted(missing, "row")}.'

@@ -82,7 +82,7 @@ class NiaqueProcessor:
         """
         frame = as_frame(frame)
         known, report = self.table(table, frame), ParseReport()
-        targets = find_targets(frame, known.target, report)
+        targets = find_targets(frame, known, report)
         tokens = self.tokenizer(known.name)(parse_cells(frame, known, report), targets)
         report.warn()
         return tokens.tensors(labels=targets is not None)

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from lprm.distributions.label_map import Exposure, LabelMap
-from lprm.tables.cells.locale import Mark
+from lprm.errors import LprmError
+from lprm.tables.cells.numbers import Mark
 from lprm.tables.cells.text import name_key
 
 Kind = Literal["number", "boolean", "date", "category"]
@@ -16,6 +17,12 @@ TargetKind = Literal["continuous", "amount", "count"]
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 50_000  # in one column
 N_QUANTILES = 17  # evenly spaced, from the minimum to the maximum
+
+
+def check_width(n_columns: int, n_spare: int = 0) -> None:
+    """`n_spare` of the columns may turn out not to be features."""
+    if n_columns - n_spare > MAX_COLUMNS:
+        raise LprmError(f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Drop some.")
 
 
 class _Stored(BaseModel):
@@ -28,6 +35,7 @@ class Column(_Stored):
     quantiles: dict[str, list[float]] = {}  # for each numeric variable of the column: see `dates.PARTS`
     categories: list[str] = []
     missing: float = 0.0  # the share of the training rows in which the cell was missing
+    # With the range of the quantiles, these make its `NumberFormat` or `DateFormat`.
     unit: str = ""
     decimal: Mark = "."
     day_first: bool | None = None

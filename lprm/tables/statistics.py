@@ -7,14 +7,22 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, suggestion, warn
-from lprm.tables.cells.dates import PARTS, parse_dates
+from lprm.tables.cells.dates import PARTS, infer_date_format, parse_dates
 from lprm.tables.cells.kinds import FEW_LABELS, count_labels, infer_kind
-from lprm.tables.cells.locale import NO_LOCALE, Locale
-from lprm.tables.cells.matrix import MAX_MAGNITUDE, complete_locale
-from lprm.tables.cells.numbers import parse_numbers
+from lprm.tables.cells.locale import (
+    NO_LOCALE,
+    Locale,
+    check_stated_mark,
+    fit_mark,
+    fit_order,
+    locale_for_fit,
+    warn_of_doubtful_mark,
+)
+from lprm.tables.cells.matrix import MAX_MAGNITUDE
+from lprm.tables.cells.numbers import NumberFormat, infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.text import find_column, match_names, name_key
-from lprm.tables.schema import MAX_CATEGORIES, MAX_COLUMNS, N_QUANTILES, Column, Kind, Table, Target
+from lprm.tables.schema import MAX_CATEGORIES, N_QUANTILES, Column, Kind, Table, Target, check_width
 
 KindOrDrop = Kind | Literal["drop"]
 KINDS = (*get_args(Kind), "drop")
@@ -46,45 +54,69 @@ def fit_columns(
     check_width(len(names))
     matches = match_names([column.name for column in known], names)
     known_by_name = {matches[column.name]: column for column in known if column.name in matches}
-    locale = complete_locale(features, locale)
+    locale = locale_for_fit(features, locale)
     for name in sorted(names, key=lambda name: (name_key(name), str(name))):
         whole = RawColumn(features[name])
         raw = whole if training is None else whole.take(training)
-        related, wanted = known_by_name.get(name), cast(Kind | None, chosen.get(name))
-        if related and wanted in (None, related.kind) and (column := _extend(related, raw, locale)):
+        if column := _fit_column(raw, cast(Kind | None, chosen.get(name)), known_by_name.get(name), locale):
             yield column, whole
-        elif kind_ := wanted or infer_kind(raw, locale.decimal or "."):
-            if column := _fit_column(raw, kind_, locale):
-                yield column, whole
-            elif wanted:
-                warn(f'Column "{name}" is left out: read as {wanted}, it has no values that differ or repeat.')
 
 
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise LprmError(f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Drop some.")
+def _fit_column(raw: RawColumn, wanted: Kind | None, known: Column | None, locale: Locale) -> Column | None:
+    """None if the column has nothing to learn from."""
+    if known and wanted in (None, known.kind) and (column := _extend(known, raw, locale)):
+        return column
+    format = _number_format(raw, locale) if wanted in (None, "number", "boolean") else NumberFormat()
+    if not (kind := wanted or infer_kind(raw, format)):
+        return None
+    column = _describe(raw, kind, format, locale)
+    if column and not _is_constant(column):
+        return column
+    if wanted:
+        warn(f'Column "{raw.name}" is left out: read as {wanted}, it has no values that differ or repeat.')
+    return None
 
 
-def _fit_column(raw: RawColumn, kind: Kind, locale: Locale, keep_constant: bool = False) -> Column | None:
-    """None if the column is empty, or if it is constant and `keep_constant` is false."""
-    name = raw.name
+def _extend(known: Column, raw: RawColumn, locale: Locale) -> Column | None:
+    """The known column with the labels or date parts that a new table adds. None if their kinds or units differ."""
+    if known.kind == "category":
+        own = _describe_labels(raw)
+        added = sorted(set(own.categories) - set(known.categories)) if own else []
+        missing = own.missing if own else 1.0
+        return known.model_copy(update={"name": raw.name, "categories": known.categories + added, "missing": missing})
+    format = NumberFormat() if known.kind == "date" else _number_format(raw, locale)
+    own = _describe(raw, known.kind, format, locale, known.day_first)
+    if own is None or (own.unit and known.unit and own.unit != known.unit):
+        return None
+    return own.model_copy(update={"quantiles": own.quantiles | known.quantiles})
+
+
+def _number_format(raw: RawColumn, locale: Locale) -> NumberFormat:
+    check_stated_mark(raw, locale)
+    return infer_number_format(raw, fit_mark(raw, locale))
+
+
+def _is_constant(column: Column) -> bool:
+    if column.kind == "category":
+        return len(column.categories) == 1 and not column.missing
+    return column.quantiles["value"][0] == column.quantiles["value"][-1] and not column.missing
+
+
+def _describe(
+    raw: RawColumn, kind: Kind, format: NumberFormat, locale: Locale, day_first: bool | None = None
+) -> Column | None:
+    """None if no cell holds a value of this kind. `day_first` is for dates that do not show their order."""
     if kind == "category":
-        counts = count_labels(raw)
-        # A label seen once could only be memorised. Treating it as missing teaches the model what to predict for
-        # labels that it has never seen.
-        labels = list((counts if len(counts) <= FEW_LABELS else counts[counts > 1]).index)
-        if len(labels) > MAX_CATEGORIES:
-            raise LprmError(
-                f'Column "{name}" has {len(labels):,} categories, and the limit is {MAX_CATEGORIES:,}. '
-                "Group them, or drop the column."
-            )
-        useless = not labels or (counts.max() == len(raw) and not keep_constant)
-        missing = 1 - counts[labels].sum() / len(raw)
-        return None if useless else Column(name=name, kind=kind, categories=labels, missing=missing)
-
-    parsed = parse_dates(raw, locale.day_first) if kind == "date" else parse_numbers(raw, locale.decimal or ".")
+        return _describe_labels(raw)
+    stored: dict[str, object]
+    if kind == "date":
+        day_first = fit_order(raw, locale, day_first)
+        parsed, stored = parse_dates(raw, infer_date_format(raw, day_first)), {"day_first": day_first}
+    else:
+        warn_of_doubtful_mark(raw, format.decimal, locale)
+        parsed, stored = parse_numbers(raw, format), {"unit": format.unit, "decimal": format.decimal}
     values = parsed.values[~np.isnan(parsed.values)].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
-    if not len(values) or (len(values) == len(raw) and np.ptp(values) == 0 and not keep_constant):
+    if not len(values):
         return None
     parts = {part: take(values) for part, take in PARTS.items() if part == "value" or kind == "date"}
     quantiles = {
@@ -92,26 +124,19 @@ def _fit_column(raw: RawColumn, kind: Kind, locale: Locale, keep_constant: bool 
         for part, x in parts.items()
         if part == "value" or np.ptp(x) > 0
     }
-    return Column(
-        name=name,
-        kind=kind,
-        quantiles=quantiles,
-        missing=1 - len(values) / len(raw),
-        unit=parsed.unit,
-        decimal=parsed.decimal,
-        day_first=parsed.day_first,
-    )
+    column = Column(name=raw.name, kind=kind, quantiles=quantiles, missing=1 - len(values) / len(raw))
+    return column.model_copy(update=stored)
 
 
-def _extend(known: Column, raw: RawColumn, locale: Locale) -> Column | None:
-    """The known column with the labels or date parts that a new table adds. None if their kinds or units differ."""
-    if locale.day_first is None:
-        locale = Locale(locale.decimal, known.day_first)
-    own = _fit_column(raw, known.kind, locale, keep_constant=True)
-    if known.kind == "category":
-        added = sorted(set(own.categories) - set(known.categories)) if own else []
-        missing = own.missing if own else 1.0
-        return known.model_copy(update={"name": raw.name, "categories": known.categories + added, "missing": missing})
-    if own is None or (own.unit and known.unit and own.unit != known.unit):
-        return None
-    return own.model_copy(update={"quantiles": own.quantiles | known.quantiles})
+def _describe_labels(raw: RawColumn) -> Column | None:
+    counts = count_labels(raw)
+    # A label seen once could only be memorised. Treating it as missing teaches the model what to predict for labels
+    # that it has never seen.
+    labels = list((counts if len(counts) <= FEW_LABELS else counts[counts > 1]).index)
+    if len(labels) > MAX_CATEGORIES:
+        raise LprmError(
+            f'Column "{raw.name}" has {len(labels):,} categories, and the limit is {MAX_CATEGORIES:,}. '
+            "Group them, or drop the column."
+        )
+    missing = 1 - counts[labels].sum() / len(raw)
+    return Column(name=raw.name, kind="category", categories=labels, missing=missing) if labels else None

@@ -215,7 +215,7 @@ tables:
     url: https://www.kaggle.com/datasets/neuromusic/avocado-prices
     creators: Kaggle user neuromusic (uploader)
   - name: BIAS_CORRECTION
-    fetch: uci/514
+    fetch: uci-zip/514/bias+correction+of+numerical+prediction+model+temperature+forecast
     target: Next_Tmax
     drop: [Date, Next_Tmin]
     role: pretrain
@@ -486,7 +486,7 @@ tables:
     url: https://www.openml.org/d/44981
     creators: Zoubin Ghahramani (DELVE)
   - name: QsarFishToxicity
-    fetch: uci/504
+    fetch: openml/44970
     target: LC50
     role: pretrain
     url: https://archive.ics.uci.edu/dataset/504

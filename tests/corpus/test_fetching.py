@@ -133,6 +133,11 @@ def test_uci(site, monkeypatch):
         fetched("uci/8")
 
 
+def test_a_zip_on_a_uci_page(site):
+    site.pages["/uci-zip/7/a+table.zip"] = zipped({"A_table.csv": TABLE.to_csv(index=False)})
+    pd.testing.assert_frame_equal(fetched("uci-zip/7/a+table").apply(pd.to_numeric), TABLE, check_dtype=False)
+
+
 def test_pmlb_keeps_rows_with_gaps_and_knows_our_tables(site, monkeypatch):
     pmlb = client("pmlb")
     monkeypatch.setattr(pmlb.pmlb, "GITHUB_URL", site.url)
@@ -267,7 +272,7 @@ def test_without_a_network_each_site_is_tried_once(cli, monkeypatch, tmp_path, l
         point(monkeypatch, dead.getsockname()[1])
         status, _, said = cli("shard", "lprm101", "--role", "pretrain", "--out", tmp_path / "shards")
     assert status == 2 and said.startswith("error: Could not get any table") and "warning" not in said
-    assert len(tried) == len(set(tried)) == said.count("No answer from") == 6
+    assert len(tried) == len(set(tried)) == said.count("No answer from") == 7
     assert all(f'"{source.name}"' in said for source in load_corpus("lprm101", "pretrain"))
     assert not (tmp_path / "shards").exists()
 

@@ -91,6 +91,16 @@ def test_a_yaml_with_every_kind_of_source_and_a_family(tmp_path):
     assert north["table_ids"] != south["table_ids"]
 
 
+def test_a_datasets_script_is_refused_with_a_way_out(tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "old.py").touch()
+    (tmp_path / "corpus.yaml").write_text(
+        json.dumps({"tables": [{"name": "t", "datasets": {"path": str(tmp_path / "old")}}]})
+    )
+    with pytest.raises(LprmError, match=r"scripts are no longer supported.*Parquet"):
+        shard(tmp_path / "corpus.yaml", tmp_path / "out")
+
+
 def test_roles(corpus):
     assert [source.name for source in load_corpus(corpus, "held_out")] == ["houses"]
     assert len(load_corpus(corpus, "pretrain")) == 2

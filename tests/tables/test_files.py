@@ -1,10 +1,11 @@
 import csv
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from lprm import LprmError
+from lprm import LprmError, LprmWarning
 from lprm.tables.cells.matrix import cells_to_frame, parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.files import formats, layout
@@ -54,8 +55,18 @@ WRITERS = {
 }
 
 
+def load(path, text, encoding="utf-8", **options):
+    path.write_text(text, encoding)
+    return load_table(path, FileOptions(**options))[0]
+
+
+def names_its_code_page(encoding):
+    return pytest.warns(LprmWarning, match="--encoding") if encoding.startswith("cp") else nullcontext()
+
+
 def assert_reads_as_the_frame(path):
-    frame, locale = load_table(path)
+    with names_its_code_page(path.name):
+        frame, locale = load_table(path)
     np.testing.assert_array_equal(parse_cells(frame, TABLE, ParseReport(), locale), CELLS)  # as prediction reads it
     np.testing.assert_array_equal(
         parse_cells(frame, fit_table("t", frame, TARGET, locale), ParseReport(), locale), CELLS
@@ -89,7 +100,52 @@ def test_formats_and_encodings(name, tmp_path, monkeypatch):
 )
 def test_labels_survive_their_encoding(encoding, words, tmp_path):
     (tmp_path / "t.csv").write_text("name,n\n" + "".join(f"{w},{i}\n" for i, w in enumerate(words * 5)), encoding)
-    assert load_table(tmp_path / "t.csv")[0].name.tolist() == words * 5
+    with names_its_code_page(encoding):
+        assert load_table(tmp_path / "t.csv")[0].name.tolist() == words * 5
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("shift_jis", "東京")])
+def test_another_code_page_is_never_garbled_in_silence(encoding, word, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text(f"city,y\n{word},1\n{word},2\n", encoding)
+    with pytest.warns(LprmWarning, match="garbled, pass --encoding"):
+        load_table(path)
+    assert load_table(path, FileOptions(encoding=encoding))[0].city.tolist() == [word] * 2
+
+
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize(
+    ("text", "names", "last_column"),
+    [
+        ('"","city","y"\n"1","Lyon",NA\n"2","Metz",0.5\n"3","Metz",0.7\n', ["city", "y"], ["NA", "0.5", "0.7"]),
+        (",y\n0,1.5\n1,2.5\n", ["y"], ["1.5", "2.5"]),
+        (",0\n0,1.5\n1,2.5\n", ["0"], ["1.5", "2.5"]),
+        ("a\ty\n1\t0.6\t3\n2\t1.3\t4\n", ["a", "y"], ["3", "4"]),
+        ('"y"\n"Fiat"\t3\n"Audi"\t4\n', ["y"], ["3", "4"]),
+        ('"a","y"\n"1",0.6,3\n"2",1.3,4\n', ["a", "y"], ["3", "4"]),
+    ],
+)
+def test_an_index_from_pandas_or_r_costs_neither_the_header_nor_a_row(text, names, last_column, header, tmp_path):
+    frame = load(tmp_path / "t.csv", text, header=header)
+    assert list(frame.columns) == ["Unnamed: 0", *names] and frame.iloc[:, -1].tolist() == last_column
+
+
+def test_a_stated_header_is_obeyed(tmp_path):
+    sparse = load(tmp_path / "t.csv", "1,,,\n,,,\n3,4,5,6\n7,8,9,10\n", header=False)
+    assert sparse.column_1.tolist() == ["1", "", "3", "7"]
+    years = load(tmp_path / "t.csv", "Sales,,\n2010,2015,2030\n1,2,3\n", header=True)
+    assert list(years.columns) == ["2010", "2015", "2030"] and len(years) == 1
+
+
+def test_a_long_cell(tmp_path):
+    assert len(load(tmp_path / "t.csv", f"a,b\n1,{'x' * 200_000}\n2,y\n").b[0]) == 200_000
+
+
+def test_too_wide_a_file_is_refused_before_its_cells_are_looked_at(tmp_path, monkeypatch):
+    text = ",".join(f"c{i}" for i in range(2100)) + "\n" + ",".join("1" * 2100) + "\n"
+    with monkeypatch.context() as patch, pytest.raises(LprmError, match="2,100 columns, and the limit is 2,000"):
+        patch.delattr(layout, "_header")
+        load(tmp_path / "t.csv", text, n_dropped=0)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +158,8 @@ def test_labels_survive_their_encoding(encoding, words, tmp_path):
         ("t.csv", "a,b\n1,2\n3,4\n5,6,7\n8,9\n", "Row 4 .* has 3 cells"),
         ("t.csv", TEXT + "12.5,Zürich", "cut short"),
         ("t.csv", 'a,b\n1,x\n2,"y\n3,z\n', "quote opens on line 3"),
+        ("t.csv", 'a,b\n1,x\n2,"y\n3,z', "quote opens on line 3"),
+        ("t.csv", "a,b\n1,2,5\n2,3,5\n", "has 3 cells"),
         ("t.csv", "a;b\n1.234;1\n950;2\n", "--decimal"),
         ("t.jsonl", '{"a": 1}\n[1]\n', "Line 2"),
         ("t.parquet", TEXT, "Cannot read"),
@@ -120,8 +178,8 @@ def test_bad_files_name_their_cause(name, content, message, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
 def test_a_file_longer_than_the_sample_for_its_encoding(encoding, tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "SAMPLE_BYTES", 1000)
-    (tmp_path / "t.csv").write_text(TEXT, encoding=encoding)
-    assert_reads_as_the_frame(tmp_path / "t.csv")
+    (tmp_path / f"{encoding}.csv").write_text(TEXT, encoding=encoding)
+    assert_reads_as_the_frame(tmp_path / f"{encoding}.csv")
 
 
 def test_options_settle_what_a_file_leaves_open(tmp_path):

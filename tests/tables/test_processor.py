@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from lprm import LprmError, LprmWarning, NiaqueProcessor
+from lprm.tables import arrays
 from lprm.tables.cells import dates, numbers, raw
 from lprm.tables.cells.matrix import cells_to_frame, parse_cells
 from lprm.tables.cells.report import ParseReport
@@ -49,13 +50,13 @@ def test_statistics_come_from_training_rows_only():
 
 
 def test_a_fit_parses_each_column_once(monkeypatch):
-    passes = Counter()
+    passes, split_numbers, factorize = Counter(), numbers._split_texts, raw._factorize
 
     def count(module, name):
         function = getattr(module, name)
 
         def counted(column, *arguments):
-            passes[column.name, name] += 1
+            passes[column.name, function] += 1
             return function(column, *arguments)
 
         monkeypatch.setattr(module, name, counted)
@@ -63,7 +64,7 @@ def test_a_fit_parses_each_column_once(monkeypatch):
     steps = {
         raw: ["_factorize"],
         numbers: ["_plain", "_split_texts", "_values"],
-        dates: ["_match_texts", "_seconds_of_texts"],
+        dates: ["_split_texts"],
     }
     for module, names in steps.items():
         for name in names:
@@ -72,8 +73,23 @@ def test_a_fit_parses_each_column_once(monkeypatch):
     frame["Living area"] += " m2"
     data = prepare(frame.drop(columns="price"), frame.price, np.ones(60), None, TableOptions("t"))
     assert {column.kind for column in data.table.columns} == {"number", "boolean", "date", "category"}
-    assert passes["Living area", "_split_texts"] == passes["City", "_factorize"] == 1
-    assert max(passes.values()) == 1
+    assert passes["Living area", split_numbers] == passes["City", factorize] == 1
+    # The sample that shows the table's decimal mark is a column without a name.
+    assert max(count for (name, _), count in passes.items() if name != "None") == 1
+
+
+def test_masked_cells_are_missing():
+    values = np.ma.masked_array([[1, 2], [3, -999]], [[False, False], [False, True]])
+    np.testing.assert_array_equal(arrays.features_of(values), [[1, 2], [3, np.nan]])
+    np.testing.assert_array_equal(arrays.target_of(values[:, 1], 2), [2, np.nan])
+    assert arrays.weights_of(values[:, 1], 2).tolist() == [2, 0]
+    assert arrays.features_of(values.astype(str)).x1.isna().tolist() == [False, True]
+
+
+def test_a_target_too_small_to_square_is_refused():
+    with pytest.raises(LprmError, match=r"1e-150\. Rescale it"):
+        prepare(FRAME, pd.Series(np.arange(17) * 1e-170, name="y"), np.ones(17), None, TableOptions("t"))
+    assert fit_target("y", np.append(np.arange(300) * 1e-170, 1)).scale == 1e-150
 
 
 def test_a_saved_processor_makes_the_same_tokens(tmp_path):

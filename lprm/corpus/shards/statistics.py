@@ -9,12 +9,12 @@ from lprm import hashing
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
 from lprm.errors import LprmError, warn
-from lprm.tables.cells.locale import NO_LOCALE, Locale
+from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
-from lprm.tables.schema import Table, Target
+from lprm.tables.schema import Table, Target, check_width
 from lprm.tables.splits import TEST, TRAIN
-from lprm.tables.statistics import check_width, fit_columns
+from lprm.tables.statistics import fit_columns
 from lprm.tables.target_kinds import describe_target
 from lprm.tables.targets import fit_target
 from lprm.tables.wild_targets import describe_wild, find_wild
@@ -35,8 +35,7 @@ def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
         kinds |= {renaming[find_column(features, name, source.name)]: kind for name, kind in source.kinds.items()}
         renamings.append(renaming)
     renamed = [features.rename(columns=renaming) for (features, _, _), renaming in zip(samples, renamings, strict=True)]
-    locales = {locale for _, _, locale in samples}
-    locale = locales.pop() if len(locales) == 1 else NO_LOCALE
+    locale = _common_locale([locale for _, _, locale in samples])
     columns = [column for column, _ in fit_columns(pd.concat(renamed, ignore_index=True), kinds, locale=locale)]
 
     tables = []
@@ -78,7 +77,8 @@ def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Targ
         raise LprmError(f'Table "{source.name}" is empty: it has no training rows with a target.')
     if (wild := find_wild(targets)).any():
         warn(f"{describe_wild(chunk.target_name, targets, wild)} They do not set its scale, but stay in the shards.")
-    plain = fit_target(chunk.target_name, targets[~wild], chunk.unit, chunk.locale.decimal or ".")
+    format = chunk.target_format
+    plain = fit_target(chunk.target_name, targets[~wild], format.unit, format.decimal)
     return features, describe_target(plain, targets[~wild], extremes), chunk.locale
 
 
@@ -86,3 +86,11 @@ def _extremes(targets: np.ndarray) -> np.ndarray:
     """The least, the greatest and a fractional target: all that rows outside the sample can say against a kind."""
     ordered = np.sort(targets)
     return np.concatenate([ordered[:1], ordered[-1:], ordered[ordered % 1 != 0][:1]])
+
+
+def _common_locale(locales: Sequence[Locale]) -> Locale:
+    """For pooled rows: what is stated for the files, where the statements agree."""
+    if len(locales) == 1:
+        return locales[0]
+    marks, orders = {locale.decimal for locale in locales}, {locale.day_first for locale in locales}
+    return Locale(marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)

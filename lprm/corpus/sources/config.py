@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from lprm.corpus.sources.sites import SITES
 from lprm.errors import LprmError, listing, suggestion, warn
 from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
-from lprm.tables.cells.locale import Mark
+from lprm.tables.cells.numbers import Mark
 from lprm.tables.files.formats import FORMATS, FileOptions, is_table_file, table_name
 from lprm.tables.statistics import KindOrDrop
 
@@ -81,7 +81,8 @@ class Source(Settings):
         return f"datasets: {self.datasets.path}" if self.datasets else f"rdatasets: {self.rdatasets}"
 
     def file_options(self) -> FileOptions:
-        return FileOptions(self.encoding, self.decimal, self.day_first, self.header, self.sheet)
+        n_dropped = len(self.drop) + list(self.kinds.values()).count("drop")
+        return FileOptions(self.encoding, self.decimal, self.day_first, self.header, self.sheet, n_dropped)
 
 
 class Corpus(Settings):

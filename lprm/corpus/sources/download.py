@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +64,8 @@ class Fetcher:
 def _cache_path(source: Source) -> Path:
     """The name has a hash of all that decides the content. Of the user's text, it has only letters and digits."""
     # Spelled as 0.3.0 spelled it, so that its cached tables are still found.
-    options = ", ".join(f"{name}={value!r}" for name, value in asdict(source.file_options()).items())
+    names = ("encoding", "decimal", "day_first", "header", "sheet")
+    options = ", ".join(f"{name}={getattr(source, name)!r}" for name in names)
     key = hashlib.sha256(f"({source.fetch!r}, {source.max_rows!r}, ReadOptions({options}))".encode()).hexdigest()
     words = re.sub("[^A-Za-z0-9]+", "-", str(source.fetch))[:80]
     return Path(os.environ.get("LPRM_CACHE") or "~/.cache/lprm").expanduser() / "tables" / f"{words}-{key[:12]}.parquet"

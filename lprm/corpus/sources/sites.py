@@ -49,6 +49,14 @@ def _uci(table_id: str, options: FileOptions) -> pd.DataFrame:
     return fetch_ucirepo(id=int(table_id)).data.original
 
 
+def _uci_zip(table_id: str, options: FileOptions) -> pd.DataFrame:
+    """For a table that UCI does not offer to its client: the zip on its page, which must hold one CSV file."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / f"{table_id.partition('/')[0]}.zip"
+        file.write_bytes(_get(f"{SITES['uci-zip'].address}{table_id}.zip"))
+        return load_table(file, options)[0]
+
+
 def _pmlb(table_id: str, options: FileOptions) -> pd.DataFrame:
     from pmlb import fetch_data
 
@@ -96,6 +104,7 @@ def _get(url: str) -> bytes:
 _NUMBER, _WORD = r"[1-9][0-9]*", r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 SITES = {
     "uci": Site("https://archive.ics.uci.edu/", _NUMBER, "1", _uci, "ucimlrepo"),
+    "uci-zip": Site("https://archive.ics.uci.edu/static/public/", rf"{_NUMBER}/[a-z0-9+]+", "53/iris", _uci_zip),
     "pmlb": Site("https://github.com/", _WORD, "529_pollen", _pmlb, "pmlb"),
     "openml": Site("https://www.openml.org/", _NUMBER, "507", _openml),
     "kaggle": Site("https://api.kaggle.com/", rf"{_WORD}/{_WORD}(/.+)?", "OWNER/DATASET", _kaggle, "kagglehub"),

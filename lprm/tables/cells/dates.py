@@ -1,16 +1,17 @@
 """Dates as people write them, parsed into seconds since 1970."""
 
 import re
-from collections.abc import Callable
-from itertools import compress
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from lprm.errors import LprmError
-from lprm.tables.cells.numbers import Parsed
-from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.clock import milliseconds
+from lprm.tables.cells.evidence import Evidence
+from lprm.tables.cells.raw import Parsed, RawColumn
 
 DAY = 86_400.0
 # What the network sees of a date. Arithmetic on the seconds keeps this quick enough for the stream.
@@ -20,85 +21,137 @@ PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "weekday": lambda seconds: (np.floor(seconds / DAY) + 3) % 7,
     "time of day": lambda seconds: seconds % DAY,
 }
+POSIX_FIRST_YEAR = 1969
+LATEST_MIDDLE_YEAR = 2035  # a column of two-digit years that would be centred after this is from the century before
 
 _SPREADSHEET_1970 = 25_569  # a spreadsheet's serial number for 1970-01-01
-_CLOCK = r"(?P<clock>(?:[ T]|, )\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = re.compile(rf"(?P<year>[12]\d{{3}})(?:-\d\d|([-/.])\d\d?\2\d\d?{_CLOCK})")
-_YEAR_LAST = re.compile(rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<year>\d{{4}}|\d\d){_CLOCK}")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_NAMED = re.compile(
-    rf"(?:[a-z]+,? )?(?:(?:{_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d\d(?:\d\d)?|{_MONTH}[- ]\d{{4}}){_CLOCK}", re.I
-)
 _SERIAL = re.compile(r"\d{5}(\.\d+)?")
+_MONTHS = ["january", "february", "march", "april", "may", "june"]
+_MONTHS += ["july", "august", "september", "october", "november", "december"]
+_MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS, 1) for size in (3, 4, len(name))}
+_MONTH = rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:[a-z]+\.?,? )?"
+_YEAR, _FULL_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>[12]\d{3})"
+_CLOCK = r"(?:(?:[ T]|, )(?P<clock>\d\d?:\d\d.*))?"
+_SPELLINGS = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        rf"{_FULL_YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?){_CLOCK}",
+        # "1.2.10" is a version, so with dots a short year needs a day and a month of two digits.
+        rf"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d\b)(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark){_YEAR}{_CLOCK}",
+        rf"{_WEEKDAY}{_DAY}[-/ ]{_MONTH},?[-/ ]{_YEAR}{_CLOCK}",
+        rf"{_WEEKDAY}{_MONTH}[- ]{_DAY},?[- ]{_YEAR}{_CLOCK}",
+        rf"{_MONTH}(?:[-'/]| '|,? (?=\d{{4}})){_YEAR}{_CLOCK}",
+        rf"{_FULL_YEAR}-(?P<month>\d\d)",
+        rf"(?P<month>0\d|1[0-2])/{_FULL_YEAR}",
+    )
+]
+
+
+@dataclass(frozen=True)
+class DateFormat:
+    """All that decides the value of a cell, besides the cell itself."""
+
+    day_first: bool | None = None  # with None, a date that is valid in both orders does not parse
+    first_year: int = POSIX_FIRST_YEAR  # a two-digit year is in the hundred years that start with this one
+
+    @classmethod
+    def for_quantiles(cls, day_first: bool | None, seconds: Sequence[float]) -> "DateFormat":
+        """The format of a column whose training dates had these quantiles. Its century holds all those dates."""
+        low, median, high = (_year(seconds[index]) for index in (0, len(seconds) // 2, -1))
+        first_year = min(median - 50, POSIX_FIRST_YEAR)
+        return cls(day_first, min(max(first_year, high - 99), low) if high - low < 100 else first_year)
+
+
+class _Date(NamedTuple):
+    """A date as it is written. If `is_ordered` is false, `month` and `day` may have to be swapped."""
+
+    year: int
+    month: int
+    day: int
+    clock: float  # milliseconds after midnight in UTC. NaN if the time of day does not parse.
+    is_ordered: bool
+
+
+_NO_DATE = _Date(100, 0, 0, np.nan, True)
+
+
+def parse_dates(raw: RawColumn, format: DateFormat) -> Parsed:
+    """Each cell's value depends on that cell and on `format` alone."""
+    if types.is_datetime64_any_dtype(raw.series):
+        moments = pd.to_datetime(raw.series, utc=True).dt.tz_localize(None).to_numpy()[raw.rows]
+        seconds = (moments.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+        return Parsed(seconds, np.zeros(len(raw), bool))
+    year, month, day, clock, is_ordered = raw.once(_split_texts).T
+    if format.day_first is None:
+        clock = np.where(_is_ambiguous(raw), np.nan, clock)
+    swapped = (is_ordered == 0) & (month > 12 if format.day_first is None else format.day_first)
+    month, day = np.where(swapped, day, month), np.where(swapped, month, day)
+    year = np.where(year < 100, format.first_year + (year - format.first_year) % 100, year)
+    months = (12 * (year - 1970) + month - 1).astype(int).astype("datetime64[M]")
+    start, end = ((months + step).astype("datetime64[D]").astype(float) for step in (0, 1))
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    values = np.where(exists, ((start + day - 1) * DAY * 1000 + clock) / 1000, np.nan)
+    for index in np.flatnonzero(np.isnan(values)):
+        if _SERIAL.fullmatch(raw.texts[index]):
+            values[index] = round((float(raw.texts[index]) - _SPREADSHEET_1970) * DAY)
+    return Parsed(values[raw.codes], (np.isnan(values) & raw.is_filled)[raw.codes])
+
+
+def infer_date_format(raw: RawColumn, day_first: bool | None) -> DateFormat:
+    """The format of a column of training rows, whose order of day and month has been chosen."""
+    if types.is_datetime64_any_dtype(raw.series):
+        return DateFormat(day_first)
+    years = np.unique(raw.once(_split_texts)[raw.counts > 0, 0]).astype(int)
+    if not len(years := years[years < 100]):
+        return DateFormat(day_first)
+    # Two-digit years lie on a circle, on which the column starts after the widest gap.
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    first, span = 2000 + int(years[gaps.argmax()]), 100 - int(gaps.max())
+    return DateFormat(day_first, first if first + span / 2 <= LATEST_MIDDLE_YEAR else first - 100)
+
+
+def order_evidence(raw: RawColumn) -> Evidence[bool]:
+    """What a column's text says about whether the day comes first."""
+    if types.is_datetime64_any_dtype(raw.series):
+        return Evidence()
+    _, first, second, _, is_ordered = raw.once(_split_texts).T
+    fits = np.column_stack([second <= 12, first <= 12]) & ((is_ordered == 0) & (first != second))[:, None]
+    counts = raw.counts
+    return Evidence.of(
+        (raw.texts[index], [order for order, fit in zip((True, False), fits[index], strict=True) if fit], counts[index])
+        for index in np.flatnonzero(fits.any(axis=1))
+    )
+
+
+def count_dates(raw: RawColumn) -> int:
+    """How many of the rows are spelled as dates."""
+    return int(raw.counts[raw.once(_split_texts)[:, 1] > 0].sum())
 
 
 def is_date(text: str) -> bool:
-    return bool(_YEAR_FIRST.fullmatch(text) or _year_last(text) or _NAMED.fullmatch(text))
+    return _split(text) is not None
 
 
-def parse_dates(raw: RawColumn, day_first: bool | None = None) -> Parsed:
-    """Parse a column as dates. `day_first` is used if the cells do not show their order."""
-    if types.is_datetime64_any_dtype(raw.series):
-        return Parsed(_seconds(raw.series)[raw.rows], np.zeros(len(raw), bool))
-    year_last = [match for match in compress(raw.once(_match_texts), raw.counts) if match]
-    day_first = _order(raw.name, year_last, day_first) if year_last else None
-    values = raw.once(_seconds_of_texts, day_first)
-    return Parsed(values[raw.codes], (np.isnan(values) & raw.is_filled)[raw.codes], day_first=day_first)
+def _is_ambiguous(raw: RawColumn) -> np.ndarray:
+    _, first, second, _, is_ordered = raw.once(_split_texts).T
+    return (is_ordered == 0) & (first != second) & (first <= 12) & (second <= 12)
 
 
-def _match_texts(raw: RawColumn) -> list[re.Match[str] | None]:
-    return [_year_last(text) for text in raw.texts]
+def _split_texts(raw: RawColumn) -> np.ndarray:
+    """(texts, the fields of `_Date`)."""
+    return np.array([_split(text) or _NO_DATE for text in raw.texts], np.float64)
 
 
-def _seconds_of_texts(raw: RawColumn, day_first: bool | None) -> np.ndarray:
-    texts = raw.texts
-    year_last = {match[0]: match for match in raw.once(_match_texts) if match}
-    spelled = pd.Series(
-        [_year_first(year_last[text], day_first) if text in year_last else text * is_date(text) for text in texts]
-    )
-    values = _seconds(spelled, "ISO8601")
-    if (again := np.isnan(values) & (spelled != "").to_numpy()).any():
-        values[again] = _seconds(spelled[again], "mixed")
-    for index in np.flatnonzero(np.isnan(values)):
-        if _SERIAL.fullmatch(texts[index]):
-            values[index] = round((float(texts[index]) - _SPREADSHEET_1970) * DAY)
-    return values
+def _split(text: str) -> _Date | None:
+    if not (match := next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)):
+        return None
+    parts = match.groupdict()
+    month, day = parts.get("month") or parts["a"], parts.get("day") or parts.get("b") or "1"
+    clock = milliseconds(parts["clock"]) if parts.get("clock") else 0.0
+    return _Date(int(parts["year"]), _MONTH_NUMBERS.get(month.lower()) or int(month), int(day), clock, "a" not in parts)
 
 
-def _seconds(series: pd.Series, spelling: str | None = None) -> np.ndarray:
-    moments = pd.to_datetime(series, format=spelling, errors="coerce", utc=True).dt.tz_localize(None)
-    return (moments.to_numpy().astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
-
-
-def _year_last(text: str) -> re.Match[str] | None:
-    match = _YEAR_LAST.fullmatch(text)
-    is_version = match and match["mark"] == "." and len(match["year"]) == 2 and len(match["a"] + match["b"]) < 4
-    return None if is_version else match
-
-
-def _year_first(match: re.Match[str], day_first: bool | None) -> str:
-    day, month = (match["a"], match["b"]) if day_first else (match["b"], match["a"])
-    year = int(match["year"])
-    if year < 100:
-        year += 2000 if year < 69 else 1900  # the POSIX pivot
-    return f"{year}-{month:0>2}-{day:0>2}{match['clock'] or ''}" if int(month) <= 12 else ""
-
-
-def _order(name: object, dates: list[re.Match[str]], default: bool | None) -> bool | None:
-    day_first = next((date[0] for date in dates if int(date["a"]) > 12 >= int(date["b"])), None)
-    month_first = next((date[0] for date in dates if int(date["b"]) > 12 >= int(date["a"])), None)
-    if day_first and month_first:
-        raise LprmError(f'Column "{name}" mixes dates like "{day_first}" and "{month_first}". Write them one way.')
-    if day_first or month_first:
-        return bool(day_first)
-    if default is not None:
-        return default
-    if dates[0]["mark"] == ".":
-        return True
-    if unclear := next((date[0] for date in dates if int(date["a"]) != int(date["b"])), None):
-        raise LprmError(
-            f'In column "{name}", the date "{unclear}" could have the day or the month first. '
-            "Pass --day-first or --month-first. In Python, convert the column with pandas.to_datetime."
-        )
-    return None
+def _year(seconds: float) -> int:
+    return int(np.datetime64(int(np.floor(seconds)), "s").astype("datetime64[Y]").astype(int)) + 1970

@@ -1,6 +1,7 @@
 """Deciding what kind of column the training rows show."""
 
 import re
+from collections import Counter
 from itertools import compress
 
 import numpy as np
@@ -8,11 +9,10 @@ import pandas as pd
 from pandas.api import types
 
 from lprm.errors import warn
-from lprm.tables.cells.dates import is_date
-from lprm.tables.cells.locale import Mark
-from lprm.tables.cells.numbers import parse_numbers
+from lprm.tables.cells.dates import count_dates
+from lprm.tables.cells.numbers import NumberFormat, is_plain, parse_numbers
 from lprm.tables.cells.raw import RawColumn
-from lprm.tables.cells.text import BOOLEANS, label, tidy
+from lprm.tables.cells.text import BOOLEANS, NONE_WORDS, label, tidy
 from lprm.tables.schema import Kind
 
 FEW_LABELS = 20  # a column with no more than this keeps even the labels that it has only once
@@ -20,10 +20,11 @@ _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?|nr\.?|num)|.*[a-z]I[Dd]"
 )
 _DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([ _.-].*)?)|.*[a-z]Date")
+_DIGITS_AND_LETTER = re.compile(r"\d+([A-Za-z])")
 _SERIALS = (32_874, 54_789)  # the years 1990 to 2049, as a spreadsheet counts days
 
 
-def infer_kind(raw: RawColumn, decimal: Mark) -> Kind | None:
+def infer_kind(raw: RawColumn, number_format: NumberFormat) -> Kind | None:
     """The kind of a column, or None, with a warning, if a model can learn nothing from it."""
     if types.is_bool_dtype(raw.series):
         return "boolean"
@@ -31,26 +32,24 @@ def infer_kind(raw: RawColumn, decimal: Mark) -> Kind | None:
         return "date"
     if isinstance(raw.series.dtype, pd.CategoricalDtype):
         return _text_kind(raw)
-    parsed = parse_numbers(raw, decimal)
+    parsed = parse_numbers(raw, number_format)
     numbers = parsed.values[~np.isnan(parsed.values)]
     share = len(numbers) / max(1, len(numbers) + parsed.failed.sum())
     n_distinct = len(np.unique(numbers))
     if types.is_numeric_dtype(raw.series) or share >= 0.9 or (share >= 0.5 and n_distinct > FEW_LABELS):
-        if n_distinct <= 2 and any(text.casefold() in BOOLEANS for text in compress(raw.texts, raw.counts)):
-            return "boolean"
-        # "1", "2", "3", "4+": a repeated word among a few numbers is an ordinal level, not a typo.
-        if n_distinct <= FEW_LABELS and not types.is_numeric_dtype(raw.series) and _repeats(raw, parsed.failed):
-            return _text_kind(raw)
+        if not types.is_numeric_dtype(raw.series):
+            has_levels = n_distinct <= FEW_LABELS and (_repeats(raw, parsed.failed) or _has_none_and_gaps(raw))
+            if has_levels or (not (numbers % 1).any() and (_is_zero_padded(raw) or _has_letter_codes(raw))):
+                return _text_kind(raw)
+            if n_distinct <= 2 and any(text.casefold() in BOOLEANS for text in compress(raw.texts, raw.counts)):
+                return "boolean"
         return _number_kind(tidy(raw.name), numbers, n_distinct)
-    counts = raw.counts
-    if counts[[is_date(text) for text in raw.texts]].sum() > 0.8 * counts.sum():
-        return "date"
-    return _text_kind(raw)
+    return "date" if count_dates(raw) > 0.8 * raw.counts.sum() else _text_kind(raw)
 
 
 def count_labels(raw: RawColumn) -> pd.Series:
     """How many rows hold each label, sorted by label."""
-    counts = pd.Series(raw.counts, index=raw.once(labels_of))
+    counts = pd.Series(np.bincount(raw.codes, minlength=len(raw.texts)), index=raw.once(labels_of)).drop("")
     return counts[counts > 0].groupby(level=0).sum()
 
 
@@ -60,7 +59,38 @@ def labels_of(raw: RawColumn) -> list[str]:
 
 
 def _repeats(raw: RawColumn, mask: np.ndarray) -> bool:
+    """As in "1", "2", "3", "4+": a word that repeats among a few numbers is an ordinal level, not a typo."""
     return bool(mask.any() and np.bincount(raw.codes[mask]).max() > 1)
+
+
+def _has_none_and_gaps(raw: RawColumn) -> bool:
+    """If a column has both "None" and empty cells, they mean different things."""
+    present = {raw.texts[code].casefold() for code in np.unique(raw.codes)}
+    return "" in present and bool(present & NONE_WORDS)
+
+
+def _is_zero_padded(raw: RawColumn) -> bool:
+    """Codes such as the postcode "01234": many cells have a leading zero, or nearly all are as long as one that has."""
+    counts = raw.counts
+    padded = np.array([len(text) > 1 and text[0] == "0" and text.isdecimal() for text in raw.texts]) & (counts > 0)
+    if not padded.any():
+        return False
+    lengths = np.array([len(text) for text in raw.texts])
+    return bool(
+        counts[padded].sum() > 0.1 * counts.sum() or counts[lengths == lengths[padded][0]].sum() > 0.9 * counts.sum()
+    )
+
+
+def _has_letter_codes(raw: RawColumn) -> bool:
+    """Codes such as the seats "1A" and "12C": most cells end in one letter, and it varies, as a unit would not."""
+    if is_plain(raw):
+        return False
+    letters = Counter[str]()
+    for text, count in zip(raw.texts, raw.counts, strict=True):
+        if count and (match := _DIGITS_AND_LETTER.fullmatch(text)):
+            letters[match[1].casefold()] += count
+    varies = letters.total() - max(letters.values(), default=0) > 1 and not letters.keys() <= {"k", "m"}
+    return bool(varies and 2 * letters.total() > raw.counts.sum())
 
 
 def _number_kind(name: str, numbers: np.ndarray, n_distinct: int) -> Kind | None:

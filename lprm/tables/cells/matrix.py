@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, counted, listing
-from lprm.tables.cells.dates import parse_dates
+from lprm.tables.cells.dates import DateFormat, order_evidence, parse_dates
 from lprm.tables.cells.kinds import labels_of
-from lprm.tables.cells.locale import NO_LOCALE, Locale, Mark
-from lprm.tables.cells.numbers import Parsed, decimal_mark, parse_numbers
-from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.locale import NO_LOCALE, Locale, mark_in_file, order_in_file
+from lprm.tables.cells.numbers import Mark, NumberFormat, mark_evidence, parse_numbers, unchecked_unit
+from lprm.tables.cells.raw import Parsed, RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import match_names
 from lprm.tables.schema import Column, Table
@@ -16,26 +16,26 @@ from lprm.tables.schema import Column, Table
 MAX_MAGNITUDE = 1e150  # past this, squares overflow float64
 
 
-def complete_locale(frame: pd.DataFrame, locale: Locale) -> Locale:
-    """`locale`, with the decimal mark that the frame's cells show if it has none."""
-    return locale if locale.decimal else Locale(decimal_mark(frame), locale.day_first)
-
-
 def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: Locale = NO_LOCALE) -> np.ndarray:
-    """(rows, columns): numbers as they are, dates as seconds, categories as their index, and NaN for missing."""
+    """(rows, columns): numbers as they are, dates as seconds, categories as their index, and NaN for missing.
+
+    Each column is parsed by the format that the table stores, so a row's cells depend on no other row. Only the
+    `locale` of a file can overrule that format, and then it does so for the whole file.
+    """
     found = match_names([column.name for column in table.columns], frame.columns)
     if table.columns and not found:
         raise LprmError(
             f'None of the columns of table "{table.name}" is here. Expected {listing(c.name for c in table.columns)}, '
             f"and found {listing(frame.columns)}."
         )
-    locale = complete_locale(frame, locale)
+    marks = marks_in_training(table)
     cells = np.full((len(frame), len(table.columns)), np.nan)
     for index, column in enumerate(table.columns):
-        if column.name in found:
-            cells[:, index] = parse_column(RawColumn(frame[found[column.name]]), column, report, locale)
-        else:
+        if column.name not in found:
             report.add_absent(column.name)
+            continue
+        raw = RawColumn(frame[found[column.name]])
+        cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
     return cells
 
@@ -49,23 +49,27 @@ def check_exposure(cells: np.ndarray, table: Table, row_names: pd.Index) -> None
         )
 
 
-def parse_column(raw: RawColumn, column: Column, report: ParseReport, locale: Locale = NO_LOCALE) -> np.ndarray:
+def parse_column(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     """One column of `parse_cells`."""
     if column.kind == "category":
-        report.add_rows(column.name, len(raw), raw.counts.any())
         return _codes(raw, column, report)
-    if column.kind == "date":
-        parsed = parse_dates(raw, column.day_first if locale.day_first is None else locale.day_first)
-    else:
-        parsed = _numbers(raw, column, locale.decimal or column.decimal, report)
-        if locale.decimal and parsed.decimal != locale.decimal:
-            report.add(
-                f'Column "{column.name}" is read with the decimal mark "{parsed.decimal}", unlike the others. '
-                "Check it: a spreadsheet may have mangled it."
-            )
+    parsed = _dates(raw, column, report) if column.kind == "date" else _numbers(raw, column, report)
     report.add_rows(column.name, len(raw), parsed.failed.any() or not np.isnan(parsed.values).all())
-    report.add_failures(column.name, raw, parsed.failed)
     return parsed.values.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
+
+
+def marks_in_training(table: Table) -> set[Mark]:
+    return {table.target.decimal, *(column.decimal for column in table.columns if column.kind == "number")}
+
+
+def report_numbers(name: str, raw: RawColumn, format: NumberFormat, failed: np.ndarray, report: ParseReport) -> None:
+    """Record the cells that did not parse, and those whose unit is ignored."""
+    if failed.any():
+        has_other_mark = mark_evidence(raw.take(failed)).proofs.keys() - {format.decimal}
+        advice = f'Its decimal mark is "{format.decimal}". For a file with the other, pass --decimal.'
+        report.add_failures(name, raw, failed, advice if has_other_mark else "")
+    if cell := unchecked_unit(raw, format):
+        report.add(f'Column "{name}" had no unit in training, so the unit of cells such as "{cell}" is ignored.', name)
 
 
 def cells_to_frame(cells: np.ndarray, table: Table) -> pd.DataFrame:
@@ -85,6 +89,13 @@ def cells_to_frame(cells: np.ndarray, table: Table) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(len(cells)))
 
 
+def _as_in_file(column: Column, name: str, locale: Locale, marks: set[Mark]) -> Column:
+    if column.kind == "date":
+        return column.model_copy(update={"day_first": order_in_file(name, column.day_first, locale)})
+    mark = mark_in_file(name, column.decimal, locale, marks)
+    return column if mark == column.decimal else column.model_copy(update={"decimal": mark})
+
+
 def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     index = {name: float(code) for code, name in enumerate(column.categories)}
     index_of_alias: dict[str, float] = {}  # a two-valued column may come back as booleans
@@ -93,16 +104,32 @@ def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
             index_of_alias |= dict.fromkeys(spellings, index[known[0]])
     index = index_of_alias | index
     values = np.array([index.get(label, np.nan) for label in raw.once(labels_of)])
+    report.add_rows(column.name, len(raw), raw.counts.any() or not np.isnan(values).all())
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
         report.add(f'Column "{column.name}" has only labels that training never saw, so they count as missing.')
     return values[raw.codes]
 
 
-def _numbers(raw: RawColumn, column: Column, decimal: Mark, report: ParseReport) -> Parsed:
-    parsed = parse_numbers(raw, decimal, column.unit)
+def _numbers(raw: RawColumn, column: Column, report: ParseReport) -> Parsed:
     quantiles = column.quantiles["value"]
-    if parsed.unit == "%" and column.unit != "%" and max(-quantiles[0], quantiles[-1]) <= 1:
-        parsed.values /= 100  # training had fractions
-    elif column.unit == "%" and parsed.unit != "%" and quantiles[1] > 1 and (np.abs(parsed.values) < 1).any():
+    format = NumberFormat.for_range(column.decimal, column.unit, quantiles[0], quantiles[-1])
+    parsed = parse_numbers(raw, format)
+    report_numbers(column.name, raw, format, parsed.failed, report)
+    may_be_fractions = column.unit == "%" and quantiles[1] > 1 and (np.abs(parsed.values) < 1).any()
+    if may_be_fractions and not any("%" in text for text in raw.texts):
         report.add(f'Column "{column.name}" was in per cent in training, so 0.5 is read as 0.5%, not as 50%.')
+    return parsed
+
+
+def _dates(raw: RawColumn, column: Column, report: ParseReport) -> Parsed:
+    parsed = parse_dates(raw, DateFormat.for_quantiles(column.day_first, column.quantiles["value"]))
+    if parsed.failed.any():
+        advice = ""
+        if order_evidence(raw.take(parsed.failed)).examples:
+            order = {True: "have the day first", False: "have the month first", None: "showed no order in training"}
+            advice = (
+                f"Its dates {order[column.day_first]}. For a file, pass --day-first or --month-first. "
+                "In Python, convert the column with pandas.to_datetime."
+            )
+        report.add_failures(column.name, raw, parsed.failed, advice)
     return parsed

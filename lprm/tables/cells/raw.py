@@ -2,14 +2,19 @@
 
 import copy
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lprm.tables.cells.text import MISSING, tidy
+from lprm.tables.cells.text import MISSING, NONE_WORDS, tidy
 
 T = TypeVar("T")
+
+
+class Parsed(NamedTuple):
+    values: np.ndarray  # (rows,) float64, NaN where the cell is missing or did not parse
+    failed: np.ndarray  # (rows,) bool: the cell holds something, but not what the column holds
 
 
 class RawColumn:
@@ -43,7 +48,7 @@ class RawColumn:
 
     @property
     def texts(self) -> list[str]:
-        """The distinct tidy texts of all rows. Every spelling of a missing cell is ""."""
+        """The distinct tidy texts of all rows. Every spelling of a missing cell is "", but for `NONE_WORDS`."""
         return self.once(_factorize)[1]
 
     @property
@@ -58,8 +63,8 @@ class RawColumn:
 
     @property
     def is_filled(self) -> np.ndarray:
-        """Whether each of `texts` is something other than a missing cell."""
-        return np.array([bool(text) for text in self.texts])
+        """Whether each of `texts` is something other than a missing number or date."""
+        return self.once(_is_filled)
 
     def example(self, mask: np.ndarray) -> str:
         """The first of the cells that `mask` marks, cut short for a message."""
@@ -70,7 +75,12 @@ def _factorize(raw: RawColumn) -> tuple[np.ndarray, list[str]]:
     try:
         codes, distinct = pd.factorize(raw.series)
     except TypeError:  # lists and other unhashable cells count as their text
-        codes, distinct = pd.factorize(raw.series.map(str))
+        codes, distinct = pd.factorize(raw.series.map(str, na_action="ignore"))
     texts = [tidy(cell) for cell in distinct.tolist()]
-    texts = ["" if text.casefold() in MISSING else text for text in texts]
+    blanks = MISSING - NONE_WORDS
+    texts = ["" if text.casefold() in blanks else text for text in texts]
     return np.where(codes < 0, len(texts), codes), [*texts, ""]
+
+
+def _is_filled(raw: RawColumn) -> np.ndarray:
+    return np.array([text.casefold() not in MISSING for text in raw.texts])

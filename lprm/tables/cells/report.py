@@ -19,11 +19,12 @@ class ParseReport:
     _filled: set[str] = field(default_factory=set)
     _n_empty: Counter[str] = field(default_factory=Counter)
     _n_failed: Counter[str] = field(default_factory=Counter)
-    _examples: dict[str, str] = field(default_factory=dict)
-    _messages: dict[str, None] = field(default_factory=dict)
+    _explanations: dict[str, str] = field(default_factory=dict)
+    _messages: dict[str, str] = field(default_factory=dict)
 
-    def add(self, message: str) -> None:
-        self._messages[message] = None
+    def add(self, message: str, topic: str | None = None) -> None:
+        """Record a warning. Of those with the same `topic`, only the first is kept."""
+        self._messages.setdefault(topic or message, message)
 
     def add_absent(self, name: str) -> None:
         """Record that the frame has no such column."""
@@ -36,11 +37,11 @@ class ParseReport:
         else:
             self._n_empty[name] += n_rows
 
-    def add_failures(self, name: str, raw: RawColumn, failed: np.ndarray) -> None:
+    def add_failures(self, name: str, raw: RawColumn, failed: np.ndarray, advice: str = "") -> None:
         """Record the cells that hold something, but did not parse."""
         if failed.any():
             self._n_failed[name] += int(failed.sum())
-            self._examples.setdefault(name, raw.example(failed))
+            self._explanations.setdefault(name, f'such as "{raw.example(failed)}". {advice}'.rstrip())
 
     def warn(self) -> None:
         empty = [name for name, n_rows in self._n_empty.items() if n_rows >= MANY_ROWS and name not in self._filled]
@@ -49,7 +50,7 @@ class ParseReport:
         for name, count in self._n_failed.items():
             warn(
                 f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
-                f'such as "{self._examples[name]}".'
+                + self._explanations[name]
             )
-        for message in self._messages:
+        for message in self._messages.values():
             warn(message)

@@ -15,6 +15,8 @@ MISSING = frozenset(
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "wahr", "vrai"), 1.0) | dict.fromkeys(
     ("false", "f", "no", "n", "falsch", "faux"), 0.0
 )
+# Among numbers and dates these are missing cells. Among labels they are labels: a house's garage may be "None".
+NONE_WORDS = frozenset({"none", "nil"})
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\u200b\u200e\u200f\ufeff]")
 _WHOLE = re.compile(r"0*(\d+?)(\.0*)?")
 
@@ -24,6 +26,11 @@ def tidy(cell: object) -> str:
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return " ".join(text.split())
+
+
+def is_present(cell: str) -> bool:
+    """Whether a cell holds something other than a spelling of a missing number or date."""
+    return tidy(cell).casefold() not in MISSING
 
 
 def name_key(name: object) -> str:

@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import math
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -21,16 +22,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from lprm.errors import LprmError, listing, suggestion
-from lprm.tables.cells.locale import Locale, Mark
-from lprm.tables.cells.numbers import ambiguous_cell, decimal_mark
-from lprm.tables.files.layout import chunk_rows, frames_of
+from lprm.errors import LprmError, listing, suggestion, warn
+from lprm.tables.cells.locale import Locale, check_decimal_is_known, with_locale
+from lprm.tables.cells.numbers import Mark, is_number
+from lprm.tables.files.layout import HEAD_ROWS, chunk_rows, frames_of
 from lprm.tables.frames import as_frame
 
 FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjson")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
-SEPARATORS = ",;\t|"
-# What spreadsheets save. A longer list makes short files come out in the wrong alphabet.
+SEPARATORS: dict[str, Mark | None] = {",": ".", ";": ",", "\t": None, "|": None}  # each with its usual decimal mark
+# With more code pages to choose from, the library takes Western tables for Central European or Japanese ones.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 SAMPLE_BYTES = 4 << 20
 _DAMAGE = (EOFError, OSError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
@@ -45,6 +46,7 @@ class FileOptions:
     day_first: bool | None = None
     header: bool | None = None
     sheet: str | None = None
+    n_dropped: int | None = None  # columns that a fit will drop. If it is given, too wide a file is refused early.
 
 
 def table_name(path: Path) -> str:
@@ -65,24 +67,20 @@ def load_chunks(path: Path, options: FileOptions | None = None) -> Iterator[tupl
     options = options or FileOptions()
     if not path.is_file():
         raise LprmError(f"{path} is a folder, not a table file." if path.is_dir() else f"No such file: {path}.")
-    suffix = _uncompressed(path).suffix.lower()
-    if suffix not in FORMATS:
+    if (suffix := _uncompressed(path).suffix.lower()) not in FORMATS:
         raise LprmError(f"Cannot tell the format of {path} from its name. It should end in {listing(FORMATS)}.")
     loaders = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _workbook, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    rows, decimal = 0, options.decimal
+    chunks = _separated(path, options)
+    if suffix in loaders:
+        chunks = with_locale(loaders[suffix](path, options), options.decimal, options.day_first, ".")
     try:
-        for frame in loaders.get(suffix, _separated)(path, options):
-            if suffix not in loaders:
-                decimal = decimal or decimal_mark(frame)
-            rows += len(frame)
-            if len(frame):
-                yield frame, Locale(decimal, options.day_first)
+        if (first := next(chunks, None)) is None:
+            raise LprmError(f"{path} is empty: it has no rows of data.")
+        yield from chain([first], chunks)
     except UnicodeError as error:
         raise LprmError(f"{path} is not all in one text encoding. Save it as UTF-8, or pass --encoding.") from error
     except (*_DAMAGE, CalamineError) as error:
         raise LprmError(f"Cannot read {path} as a {suffix} file: {error}") from error
-    if not rows:
-        raise LprmError(f"{path} is empty: it has no rows of data.")
 
 
 def _uncompressed(path: Path) -> Path:
@@ -103,51 +101,60 @@ def _open(path: Path) -> IO[bytes]:
     return fsspec.filesystem("file").open(str(path.absolute()), compression=compression)
 
 
-def _text(path: Path, encoding: str | None) -> IO[str]:
-    if encoding is None:
-        with _open(path) as file:
-            sample = file.read(SAMPLE_BYTES)
-            if rest := file.readline(SAMPLE_BYTES):  # end on a whole character, also where one has two or four bytes
-                sample += rest + bytes(-len(rest) % 4)
-        guesses = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
-        if not guesses:
-            raise LprmError(f"{path} is not text in a known encoding. Save it as UTF-8, or pass --encoding.")
-        # The library's own ranking is made for prose: in a table, it takes valid UTF-8 for a code page now and then.
-        encoding = min(guesses, key=lambda g: (g.encoding != "utf_8", g.chaos, ENCODINGS.index(g.encoding))).encoding
+def _encoding(path: Path) -> str:
+    with _open(path) as file:
+        sample = file.read(SAMPLE_BYTES)
+        if rest := file.readline(SAMPLE_BYTES):  # end on a whole character, also where one has two or four bytes
+            sample += rest + bytes(-len(rest) % 4)
+    guesses = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    if not (guess := next((guess for guess in guesses if guess.encoding == "utf_8"), guesses.best())):
+        raise LprmError(f"{path} is not text in a known encoding. Save it as UTF-8, or pass --encoding.")
+    if guess.encoding.startswith("cp") and (word := re.search(r"\w{0,9}[^\x00-\x7f][^\s,;|\"]{0,9}", str(guess))):
+        warn(f'{path} is not UTF-8. As {guess.encoding}, it has "{word[0]}". If that is garbled, pass --encoding.')
+    return guess.encoding
+
+
+def _text(path: Path, encoding: str) -> IO[str]:
     try:
         return io.TextIOWrapper(_open(path), encoding=encoding, newline="")
     except LookupError as error:
-        raise LprmError(f'Unknown encoding "{encoding}". Try utf-8, utf-16 or cp1252.') from error
+        raise LprmError(f'Unknown encoding "{encoding}". Try utf-8, cp1250 or shift_jis.') from error
 
 
-def _separated(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
-    with _text(path, options.encoding) as file:
-        head = [line.removeprefix("\ufeff") for line in islice(file, 200)]
-        separator = max(SEPARATORS, key=lambda separator: _regularity(head, separator))
-        if head and "\0" in head[0]:
+def _separated(path: Path, options: FileOptions) -> Iterator[tuple[pd.DataFrame, Locale]]:
+    csv.field_size_limit(2**31 - 1)
+    with _text(path, options.encoding or _encoding(path)) as file:
+        head = [line.removeprefix("\ufeff") for line in islice(file, HEAD_ROWS)] or [""]
+        if "\0" in head[0]:
             raise LprmError(f"{path} is not text, or is UTF-16 without a BOM. Save it as UTF-8, or pass --encoding.")
-        if head and head[0].strip('\r\n"').lower()[:-1] == "sep=":
-            head[0] = "\n"
-        reader = csv.reader(chain(head, file), delimiter=separator, skipinitialspace=True)
-        for index, frame in enumerate(frames_of(_closed_quotes(reader, path), path, options.header)):
-            # Files with semicolons often have a decimal comma, but not always.
-            in_doubt = index == 0 and separator == ";" and not (options.decimal or decimal_mark(frame))
-            if in_doubt and (unclear := ambiguous_cell(frame)):
-                raise LprmError(
-                    f'In column "{unclear[0]}" of {path}, "{unclear[1]}" could have a decimal mark or a thousands '
-                    'separator. Pass --decimal "." or --decimal ",".'
-                )
-            yield frame
+        separator = max(SEPARATORS, key=lambda separator: _regularity(head, separator))
+        head = head[1:] if head[0].strip('\r\n"').lower()[:-1] == "sep=" else head
+        if _has_row_names(head, separator):
+            head[0] = separator + head[0]
+        frames = frames_of(_rows(chain(head, file), separator, path), path, options.header, options.n_dropped)
+        for frame, locale in with_locale(frames, options.decimal, options.day_first, SEPARATORS[separator]):
+            if separator == ";":
+                check_decimal_is_known(locale, path)
+            yield frame, locale
 
 
-def _closed_quotes(reader: Any, path: Path) -> Iterator[list[str]]:
-    """The rows. A quote that never closes would swallow the rest of the file into one cell, without a word."""
-    start, row = 0, []
-    end = 0
+def _has_row_names(lines: list[str], separator: str) -> bool:
+    """R's write.table starts each row with a distinct name, for which its header has no cell."""
+    names, *rows = [row for row in csv.reader(lines, delimiter=separator) if row] or [[]]
+    if not rows or (separator == "," and not lines[1].startswith('"')):  # "2,5" is a number, not a named row
+        return False
+    is_longer = {len(row) for row in rows} == {len(names) + 1} and any(row[-1].strip() for row in rows)
+    return is_longer and len({row[0] for row in rows}) == len(rows) and (len(names) > 1 or is_number(rows[0][-1]))
+
+
+def _rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[list[str]]:
+    """A blank line is added at the end. If it is not the last row, a quote that never closed has swallowed it."""
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
+    start, end, row = 0, 0, []
     for row in reader:
         start, end = end + 1, reader.line_num
         yield row
-    if end > start and row and row[-1].endswith(("\n", "\r")):
+    if row:
         raise LprmError(f"In {path}, a quote opens on line {start} and never closes.")
 
 
@@ -168,15 +175,15 @@ def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     if len(filled) > 1:
         raise LprmError(f"{path} has the sheets {listing(filled)}. Choose one with --sheet.")
     for name in filled:
-        rows = ([_cell_text(cell) for cell in row] for row in book.get_sheet_by_name(name).iter_rows())
-        yield from frames_of(rows, path, options.header)
+        rows = ([_cell_text(cell, options.decimal) for cell in row] for row in book.get_sheet_by_name(name).to_python())
+        yield from frames_of(rows, path, options.header, options.n_dropped)
 
 
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        return text + "0" if len(text.partition(".")[2]) == 3 else text  # 1.2340 cannot be taken for thousands
-    return str(cell)
+def _cell_text(cell: object, decimal: Mark | None) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0").replace(".", decimal or ".")
+    return text + "0" if text[-4:-3] in (".", ",") else text  # 1.2340 cannot be taken for thousands
 
 
 def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
@@ -189,19 +196,16 @@ def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
 
 def _json_lines(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[dict[str, Any]]:
-        with _text(path, options.encoding) as file:
+        with _text(path, encoding) as file:
             for number, line in enumerate(file, 1):
-                if line := line.strip("\ufeff \t\r\n"):
-                    try:
-                        record = json.loads(line)
-                    except ValueError:
-                        record = None
-                    if not isinstance(record, dict):
-                        raise LprmError(f"Line {number} of {path} is not a JSON object.")
-                    yield record
+                try:
+                    if line := line.strip("\ufeff \t\r\n"):
+                        yield {**json.loads(line)}
+                except (ValueError, TypeError):
+                    raise LprmError(f"Line {number} of {path} is not a JSON object.") from None
 
+    encoding = options.encoding or _encoding(path)
     # A record may leave out its empty cells, so only the whole file tells the columns.
-    names = list(dict.fromkeys(chain.from_iterable(records())))
-    stream = records()
+    names, stream = list(dict.fromkeys(chain.from_iterable(records()))), records()
     while chunk := list(islice(stream, chunk_rows(len(names)))):
         yield pd.DataFrame(chunk, columns=names, dtype=object)

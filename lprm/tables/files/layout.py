@@ -1,17 +1,19 @@
 """Finding the table among the rows of a CSV file or a spreadsheet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_high
 
 import pandas as pd
 
 from lprm.errors import LprmError, warn
 from lprm.tables.cells.dates import is_date
 from lprm.tables.cells.numbers import is_number
-from lprm.tables.cells.text import MISSING, tidy
+from lprm.tables.cells.text import is_present, tidy
 from lprm.tables.frames import check_unique
+from lprm.tables.schema import check_width
 
 Row = list[str]
 CHUNK_CELLS = 500_000
@@ -23,11 +25,13 @@ def chunk_rows(n_columns: int) -> int:
     return max(1, CHUNK_CELLS // max(1, n_columns))
 
 
-def frames_of(rows: Iterator[Row], path: Path, header: bool | None) -> Iterator[pd.DataFrame]:
+def frames_of(rows: Iterator[Row], path: Path, header: bool | None, n_dropped: int | None) -> Iterator[pd.DataFrame]:
     """Frames of text. Titles above the table, units under its header and totals below it are left out."""
     head = list(islice(rows, HEAD_ROWS))
     if not any(map(_filled, head)):
         return
+    if n_dropped is not None:
+        check_width(max(map(_filled, head[:10])), n_dropped + 3)  # the target, a split and a group are no features
     names, start = _header(head, path, header)
     check_unique([name for name in names if name], path)
     # An unnamed column counts only if it holds something.
@@ -42,55 +46,45 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(tidy(cell)) or is_date(tidy(cell))
-
-
 def _header(head: list[Row], path: Path, header: bool | None) -> tuple[Row, int]:
     """The column names, and the index of the first row of data."""
-    counts = [_filled(row) for row in head]
-    lower = sorted(count for count in counts[len(counts) // 2 :] if count) or [max(counts)]
-    typical = lower[len(lower) // 2]
-    at = next(i for i, count in enumerate(counts) if count >= 0.6 * typical)
-    width = max(len(row) for row in head[at:])
+    width = max(map(len, head))
     if header is False:
-        return [f"column_{i + 1}" for i in range(width)], at
-
+        return [f"column_{i + 1}" for i in range(width)], 0
+    # pandas and R give an index no name, so a row whose only empty cells come first counts as full.
+    counts = [len(row) if _filled(row) and all(row[-_filled(row) :]) else _filled(row) for row in head]
+    typical = median_high([count for count in counts[len(counts) // 2 :] if count] or [max(counts)])
+    at = next(i for i, count in enumerate(counts) if count >= 0.6 * typical)
     below = [row for row in head[at + 1 :] if _filled(row)][-30:]
-    numeric = [i for i in range(width) if _mostly_values([row[i] for row in below if i < len(row)])]
+    numeric = [i for i in range(width) if _value_share(row[i] for row in below if i < len(row)) >= 0.8]
 
-    def values_in(row: Row) -> int:
-        return sum(i < len(row) and _is_value(row[i]) for i in numeric)
+    def value_share(row: Row) -> float:
+        return _value_share(row[i] for i in numeric if i < len(row))
 
     # Above the first row with numbers may stand titles, details of the export, group names, the header and units.
-    first = next((i for i in range(at, len(head)) if 2 * values_in(head[i]) > len(numeric) and counts[i] > 0), at)
-    later = next((i for i in range(first + 1, min(len(head), at + 12)) if counts[i] > counts[first]), None)
-    if (
-        numeric
-        and first == at
-        and later is not None
-        and not values_in(head[later])
-        and counts[later] >= max(counts[at:])
-    ):
+    first = next((i for i in range(at, len(head)) if value_share(head[i]) > 0.5), at)
+    later = next((i for i in range(at + 1, min(len(head), at + 12)) if counts[i] > counts[at]), at)
+    if header is None and first > at:
+        at = max(range(at, first), key=lambda i: (len({cell for cell in head[i] if is_present(cell)}), -i))
+    elif header is None and numeric and not value_share(head[later]) and counts[later] == max(counts):
         at = later  # the rows above it were details such as "Rows,60"
-    elif first > at:
-        at = max(range(at, first), key=lambda i: (len({cell for cell in head[i] if cell.strip()}), -i))
     names = [tidy(cell) for cell in head[at]]
-    if header is None and numeric and values_in(names) == len(numeric) and not _are_steps([names[i] for i in numeric]):
+    probed = [names[i] for i in numeric if i < len(names)]
+    if header is None and _value_share(probed) == 1 and all(probed) and not _are_steps(probed):
         raise LprmError(
-            f'{path} seems to have no header: its first row holds values such as "{names[numeric[0]]}". Add a row of '
+            f'{path} seems to have no header: its first row holds values such as "{probed[0]}". Add a row of '
             "column names, or pass --no-header to call them column_1, column_2, ... If they are names, pass --header."
         )
-    start = at + 1
-    if numeric and start + 1 < len(head) and _is_units(head[start], numeric):
-        warn(f"Row {start + 1} of {path} looks like units under the header, so it is left out.")
-        start += 1
-    return names, start
+    if numeric and at + 2 < len(head) and _is_units(head[at + 1], numeric):
+        warn(f"Row {at + 2} of {path} looks like units under the header, so it is left out.")
+        return names, at + 2
+    return names, at + 1
 
 
-def _mostly_values(cells: list[str]) -> bool:
-    present = [cell for cell in cells if tidy(cell).casefold() not in MISSING]
-    return bool(present) and sum(map(_is_value, present)) >= 0.8 * len(present)
+def _value_share(cells: Iterable[str]) -> float:
+    """The share of numbers and dates among the cells that are not missing."""
+    present = [tidy(cell) for cell in cells if is_present(cell)]
+    return sum(is_number(text) or is_date(text) for text in present) / max(1, len(present))
 
 
 def _are_steps(names: list[str]) -> bool:
@@ -101,15 +95,15 @@ def _are_steps(names: list[str]) -> bool:
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
     """No values where numbers belong, a unit in one such place at least, and nothing in the other places."""
-    said = {i: text for i, cell in enumerate(row) if (text := tidy(cell)).casefold() not in MISSING}
-    dashes = sum(tidy(cell) in ("-", "[-]") for cell in row)
-    return bool(said or dashes) and set(said) <= set(numeric) and not any(map(_is_value, said.values()))
+    said = {i for i, cell in enumerate(row) if is_present(cell)}
+    dashes = any(tidy(cell) in ("-", "[-]") for cell in row)
+    return bool(said or dashes) and said <= set(numeric) and not _value_share(row)
 
 
 def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path: Path) -> Iterator[Row]:
     """Rows of one width. A blank line is never a row. A row of empty cells is one, unless only such rows follow."""
     empty = [""] * width
-    last: Row | None = None
+    last: Row = []
     n_empty, word_was_seen = 0, False  # "Total" further up is a label like any other
     for number, row in enumerate(rows, first_number):
         if not (row and row[0].strip()) and not _filled(row):
@@ -122,15 +116,13 @@ def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path:
                 cause = "A cell with the separator in it needs quotes." if len(row) > width else "Is it cut short?"
                 raise LprmError(f"Row {number} of {path} has {len(row)} cells, and the header has {width}. {cause}")
             row = (row + empty)[:width]
-        if last is not None:
+        if last:
             word_was_seen = word_was_seen or bool(_TOTAL.fullmatch(last[0].strip()))
             yield last
         for _ in range(n_empty):
             yield empty
         last, n_empty = row, 0
-    if last is None:
-        return
-    if _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())) and not word_was_seen:
+    if last and _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())) and not word_was_seen:
         warn(f'The last row of {path} starts with "{word}", so it is taken for a totals row and left out.')
-    else:
+    elif last:
         yield last
