@@ -85,8 +85,9 @@ class Target(_Stored):
         return {key: value for key, value in serialize(self).items() if self.kind or key not in _SINCE_FORMAT_2}
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of lprm 0.3.0 lacks the later fields."""
-        super().__setstate__(state | {"__dict__": _SINCE_FORMAT_2 | state["__dict__"]})
+        """A pickle of lprm 0.3.0 lacks the later fields. They go last, since their order is that of the stored JSON."""
+        absent = {key: value for key, value in _SINCE_FORMAT_2.items() if key not in state["__dict__"]}
+        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
 
 
 class Table(_Stored):
