@@ -83,11 +83,11 @@ def parse_dates(raw: RawColumn, format: DateFormat) -> Parsed:
         moments = pd.to_datetime(raw.series, utc=True).dt.tz_localize(None).to_numpy()[raw.rows]
         seconds = (moments.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
         return Parsed(seconds, np.zeros(len(raw), bool))
-    year, month, day, clock, is_ordered = raw.once(_split_texts).T
+    year, first, second, clock, is_ordered = raw.once(_split_texts).T
     if format.day_first is None:
         clock = np.where(_is_ambiguous(raw), np.nan, clock)
-    swapped = (is_ordered == 0) & (month > 12 if format.day_first is None else format.day_first)
-    month, day = np.where(swapped, day, month), np.where(swapped, month, day)
+    swapped = (is_ordered == 0) & np.asarray(first > 12 if format.day_first is None else format.day_first)
+    month, day = np.where(swapped, second, first), np.where(swapped, first, second)
     year = np.where(year < 100, format.first_year + (year - format.first_year) % 100, year)
     months = (12 * (year - 1970) + month - 1).astype(int).astype("datetime64[M]")
     start, end = ((months + step).astype("datetime64[D]").astype(float) for step in (0, 1))

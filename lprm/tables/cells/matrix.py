@@ -54,7 +54,7 @@ def parse_column(raw: RawColumn, column: Column, report: ParseReport) -> np.ndar
     if column.kind == "category":
         return _codes(raw, column, report)
     parsed = _dates(raw, column, report) if column.kind == "date" else _numbers(raw, column, report)
-    report.add_rows(column.name, len(raw), parsed.failed.any() or not np.isnan(parsed.values).all())
+    report.add_rows(column.name, len(raw), bool(parsed.failed.any()) or not np.isnan(parsed.values).all())
     return parsed.values.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
 
 
@@ -104,7 +104,7 @@ def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
             index_of_alias |= dict.fromkeys(spellings, index[known[0]])
     index = index_of_alias | index
     values = np.array([index.get(label, np.nan) for label in raw.once(labels_of)])
-    report.add_rows(column.name, len(raw), raw.counts.any() or not np.isnan(values).all())
+    report.add_rows(column.name, len(raw), bool(raw.counts.any()) or not np.isnan(values).all())
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
         report.add(f'Column "{column.name}" has only labels that training never saw, so they count as missing.')
     return values[raw.codes]
