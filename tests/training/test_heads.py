@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from lprm import LprmError, LprmWarning, NiaqueRegressor
+from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm.corpus.shards.folder import Shards
 from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
@@ -16,6 +17,14 @@ from tools import two_peaks
 LIKELIHOODS = [name for name, head in HEADS.items() if head.likelihood]
 FRAME = houses(150)
 X, Y = FRAME.drop(columns="price"), FRAME.price
+
+
+def loss_on_validation_rows(checkpoint, shards):
+    """The mean over all tables' rows, by the model's own training loss."""
+    model, processor = NiaqueModel.from_pretrained(checkpoint), NiaqueProcessor.from_pretrained(checkpoint)
+    frames = {name: Shards(shards).frame(name, ["validation"]) for name in processor.tables}
+    by_table = [model(**processor(frame, name)).loss.item() for name, frame in frames.items()]
+    return np.average(by_table, weights=[len(frame) for frame in frames.values()])
 
 
 @pytest.mark.parametrize("head", ["bernstein", "mixture"])
@@ -30,7 +39,10 @@ def test_from_pretraining_through_the_hub_to_another_head(head, shards, hub, tmp
     whole = pretrain(shards, tmp_path / "whole", *settings)
     broken = pretrain(shards, pretrain(shards, tmp_path / "broken", *settings, asked_to_stop=stop_after(7)), *settings)
     assert weights(broken) == weights(whole) and np.mean(losses(whole)[-5:]) < np.mean(losses(whole)[:5]) - 0.2
-    assert log(whole)[-1]["val_loss"] == pytest.approx(np.mean(losses(whole)[-5:]), abs=0.3)
+    assert log(whole)[-1]["val_loss"] < np.mean(losses(whole)[:5]) - 0.2
+    # The log has the NLL of predicted distributions, which interpolate the head's density between points.
+    expected = loss_on_validation_rows(whole / "checkpoints/step-00000030", shards)
+    assert log(whole)[-1]["val_loss"] == pytest.approx(expected, abs=0.01)
 
     model = NiaqueRegressor.from_pretrained(whole / "model", "houses")
     model.push_to_hub(f"tester/{head}", token=WRITE_TOKEN)
