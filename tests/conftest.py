@@ -1,6 +1,7 @@
 """Shared fixtures. The environment is set first, because the libraries read it when they are imported."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ import tempfile
 import hypothesis
 import pytest
 
+from lprm import LprmWarning
 from tests.hub_server import Hub
 
 HUB = Hub()  # every test and every process that a test starts sees this as the Hub
@@ -22,6 +24,22 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.helpers", "tests.ranks")
+
+
+gc.set_threshold(100_000)  # as the `lprm` command does: collecting among torch's objects is slow, and frees little
+LONGEST_FILES = ("test_install.py", "test_slurm.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, so that no worker is left running one alone at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
+def pytest_collection_finish():
+    from lprm.inference.devices import keep_freed_memory
+
+    gc.freeze()
+    keep_freed_memory()
 
 
 def pytest_runtest_setup(item):
@@ -53,7 +71,8 @@ def shards(corpus):
     from lprm.corpus.shards.writer import write_shards
     from lprm.corpus.sources.config import load_corpus
 
-    write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
+    with pytest.warns(LprmWarning, match="held-out"):
+        write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
     return corpus.parent / "shards"
 
 

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from lprm.pretraining import trainer
 from lprm.pretraining.recipe import load_recipe
+from tests.warm_python import warm_python
 
 SHORT = ["model.width=16", "model.embedding_size=8", "train.batch_size=63", "train.steps=20", "train.device=cpu"]
 SHORT += ["train.log_every=1", "train.checkpoint_every=10", "train.eval_every=10"]
@@ -47,8 +47,8 @@ def pretrain_arguments(shards, out, *more):
     return ["tiny", "--data", str(shards), "--out", str(out), *SHORT, *map(str, more)]
 
 
-def pretrain_command(shards, out, *more):
-    return [sys.executable, "-m", "lprm", "pretrain", *pretrain_arguments(shards, out, *more)]
+def pretrain_command(shards, out, *more, python=None):
+    return [python or warm_python(), "-m", "lprm", "pretrain", *pretrain_arguments(shards, out, *more)]
 
 
 def succeed(command, **options):
@@ -57,11 +57,11 @@ def succeed(command, **options):
     return done.stdout
 
 
-def wait_for(ready, seconds=240):
+def wait_for(ready, seconds=240, pause=0.05):
     deadline = time.monotonic() + seconds
     while not ready():
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def log(out):

@@ -1,30 +1,39 @@
-"""Two real ranks, forked from a process that has made the slow imports once. Launchers have tests of their own."""
+"""Two real ranks, started without a launcher. Launchers have tests of their own."""
 
-import multiprocessing
 import os
+import subprocess
 
-from lprm.cli import main
+import psutil
+
 from lprm.training.launch import local_ranks
 from tests.helpers import pretrain_arguments, wait_for
+from tests.warm_python import warm_python
 
-PRELOADED = ["lprm.pretraining.trainer", "torch._dynamo", "matplotlib.figure"]  # DeepSpeed picks a device on import
 
-
-def pretrain_on_two_ranks(shards, out, *settings):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    arguments = ["pretrain", *pretrain_arguments(shards, out, *settings)]
-    ranks = [context.Process(target=_run, args=(arguments, place)) for place in local_ranks(2)]
-    for rank in ranks:
-        rank.start()
+def run_on_two_ranks(module, *arguments):
+    """Run `python -m MODULE ARGUMENTS` on each rank, and check that both succeed."""
+    command, env = [warm_python(), "-m", module, *map(str, arguments)], os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    ranks = [subprocess.Popen(command, env=env | place) for place in local_ranks(2)]
     try:
-        wait_for(lambda: any(rank.exitcode for rank in ranks) or not any(rank.is_alive() for rank in ranks))
-        assert [rank.exitcode for rank in ranks] == [0, 0]
+        wait_for(lambda: any(codes := [rank.poll() for rank in ranks]) or None not in codes)
+        assert [rank.returncode for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()
+            rank.wait()
 
 
-def _run(arguments, place):
-    os.environ.update(place, GLOO_SOCKET_IFNAME="lo")
-    main(arguments)
+def pretrain_on_two_ranks(shards, out, *settings):
+    run_on_two_ranks("lprm", "pretrain", *pretrain_arguments(shards, out, *settings))
+    return out
+
+
+def ranks_of(out, variable="RANK"):
+    """The processes that train into the folder `out`, by their rank, which this environment variable holds."""
+    ranks = {}
+    for process in psutil.process_iter(["cmdline"]):
+        words = set(process.info["cmdline"] or [])
+        # `srun` and its helper have the same arguments, but for "-m".
+        if {"-m", "pretrain"} <= words and {str(out), f"--out={out}"} & words and variable in process.environ():
+            ranks[int(process.environ()[variable])] = process
+    return ranks

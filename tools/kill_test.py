@@ -35,39 +35,28 @@ class Outcome:
     killed_at: list[int]  # the last logged step at each kill
     during_write: int  # kills that left a checkpoint half written
     same_weights: bool
-    same_log: bool  # each step once, with the unbroken run's losses
+    same_log: bool  # whether each step is logged once, with the unbroken run's losses
 
 
-def run(scratch: Path, kills: int, seed: int = 0, more: Sequence[str] = ()) -> Outcome:
+def run(scratch: Path, kills: int, seed: int = 0, more: Sequence[str] = (), python: str = sys.executable) -> Outcome:
+    """`python` starts the run that is killed. This process's own interpreter starts the unbroken one."""
     write_shards(load_corpus(write_corpus(scratch / "tables", 3, ROWS, 5)), scratch / "shards", workers=1)
     settings = [f"train.steps={STEPS_PER_KILL * (kills + 2)}", f"train.batch_size={BATCH_SIZE}", "model.width=32"]
     settings += ["train.log_every=1", "train.checkpoint_every=5", "train.eval_every=17", "train.device=cpu", *more]
 
-    def launch(out: Path) -> subprocess.Popen[bytes]:
-        command = [
-            sys.executable,
-            "-m",
-            "lprm",
-            "pretrain",
-            "tiny",
-            "--data",
-            str(scratch / "shards"),
-            "--out",
-            str(out),
-        ]
-        return subprocess.Popen(
-            [*command, *settings], start_new_session=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
-        )
+    def launch(python: str, out: Path) -> subprocess.Popen[bytes]:
+        command = [python, "-m", "lprm", "pretrain", "tiny", f"--data={scratch / 'shards'}", f"--out={out}", *settings]
+        return subprocess.Popen(command, start_new_session=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
 
     whole, broken = scratch / "whole", scratch / "broken"
     moments, killed_at, during_write = random.Random(seed), list[int](), 0
     for kill in range(kills):
         step = kill * STEPS_PER_KILL + moments.randrange(STEPS_PER_KILL // 2, STEPS_PER_KILL)
-        process = launch(broken)
+        process = launch(python, broken)
         try:
-            _wait(process, partial(_has_passed, broken, max([step, *killed_at])))
+            _wait(process, partial(_has_passed, broken, max([step, *killed_at])), pause=0.01)
             if kill % 2 == 0:
-                _wait(process, lambda: _is_writing(broken))
+                _wait(process, lambda: _is_writing(broken), pause=0.001)
             else:
                 time.sleep(moments.uniform(0, 0.02))
         finally:
@@ -75,23 +64,23 @@ def run(scratch: Path, kills: int, seed: int = 0, more: Sequence[str] = ()) -> O
             process.wait()
         killed_at.append(_last_step(broken))
         during_write += _is_writing(broken)
-    for out in (broken, whole):
-        if launch(out).wait():
+    for interpreter, out in ((python, broken), (sys.executable, whole)):
+        if launch(interpreter, out).wait():
             raise SystemExit(f"The run in {out} failed.")
     weights = [(out / "model" / "model.safetensors").read_bytes() for out in (whole, broken)]
     return Outcome(killed_at, during_write, weights[0] == weights[1], _losses(whole) == _losses(broken))
 
 
-def _wait(process: subprocess.Popen[bytes], ready: Callable[[], bool]) -> None:
+def _wait(process: subprocess.Popen[bytes], ready: Callable[[], bool], pause: float) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not ready():
         if process.poll() is not None or time.monotonic() > deadline:
             raise SystemExit("The run ended or hung before its kill.")
-        time.sleep(0.001)
+        time.sleep(pause)
 
 
 def _is_writing(out: Path) -> bool:
-    step = f"step-{_last_step(out):08}"  # an older one under this kind of name is being removed
+    step = f"step-{_last_step(out):08}"  # a partial name with an older step is a checkpoint being removed
     return any((out / "checkpoints").glob(f"{PARTIAL}*{step}"))
 
 

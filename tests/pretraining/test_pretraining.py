@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ from lprm.pretraining import run_folder, trainer
 from lprm.pretraining.kinds.niaque import NiaqueKind
 from lprm.pretraining.recipe import load_recipe
 from lprm.training import checkpoints
+from lprm.training.engine import INITIAL_LOSS_SCALE
 from tests.helpers import about, log, losses, pretrain, stop_after, weights
+from tests.warm_python import warm_python
 from tools import kill_test, synthetic
 
 
@@ -53,7 +56,7 @@ def test_resuming_gives_the_same_bits_and_each_step_once(precision, shards, tmp_
 
 @pytest.mark.slow
 def test_sigkill(tmp_path):
-    outcome = kill_test.run(tmp_path, kills=3)
+    outcome = kill_test.run(tmp_path, kills=3, python=warm_python())
     assert outcome.same_weights and outcome.same_log and len(set(outcome.killed_at)) == 3
 
 
@@ -160,7 +163,10 @@ def test_fp16_survives_huge_targets_and_a_thousand_columns(tmp_path):
     runs = [
         pretrain(tmp_path / "shards", tmp_path / p, f"train.precision={p}", "train.steps=6") for p in ("fp16", "fp32")
     ]
-    assert losses(runs[0]) == pytest.approx(losses(runs[1]), rel=0.03)  # so no step was skipped for an overflow
+    assert losses(runs[0]) == pytest.approx(losses(runs[1]), rel=0.03)
+    scaler = json.loads((runs[0] / "checkpoints/step-00000006/state.json").read_text())["loss_scale"]
+    # An overflow skips the step, halves the scale, and restarts this count of steps without one.
+    assert (scaler["scale"], scaler["_growth_tracker"]) == (INITIAL_LOSS_SCALE, 6)
 
 
 @pytest.mark.gpu
@@ -169,9 +175,9 @@ def test_a_deterministic_gpu_run_resumes_to_the_same_bits(precision, shards, tmp
     from tests.helpers import pretrain_command, succeed
 
     settings = ["train.device=cuda", "train.deterministic=true", f"train.precision={precision}"]
-    succeed(pretrain_command(shards, tmp_path, *settings))
+    succeed(pretrain_command(shards, tmp_path, *settings, python=sys.executable))
     expected = weights(tmp_path)
     for made_later in ("model", "checkpoints/step-00000020"):
         shutil.rmtree(tmp_path / made_later)
-    succeed(pretrain_command(shards, tmp_path, *settings))
+    succeed(pretrain_command(shards, tmp_path, *settings, python=sys.executable))
     assert about(tmp_path)["resumed_from"] == 10 and weights(tmp_path) == expected

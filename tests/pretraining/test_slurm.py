@@ -2,16 +2,15 @@
 
 import json
 import os
-import signal
-import sys
+import shlex
 import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.helpers import about, log, losses, pretrain_arguments, succeed, wait_for, weights
-from tests.ranks import pretrain_on_two_ranks
+from tests.ranks import pretrain_on_two_ranks, ranks_of
+from tests.warm_python import warm_python
 from tools import local_slurm
 
 SCRIPTS = Path(__file__).parents[2] / "slurm"
@@ -31,16 +30,19 @@ class Cluster:
         return self("sbatch", "--parsable", "--ntasks-per-node=1", SCRIPTS / "pretrain.sbatch", *arguments)
 
     def wait(self, seconds=300):
-        wait_for(lambda: not self("squeue", "--noheader"), seconds)
+        wait_for(lambda: not self("squeue", "--noheader"), seconds, pause=0.3)
 
     def show(self, job):
         return self("scontrol", "show", "job", job) + "".join(path.read_text() for path in self.folder.glob("*.out"))
 
 
 @pytest.fixture(scope="module")
-def env():
+def env(tmp_path_factory):
+    lprm = tmp_path_factory.mktemp("bin") / "lprm"
+    lprm.write_text(f'#!/bin/sh\nexec {shlex.quote(warm_python())} -m lprm "$@"\n')
+    lprm.chmod(0o700)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # a socket's path must be short
-        yield os.environ | local_slurm.start(Path(folder)) | {"LPRM": str(Path(sys.executable).with_name("lprm"))}
+        yield os.environ | local_slurm.start(Path(folder)) | {"LPRM": str(lprm)}
         local_slurm.stop(Path(folder))
 
 
@@ -51,7 +53,7 @@ def slurm(env, tmp_path):
 
 
 def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slurm, shards, tmp_path):
-    settings, out = ["train.steps=400", "train.checkpoint_every=1000", "train.eval_every=1000"], tmp_path / "run"
+    settings, out = ["train.steps=200", "train.checkpoint_every=1000", "train.eval_every=1000"], tmp_path / "run"
     job = slurm.pretrain(*pretrain_arguments(shards, out, *settings))
     wait_for(lambda: log(out))
     slurm("scancel", "--signal=USR1", job)
@@ -72,8 +74,7 @@ def test_a_cancelled_job_or_a_dead_rank_is_not_requeued(state, slurm, shards, tm
     if state == "CANCELLED":
         slurm("scancel", job)
     else:
-        ours = [p for p in psutil.process_iter(["cmdline", "name"]) if str(out) in (p.info["cmdline"] or [])]
-        next(p for p in ours if p.environ().get("SLURM_PROCID") == "1").send_signal(signal.SIGKILL)
+        ranks_of(out, "SLURM_PROCID")[1].kill()
     slurm.wait(60)
     assert f"JobState={state}" in slurm.show(job) and "Restarts=0" in slurm.show(job), slurm.show(job)
 

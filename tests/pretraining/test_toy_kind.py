@@ -1,8 +1,6 @@
 """A whole new kind of model in one file: a small regression network, trained on generated rows with no shards."""
 
 import json
-import multiprocessing
-import os
 import shutil
 import sys
 from dataclasses import dataclass
@@ -19,11 +17,10 @@ from lprm.models.base import LprmModel
 from lprm.pretraining import kinds, trainer
 from lprm.pretraining.kinds.base import Kind
 from lprm.pretraining.recipe import DataSection, ModelSection, Recipe, load_recipe
-from lprm.training.launch import local_ranks
 from lprm.training.objective import Objective
 from lprm.training.world import World
-from tests.helpers import about, assert_one_message, log, losses, stop_after, wait_for, weights
-from tests.ranks import PRELOADED
+from tests.helpers import about, assert_one_message, log, losses, stop_after, weights
+from tests.ranks import run_on_two_ranks
 
 
 class ToyConfig(PreTrainedConfig):
@@ -121,25 +118,9 @@ def pretrain(recipe, out, *overrides, **options):
     return out
 
 
-def run_rank(arguments, place):
-    register(dict.__setitem__)
-    os.environ.update(place, GLOO_SOCKET_IFNAME="lo")
-    main(arguments)
-
-
 def pretrain_on_two_ranks(recipe, out):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    arguments = ["pretrain", str(recipe), "--out", str(out)]
-    ranks = [context.Process(target=run_rank, args=(arguments, place)) for place in local_ranks(2)]
-    for rank in ranks:
-        rank.start()
-    try:
-        wait_for(lambda: any(rank.exitcode for rank in ranks) or not any(rank.is_alive() for rank in ranks))
-        assert [rank.exitcode for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    """Each rank runs this file, which registers the kind and then acts as the `lprm` command."""
+    run_on_two_ranks("tests.pretraining.test_toy_kind", "pretrain", recipe, "--out", out)
     return out
 
 
@@ -186,3 +167,8 @@ def test_two_ranks_match_one_process_and_resume_to_the_same_bits(recipe, tmp_pat
     again = shutil.copytree(two, tmp_path / "again", ignore=shutil.ignore_patterns("model", "step-00000020"))
     pretrain_on_two_ranks(recipe, again)
     assert about(again)["resumed_from"] == 10 and weights(again) == weights(two)
+
+
+if __name__ == "__main__":
+    register(dict.__setitem__)
+    main()

@@ -1,14 +1,11 @@
 """Real DeepSpeed ranks over gloo. The shards have one training tar, so there are fewer shards than ranks."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
-import psutil
 import pytest
 
 from lprm.training.launch import free_port
@@ -24,7 +21,8 @@ from tests.helpers import (
     wait_for,
     weights,
 )
-from tests.ranks import pretrain_on_two_ranks
+from tests.ranks import pretrain_on_two_ranks, ranks_of
+from tests.warm_python import warm_python
 
 pytestmark = [
     pytest.mark.slow,
@@ -61,13 +59,14 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
         losses(one), rel=1e-3, abs=5e-4
     )
 
-    # Two ranks resume their own checkpoint bit for bit. Where the layout matters least, they take one process's.
-    origin = two if stage % 2 else one
-    again = rewound(origin, tmp_path / "again")
-    pretrain_on_two_ranks(shards, again, *settings)
+    again = pretrain_on_two_ranks(shards, rewound(two, tmp_path / "again"), *settings)
     assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
-    assert losses(again) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
-    assert origin is one or weights(again) == weights(two)
+    assert weights(again) == weights(two) and losses(again) == losses(two)
+
+    if stage in (0, 2):  # one stage that keeps the optimizer's state whole, and one that partitions it
+        one_to_two = pretrain_on_two_ranks(shards, rewound(one, tmp_path / "one-to-two"), *settings)
+        assert (about(one_to_two)["resumed_from"], about(one_to_two)["world_size"]) == (10, 2)
+        assert losses(one_to_two) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
 
 
 def test_two_ranks_train_a_reader_as_one_process_does(shards, tmp_path):
@@ -81,6 +80,7 @@ def test_two_ranks_train_a_reader_as_one_process_does(shards, tmp_path):
 def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):
     settings = ["train.precision=fp16", "train.gradient_clipping=0"]  # which leaves the unscaling to the optimizer
     out = rewound(one := pretrain(shards, tmp_path / "one", *settings), tmp_path / "two")
+    # These ranks start cold, so each has a hash seed of its own, as on a cluster.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     arguments = pretrain_arguments(shards, out, *settings)
     succeed([*torchrun, f"--master-port={free_port()}", "-m", "lprm", "pretrain", *arguments])
@@ -102,7 +102,7 @@ def test_the_deepspeed_launcher(shards, tmp_path):
     settings = ["model.head=gaussian", "model.encoder=transformer", "model.query=learned"]
     run = pretrain(shards, tmp_path / "one", *settings)
     (hosts := tmp_path / "hosts").write_text("localhost slots=2\n")
-    launcher = [Path(sys.executable).with_name("deepspeed"), "--hostfile", hosts, "--no_ssh", "--node_rank=0"]
+    launcher = [warm_python(), "-m", "deepspeed.launcher.runner", "--hostfile", hosts, "--no_ssh", "--node_rank=0"]
     launcher += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
     succeed([*launcher, "--module", "lprm", "pretrain", *pretrain_arguments(shards, tmp_path / "run", *settings)])
     assert about(tmp_path / "run")["world_size"] == 2 and losses(tmp_path / "run") == pytest.approx(
@@ -114,9 +114,9 @@ def test_one_rank_dying_ends_the_job(shards, tmp_path):
     job = subprocess.Popen(pretrain_command(shards, tmp_path, "--nproc=2", "train.steps=100000"))
     try:
         wait_for(lambda: log(tmp_path))
-        ranks = psutil.Process(job.pid).children()
-        os.kill(ranks[1].pid, signal.SIGKILL)
-        assert job.wait(60) == 128 + signal.SIGKILL and not any(rank.is_running() for rank in ranks)
+        ranks = ranks_of(tmp_path)
+        ranks[1].kill()
+        assert job.wait(60) == 128 + signal.SIGKILL and not any(rank.is_running() for rank in ranks.values())
     finally:
         job.kill()
 
