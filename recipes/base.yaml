@@ -1,4 +1,4 @@
-# For one GPU: `small`, wider, deeper and longer. No GPU has run it yet, so its settings are not tuned.
+# For one GPU: `small`, wider, deeper and longer. See "On a GPU" in docs/speed.md.
 model:
   width: 384
   n_blocks: 3

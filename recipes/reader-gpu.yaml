@@ -1,4 +1,4 @@
-# For 25 minutes of one GPU. None has run it: docs/benchmarks.md says how it was sized, and what to expect.
+# For 25 minutes of one GPU. docs/benchmarks.md says how it was sized, and what to expect.
 model:
   width: 256
   n_blocks: 2
