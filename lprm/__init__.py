@@ -7,6 +7,7 @@ from lprm import auto
 from lprm.errors import LprmError, LprmWarning
 
 if TYPE_CHECKING:
+    from lprm.context_estimator import NiaqueContextRegressor
     from lprm.distributions.distribution import Distribution
     from lprm.estimator import NiaqueRegressor
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -24,6 +25,7 @@ __all__ = [
     "LprmWarning",
     "MixtureHead",
     "NiaqueConfig",
+    "NiaqueContextRegressor",
     "NiaqueModel",
     "NiaqueProcessor",
     "NiaqueRegressor",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Distribution": "lprm.distributions.distribution",
     "NiaqueConfig": "lprm.models.modeling_niaque",  # which registers the model for it, for AutoModel.from_config
+    "NiaqueContextRegressor": "lprm.context_estimator",
     "NiaqueModel": "lprm.models.modeling_niaque",
     "NiaqueProcessor": "lprm.tables.processor",
     "NiaqueRegressor": "lprm.estimator",

@@ -14,6 +14,7 @@ from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
+from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.schema import Table
 
 
@@ -100,6 +101,8 @@ class NiaqueRegressor(DistributionRegressor):
     >>> regressor.predict_quantiles(X[:3], [0.05, 0.95]).shape
     (3, 2)
     """
+
+    model_class = NiaqueModel
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lprm.distributions.distribution import Distribution, check_levels
+from lprm.errors import LprmError
 from lprm.evaluation import importance
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle
 from lprm.inference.predictor import Predictor
+from lprm.models.base import LprmModel
 from lprm.tables import arrays, summary
 from lprm.tables.frames import as_frame, has_names
 from lprm.tables.schema import Table
@@ -26,9 +28,10 @@ from lprm.tables.schema import Table
 class DistributionRegressor(RegressorMixin, BaseEstimator):
     """The base of the estimators: prediction, saving and loading.
 
-    A subclass has a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
+    A subclass has a `model_class`, a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
     """
 
+    model_class: ClassVar[type[LprmModel]]
     device: str
     _loaded_parameters: dict[str, Any]  # set by `from_pretrained` alone
 
@@ -116,6 +119,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         *,
         private: bool = False,
         trunk_only: bool = False,
+        include_rows: bool = False,
         token: str | None = None,
         revision: str | None = None,
         commit_message: str | None = None,
@@ -131,6 +135,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         trunk_only : bool, default=False
             Leave out everything about the tables: names, labels, statistics and embeddings. Such a model can be
             fine-tuned, but cannot predict.
+        include_rows : bool, default=False
+            Allow training rows to be published. Only the model of a `NiaqueContextRegressor` holds any.
         token : str, optional
             By default HF_TOKEN, or the token of `hf auth login`.
         revision : str, optional
@@ -144,7 +150,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             The commit's URL.
         """
         bundle = self._bundle().trunk() if trunk_only else self._bundle()
-        return publishing.publish(bundle, repo_id, private, token, revision, commit_message)
+        return publishing.publish(bundle, repo_id, private, token, revision, commit_message, include_rows)
 
     @classmethod
     def from_pretrained(
@@ -170,6 +176,11 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             it has as parameters. Any of those that does not suit the new data is left out, with a warning.
         """
         bundle = Bundle.load(path, **hub_options)
+        if not isinstance(bundle.model, cls.model_class):
+            raise LprmError(
+                f"{path} holds a {type(bundle.model).__name__}, which {cls.__name__} does not load. "
+                "NiaqueRegressor loads a NiaqueModel, and NiaqueContextRegressor a NiaqueContextModel."
+            )
         known = None if table is None and len(bundle.processor.tables) > 1 else bundle.processor.table(table)
         parameters = cls._parameters_of(bundle, known, path, hub_options.get("revision"))
         estimator = cls(device=device, **parameters)

@@ -15,16 +15,24 @@ CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "proces
 CARD, PLOT = "README.md", "calibration.png"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)
 DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-small"
+DEFAULT_CONTEXT = "default-context"
+IN_PACKAGE: dict[str | Path, Path] = {
+    "default": DEFAULT_MODEL,
+    DEFAULT_CONTEXT: DEFAULT_MODEL.with_name("niaque-context"),
+}
 # The class of each `model_type` that a config may name. They are strings, so that checking a folder needs no torch.
-MODEL_CLASSES = {"niaque": "lprm.models.modeling_niaque:NiaqueModel"}
+MODEL_CLASSES = {
+    "niaque": "lprm.models.modeling_niaque:NiaqueModel",
+    "niaque-context": "lprm.models.context.modeling:NiaqueContextModel",
+}
 MAX_REASON_LENGTH = 500  # characters of a server's answer that are passed on
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
 def locate(source: str | Path, **hub_options: Any) -> Path:
     """The folder of a model, downloaded to the Hub's cache if need be. A local folder wins over a Hub id."""
-    if source == "default":
-        return DEFAULT_MODEL
+    if source in IN_PACKAGE:
+        return IN_PACKAGE[source]
     folder = Path(source).expanduser()
     if not folder.is_dir():
         if old := storage.set_aside(folder):

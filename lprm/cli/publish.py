@@ -19,6 +19,7 @@ def publish(
     private: Annotated[bool, Option("--private", help="Create the repository as private.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would go and what it reveals. Send nothing.")] = False,
     trunk_only: Annotated[bool, Option("--trunk-only", help="Leave out everything about the tables.")] = False,
+    include_rows: Annotated[bool, Option("--include-rows", help="Allow a model that holds training rows.")] = False,
     revision: Annotated[str | None, Option(help="The branch to commit to.")] = None,
     commit_message: Annotated[str | None, Option(help="The commit's summary.")] = None,
     token: options.Token = None,
@@ -30,7 +31,7 @@ def publish(
     bundle = Bundle.load(model, token=token)
     bundle = bundle.trunk() if trunk_only else bundle
     if not dry_run:
-        echo(publishing.publish(bundle, repo_id, private, token, revision, commit_message))
+        echo(publishing.publish(bundle, repo_id, private, token, revision, commit_message, include_rows))
         return
     with publishing.staged(bundle, repo_id) as files:
         sizes = [[file.name, f"{file.stat().st_size:,}"] for file in files]
@@ -58,4 +59,6 @@ def _revealed(bundle: "Bundle") -> str:
         ]
     if any(len(c.categories) > MOST_LABELS for table in bundle.processor.tables.values() for c in table.columns):
         lines.append(f"Lists of over {MOST_LABELS} labels are cut here. processor.json has them all.")
+    if n_rows := bundle.model.n_stored_rows:
+        lines.append(f"It also reveals all its {n_rows:,} training rows, and so it is sent only with --include-rows.")
     return "\n".join(lines)

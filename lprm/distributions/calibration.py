@@ -30,6 +30,11 @@ _PRIOR_ROWS = 10  # the uncalibrated model has the weight of this many rows
 _OUTLIER_Z = 5.0  # a row's |z| is capped at this many times the typical one
 
 
+def full_identity() -> torch.Tensor:
+    """The calibration of the full size that changes nothing."""
+    return torch.tensor([*IDENTITY, *[0.0] * corrections.SIZE])
+
+
 def apply(
     answers: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
 ) -> QuantileFunction:

@@ -59,4 +59,5 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
 
 def base_name(source: str | Path) -> str:
     """How a record names the model that it started from."""
-    return Path(source).resolve().name if source != "default" and Path(source).expanduser().is_dir() else str(source)
+    is_folder = source not in locate.IN_PACKAGE and Path(source).expanduser().is_dir()
+    return Path(source).resolve().name if is_folder else str(source)

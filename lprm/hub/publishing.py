@@ -34,8 +34,14 @@ def publish(
     token: str | None = None,
     revision: str | None = None,
     commit_message: str | None = None,
+    include_rows: bool = False,
 ) -> str:
     """Returns the commit's URL. The Hub shows none of the files until the commit, which comes last."""
+    if bundle.model.n_stored_rows and not include_rows:
+        raise LprmError(
+            f"This model holds {bundle.model.n_stored_rows:,} training rows, so nothing was sent. To publish them, "
+            "pass include_rows=True (--include-rows). The model of a NiaqueRegressor holds none."
+        )
     if not (token := token or get_token()):
         raise LprmError(f'Cannot publish "{repo_id}": there is no token. Run `hf auth login`, or set HF_TOKEN.')
     api = HfApi(token=token)

@@ -29,6 +29,11 @@ class LprmModel(PreTrainedModel):
 
     positive_config_keys: ClassVar[tuple[str, ...]] = ()  # the numbers in a stored config that must be above 0
 
+    @property
+    def n_stored_rows(self) -> int:
+        """The training rows that the model holds. They are published only on request."""
+        return 0
+
     def matches(self, processor: NiaqueProcessor) -> bool:
         """Whether the processor can belong to this model. Only a model with weights for each table can tell."""
         return True

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 KINDS = {
     "niaque": "lprm.pretraining.kinds.niaque:NiaqueKind",
     "reader": "lprm.pretraining.kinds.reader:ReaderKind",
+    "context": "lprm.pretraining.kinds.context:ContextKind",
 }
 
 

@@ -1,0 +1,144 @@
+"""`NiaqueContextRegressor`: the in-context model as a scikit-learn estimator."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from lprm.estimator_base import DistributionRegressor
+from lprm.finetuning.in_context import fit_in_context, load_pretrained
+from lprm.finetuning.inheritance import remembered_options
+from lprm.finetuning.inputs import FitInputs
+from lprm.finetuning.options import FitOptions, check_bounds
+from lprm.hub.folders import Bundle
+from lprm.inference.devices import float32_default
+from lprm.models.context.modeling import NiaqueContextModel
+from lprm.tables.dataset import TableOptions
+from lprm.tables.schema import Table
+
+
+class NiaqueContextRegressor(DistributionRegressor):
+    """Predicts the whole distribution of a number from a table's own rows, with no gradient step.
+
+    A pretrained network finds the settings of a Gaussian process for the table. `fit` solves that process once, and a
+    small transformer shapes its answers. It takes the same tables as `NiaqueRegressor`, of up to 20,000 training rows.
+
+    The fitted model holds its training rows, and so do its pickle and its folder. `NiaqueRegressor` learns from the
+    same pretrained model, keeps no rows, and predicts faster.
+
+    Parameters
+    ----------
+    pretrained : str or Path, default="default"
+        An in-context model: a folder, a Hub id, or "default" for the one in the package.
+    random_state : int, RandomState or None, default=0
+        The seed, which draws the rows that the search for the settings sees in a large table.
+    kinds : mapping of str to str, optional
+        For any column, "number", "category", "boolean", "date" or "drop", in place of the inferred kind.
+    bounds : tuple of (float or None, float or None), optional
+        The least and the greatest value that the target can take, such as (0, None). No prediction passes them.
+    target_kind : {"auto", "continuous", "amount", "count"}, default="auto"
+        As in `NiaqueRegressor`.
+    exposure_column : str, optional
+        A column of positive numbers, such as the time at risk, to which the expected target is proportional.
+    calibrate : bool, default=True
+        Whether to correct the intervals by the answers for each training row as if it had been left out.
+    device : str, default="auto"
+        "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+    table_name : str, default="table"
+        What the fitted model calls this table.
+    revision : str, optional
+        The branch, tag or commit of a `pretrained` on the Hub.
+
+    Attributes
+    ----------
+    columns_ : DataFrame
+        How each input column was parsed: its "column", "kind" and "details".
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How much each column, given alone, tells about the target. The weights sum to 1.
+    model_ : NiaqueContextModel
+        The network and the training rows. It stays on the CPU, whatever `device` is.
+    processor_ : NiaqueProcessor
+        Describes the table.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. It is not defined if they had none.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from lprm import NiaqueContextRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> NiaqueContextRegressor().fit(X[:400], y[:400]).predict_quantiles(X[400:403], [0.05, 0.95]).shape
+    (3, 2)
+    """
+
+    model_class = NiaqueContextModel
+
+    def __init__(
+        self,
+        pretrained: str | Path = "default",
+        random_state: int | np.random.RandomState | None = 0,
+        *,
+        kinds: Mapping[str, str] | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        target_kind: str = "auto",
+        exposure_column: str | None = None,
+        calibrate: bool = True,
+        device: str = "auto",
+        table_name: str = "table",
+        revision: str | None = None,
+    ) -> None:
+        self.pretrained = pretrained
+        self.random_state = random_state
+        self.kinds = kinds
+        self.bounds = bounds
+        self.target_kind = target_kind
+        self.exposure_column = exposure_column
+        self.calibrate = calibrate
+        self.device = device
+        self.table_name = table_name
+        self.revision = revision
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Solve the model for a table.
+
+        Parameters
+        ----------
+        X : pandas, polars or Arrow table, or array-like of shape (n_samples, n_features)
+            The features. A column "split" that holds "train", "validation" and "test" is obeyed, and is no feature.
+        y : array-like of shape (n_samples,)
+            The target. Rows without one are left out, with a warning.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts. Weights must be finite and not negative.
+        X_val, y_val : like X and y, optional
+            Validation rows, which calibrate the intervals and are not stored.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        LprmError
+            If a parameter or the data cannot be used. The message says why.
+        """
+        inputs, options = FitInputs.of(X, y, sample_weight, X_val, y_val), FitOptions(**self.get_params()).checked()
+        stated = TableOptions(
+            options.table_name,
+            options.kinds,
+            check_bounds(options.bounds),
+            target_kind=options.target_kind,
+            exposure_column=options.exposure_column,
+        )
+        with torch.inference_mode(False), torch.no_grad(), float32_default():
+            bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), inputs.parse(stated), options)
+        return self._adopt(bundle, bundle.processor.table())
+
+    @classmethod
+    def _parameters_of(
+        cls, bundle: Bundle, table: Table | None, source: str | Path, revision: str | None
+    ) -> dict[str, Any]:
+        return {"pretrained": source, "revision": revision, **(remembered_options(bundle, table) if table else {})}

@@ -1,0 +1,124 @@
+"""Fitting the in-context model to one table: a search, a solve and a calibration, with no gradient step."""
+
+import copy
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lprm import locate
+from lprm.corpus.blocks import Rows
+from lprm.distributions import calibration, grid
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.errors import LprmError
+from lprm.evaluation.metrics import score
+from lprm.finetuning.inheritance import column_options
+from lprm.finetuning.options import FitOptions
+from lprm.hub.folders import Bundle, base_name
+from lprm.hub.record import COLUMN_OPTIONS, Compute, Record, Results, TableRecord, versions
+from lprm.inference import calibrating, devices
+from lprm.inference.predictor import Predictor, to_distribution
+from lprm.models.context.modeling import NiaqueContextModel
+from lprm.models.context.table import ContextRows, find_settings
+from lprm.models.context.variables import categorical_variables, screen, variables_of
+from lprm.tables.dataset import TrainingData
+from lprm.tables.processor import NiaqueProcessor
+
+MOST_ROWS = 20_000  # whose solved process takes 1 GB
+CALIBRATION_ROWS = 2_000
+PRIOR_ROWS = 150  # the weight of the uncalibrated answers, which pretraining has calibrated over many tables
+
+
+class SolvedFit(NamedTuple):
+    """An uncalibrated model that holds some rows in random order."""
+
+    model: NiaqueContextModel  # on the CPU
+    predictor: Predictor  # on the device of the fit
+    places: np.ndarray  # where each of the given rows is among the model's
+
+    def leave_one_out(self, rows: np.ndarray) -> QuantileFunction:
+        """The answers for these of the given rows, each as if it had not been in the fit."""
+        on_device = self.predictor.model
+        answers = on_device.solved().leave_one_out(torch.from_numpy(self.places[rows]).to(on_device.device))
+        return QuantileFunction(grid.complete(answers).cpu())
+
+
+def load_pretrained(source: str | Path, revision: str | None = None) -> NiaqueContextModel:
+    return NiaqueContextModel.from_pretrained(
+        locate.DEFAULT_CONTEXT if source == "default" else source, revision=revision
+    )
+
+
+def solve(
+    pretrained: NiaqueContextModel, processor: NiaqueProcessor, rows: Rows, seed: int, device: torch.device
+) -> SolvedFit:
+    """Find the process's settings for these rows of the processor's one table."""
+    tokenizer = processor.tokenizer(processor.table().name)
+    order = np.random.default_rng(seed).permutation(len(rows.targets))
+    rows = rows.take(order)
+    variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
+    labels = tokenizer.labels(rows.targets, rows.cells)
+    weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
+    kept = screen(variables, is_category, labels)
+    arrays = variables[:, kept], labels, weights.astype(float), is_category[kept]
+    context = ContextRows(*(torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays))
+    network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
+    model = pretrained.with_table(kept, context, find_settings(network, context))
+    return SolvedFit(model, Predictor(model, processor, device=str(device)), order.argsort())
+
+
+def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: FitOptions) -> Bundle:
+    """A calibrated model that holds the training rows."""
+    began, device = time.monotonic(), devices.pick_device(options.device)
+    processor, rows = NiaqueProcessor([data.table]), Rows(data.cells, data.targets, data.weights)
+    training_rows, tokenizer = rows.take(np.flatnonzero(~data.is_validation)), processor.tokenizer(data.table.name)
+    if len(training_rows.targets) > MOST_ROWS:
+        raise LprmError(
+            f"The in-context model holds at most {MOST_ROWS:,} training rows, and got {len(training_rows.targets):,}. "
+            "Use NiaqueRegressor, which is the more accurate on so many, or take a sample."
+        )
+    fit, random = solve(pretrained, processor, training_rows, options.seed, device), np.random.default_rng(options.seed)
+
+    sample = random.permutation(len(training_rows.targets))[:CALIBRATION_ROWS]
+    left_out, left_out_answers = training_rows.take(sample), fit.leave_one_out(sample)
+    unseen, answers, scored_rows = left_out, left_out_answers, "rows left out one at a time"
+    if data.is_validation.any():
+        unseen = rows.take(random.permutation(np.flatnonzero(data.is_validation))[:CALIBRATION_ROWS])
+        answers, scored_rows = fit.predictor.quantile_function(unseen.cells), "validation rows"
+
+    if options.calibrate:
+        fitted = shrunk(calibrating.fit_calibration(answers, unseen, tokenizer), len(unseen.targets))
+
+        def predict(cells: np.ndarray) -> QuantileFunction:
+            """The process nearly repeats the targets of its own rows, so their total would be right in any case."""
+            return left_out_answers if cells is left_out.cells else fit.predictor.quantile_function(cells)
+
+        fit.model.calibration[0] = calibrating.balance(fitted, predict, left_out, tokenizer)
+        answers = calibration.apply(answers, fit.model.calibration.double())
+
+    scores = score(to_distribution(answers, tokenizer, unseen.cells), unseen.targets)
+    record = Record(
+        stage="fine-tuned",
+        base_model=base_name(options.pretrained or "default"),
+        n_tables=1,
+        tables=[TableRecord(name=data.table.name, rows=len(training_rows.targets))],
+        recipe={"calibrated": options.calibrate, "seed": options.seed, COLUMN_OPTIONS: column_options(options)},
+        compute=Compute(
+            device=devices.device_name(device),
+            threads=torch.get_num_threads(),
+            precision="fp64",
+            seconds=time.monotonic() - began,
+            rows_seen=len(training_rows.targets),
+        ),
+        results=Results.of({data.table.name: scores}, f"{scored_rows}, which also calibrated it", "the target's own"),
+        versions=versions(),
+    )
+    return Bundle(fit.model, processor, record)
+
+
+def shrunk(fitted: torch.Tensor, n_rows: int) -> torch.Tensor:
+    """A calibration that was fitted on `n_rows`, moved toward the one that changes nothing."""
+    padded = torch.nn.functional.pad(fitted, (0, calibration.FULL_SIZE - len(fitted)))
+    return torch.lerp(calibration.full_identity().to(fitted), padded, n_rows / (n_rows + PRIOR_ROWS))

@@ -1,0 +1,52 @@
+"""`NiaqueContextConfig`: the shape of an in-context model."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from lprm import checksums
+
+FORMAT_VERSION = 2  # of the model folder
+
+
+class NiaqueContextConfig(PreTrainedConfig):
+    """The shape of a `NiaqueContextModel`.
+
+    Parameters
+    ----------
+    width : int, default=96
+        Of the corrector's vectors. A multiple of 24, the size of an attention head.
+    n_layers : int, default=2
+        Of the corrector's attention.
+    search_width : int, default=48
+        Of each column's state in the search for the process's settings.
+    search_steps : int, default=10
+        The steps of that search that are learned.
+    n_rows : int, default=0
+        The training rows that the model holds. A pretrained model has none.
+    n_variables : int, default=0
+        Of those rows.
+    """
+
+    model_type = "niaque-context"
+
+    def __init__(
+        self,
+        width: int = 96,
+        n_layers: int = 2,
+        search_width: int = 48,
+        search_steps: int = 10,
+        n_rows: int = 0,
+        n_variables: int = 0,
+        format_version: int = FORMAT_VERSION,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.pop(checksums.KEY, None)
+        self.width = width
+        self.n_layers = n_layers
+        self.search_width = search_width
+        self.search_steps = search_steps
+        self.n_rows = n_rows
+        self.n_variables = n_variables
+        self.format_version = format_version
+        super().__init__(**kwargs)

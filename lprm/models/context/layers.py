@@ -1,0 +1,20 @@
+"""Small layers that the parts of the in-context model share."""
+
+import torch
+from torch import nn
+
+
+class ZeroLinear(nn.Linear):
+    """A layer that starts at zero, so that the untrained model is the process with hand-set priors."""
+
+
+def mlp(size: int, hidden: int, width: int, last: type[nn.Linear] = nn.Linear) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(size, hidden), nn.SiLU(), last(hidden, width))
+
+
+def squash(x: torch.Tensor, bound: float) -> torch.Tensor:
+    return bound * torch.tanh(x / bound)
+
+
+def normalised(x: torch.Tensor) -> torch.Tensor:
+    return nn.functional.rms_norm(x, x.shape[-1:], eps=1e-6)

@@ -1,0 +1,153 @@
+"""`NiaqueContextModel`: the in-context network and the rows that it answers from, as a `transformers` model."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import initialization as init
+
+from lprm import auto
+from lprm.distributions import calibration, grid
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.models.base import LprmModel
+from lprm.models.context.configuration import NiaqueContextConfig
+from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, Settings
+from lprm.models.context.layers import ZeroLinear
+from lprm.models.context.network import ContextNetwork
+from lprm.models.context.search import Found
+from lprm.models.context.table import ContextRows, SolvedTable
+from lprm.models.context.variables import variables_of
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
+
+
+class StoredTable(nn.Module):
+    """The context rows of a fitted model, with the settings that the search found for them."""
+
+    def __init__(self, config: NiaqueContextConfig) -> None:
+        super().__init__()
+        n_rows, n_variables = config.n_rows, config.n_variables
+        self.variables = nn.Buffer(torch.empty(n_variables, dtype=torch.long))  # their places among the table's
+        self.is_category = nn.Buffer(torch.empty(n_variables, dtype=torch.bool))
+        self.cells = _float64_buffer(n_rows, n_variables)
+        self.labels, self.weights = _float64_buffer(n_rows), _float64_buffer(n_rows)
+        self.column_settings = _float64_buffer(1, n_variables, N_COLUMN_SETTINGS)
+        self.table_settings = _float64_buffer(1, N_TABLE_SETTINGS)
+        self.column_states = nn.Buffer(torch.empty(1, n_variables, config.search_width))
+        self.gain = _float64_buffer(1)
+
+    def rows(self) -> ContextRows:
+        return ContextRows(self.cells, self.labels, self.weights, self.is_category)
+
+    def found(self) -> Found:
+        return Found(Settings(self.column_settings, self.table_settings), self.column_states, self.gain)
+
+    def store(self, variables: np.ndarray, rows: ContextRows, found: Found) -> None:
+        buffers = [self.variables, *self.rows(), *self.found().settings, self.column_states, self.gain]
+        values = [torch.from_numpy(variables), *rows, *found.settings, found.columns, found.gain]
+        for buffer, value in zip(buffers, values, strict=True):
+            buffer.copy_(value)
+
+
+class SolvedTables(dict[torch.device, SolvedTable]):
+    """A model's solved table on each device. Copies of the model share it, and a pickle leaves it out."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SolvedTables":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SolvedTables, ()
+
+
+class NiaqueContextModel(LprmModel):
+    """A Gaussian process whose settings a network finds, and whose answers a transformer shapes.
+
+    Parameters
+    ----------
+    config : NiaqueContextConfig
+        The shape of the network, and of the table if the model is fitted.
+
+    Attributes
+    ----------
+    network : ContextNetwork
+        What pretraining learns.
+    table : StoredTable or None
+        The training rows of a fitted model.
+    calibration : Tensor of shape (1, 13) or None
+        Of a fitted model.
+    """
+
+    config_class = NiaqueContextConfig
+    positive_config_keys = ("width", "n_layers", "search_width", "search_steps")
+
+    def __init__(self, config: NiaqueContextConfig) -> None:
+        super().__init__(config)
+        self.network = ContextNetwork(config.width, config.n_layers, config.search_width, config.search_steps)
+        self._make_room_for_table()
+        self.post_init()
+
+    def _make_room_for_table(self) -> None:
+        is_fitted = self.config.n_rows > 0
+        self.table: Any = StoredTable(self.config) if is_fitted else None
+        self.calibration: Any
+        self.register_buffer("calibration", calibration.full_identity()[None] if is_fitted else None)
+        self._solved = SolvedTables()
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear):
+            deviation = 0.0 if isinstance(module, ZeroLinear) else max(module.in_features, 16) ** -0.5
+            init.normal_(module.weight, std=deviation)
+            init.zeros_(module.bias)
+
+    def with_table(self, variables: np.ndarray, rows: ContextRows, found: Found) -> "NiaqueContextModel":
+        """An uncalibrated copy that answers from these rows. `variables` says which of the table's they hold."""
+        model = self._resized(*rows.cells.shape)
+        model.table.store(variables, rows, found)
+        return model
+
+    def trunk(self) -> "NiaqueContextModel":
+        """A copy without any rows."""
+        return self._resized(0, 0)
+
+    def _resized(self, n_rows: int, n_variables: int) -> "NiaqueContextModel":
+        model = copy.deepcopy(self)
+        model.config.update({"n_rows": n_rows, "n_variables": n_variables})
+        model._make_room_for_table()
+        return model.to(self.device)
+
+    @property
+    def n_stored_rows(self) -> int:
+        return self.config.n_rows
+
+    def matches(self, processor: NiaqueProcessor) -> bool:
+        """Whether the processor describes one table with the stored variables, or none if no rows are stored."""
+        if self.table is None:
+            return not processor.tables
+        return len(processor.tables) == 1 and int(self.table.variables.max()) < max(
+            1, len(processor.vocabulary.variables)
+        )
+
+    def solved(self) -> SolvedTable:
+        """The process, solved for the stored rows. That is done once, when it is first needed."""
+        if self.device not in self._solved:
+            owned = copy.deepcopy(self)  # this model may be moved to another device later
+            with torch.inference_mode(False):
+                self._solved[self.device] = SolvedTable(owned.network, owned.table.rows(), owned.table.found())
+        return self._solved[self.device]
+
+    def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
+        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
+        variables = torch.from_numpy(variables_of(cells, tokenizer)).to(self.device)[:, self.table.variables]
+        answers = QuantileFunction(grid.complete(self.solved().predict(variables)))
+        return calibration.apply(answers, self.calibration.double())
+
+
+def _float64_buffer(*shape: int) -> torch.Tensor:
+    """A date in seconds, or a table without noise, needs more digits than float32 has."""
+    return nn.Buffer(torch.empty(shape, dtype=torch.float64))
+
+
+auto.register(NiaqueContextModel, NiaqueProcessor)

@@ -1,0 +1,21 @@
+# Under an hour on one core. The in-context model in the package is this recipe's. docs/context.md explains it.
+model:
+  kind: context
+  width: 96
+  n_layers: 2
+  search_width: 48
+  search_steps: 10
+data:
+  episode_rows: 400
+  synthetic_share: 0.75 # with 1, the run needs no shards
+train:
+  steps: 3600
+  batch_size: 12 # episodes
+  muon_iterations: 3
+  learning_rate: 0.0025
+  warmup: 0.02
+  weight_decay: 0.02
+  log_every: 50
+  eval_every: 1200
+  checkpoint_every: 225
+  keep_checkpoints: 16

@@ -1,0 +1,117 @@
+"""Pretraining the in-context model."""
+
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lprm import LprmError, NiaqueContextRegressor
+from lprm.corpus.sampling.context_episodes import ContextEpisodes
+from lprm.corpus.shards.folder import Shards
+from lprm.pretraining import trainer
+from lprm.pretraining.kinds.context import ContextKind
+from lprm.pretraining.recipe import load_recipe
+from tests.helpers import about, houses, log, losses, wait_for, weights
+from tests.ranks import run_on_two_ranks
+from tests.warm_python import warm_python
+
+SHORT = ["model.width=24", "model.n_layers=1", "model.search_width=8", "model.search_steps=2", "data.episode_rows=24"]
+SHORT += ["data.episode_queries=16", "data.episode_columns=4", "train.batch_size=5", "train.steps=12"]
+SHORT += ["train.log_every=1", "train.checkpoint_every=6", "train.eval_every=6", "train.eval_rows=80"]
+SHORT += ["train.device=cpu"]
+SYNTHETIC = "data.synthetic_share=1"
+
+
+def pretrain(shards, out, *overrides, **options):
+    trainer.pretrain(load_recipe("context", [*SHORT, *overrides]), shards, out, **options)
+    return out
+
+
+@pytest.fixture(scope="module")
+def context_run(shards):
+    return pretrain(shards, shards.parent / "context")
+
+
+@given(st.integers(0, 10**6), st.integers(16, 60), st.integers(1, 12))
+def test_an_episode_depends_on_its_position_alone_and_has_finite_targets(position, n_rows, n_columns):
+    first, again = (ContextEpisodes(3, 60, 8, 12).episode(position, n_rows, n_columns) for _ in range(2))
+    np.testing.assert_array_equal(first.cells, again.cells)
+    assert first.cells.shape == (n_rows + 8, n_columns) and not np.isinf(first.cells).any()
+    assert np.isfinite(first.targets).all() and np.ptp(first.targets[:n_rows]) > 0
+
+
+def test_real_episodes_hold_training_rows_only(shards):
+    folder = Shards(shards)
+    episodes = ContextKind(load_recipe("context", [*SHORT, "data.synthetic_share=0"]), folder).episodes
+    drawn = np.concatenate([episodes.episode(position, 24, 3).targets for position in range(60)])
+
+    def targets(split):
+        blocks = folder.blocks(split)
+        return np.concatenate([blocks.read(block).targets for block in range(len(blocks.rows))])
+
+    assert np.isin(drawn, targets("train")).sum() > 200
+    assert not np.isin(drawn, np.concatenate([targets("validation"), targets("test")])).any()
+
+
+@pytest.mark.slow
+def test_it_learns_from_synthetic_tables_with_no_shards_and_its_model_is_used(tmp_path, cli):
+    arguments = ["pretrain", "context", "--out", tmp_path, *SHORT, SYNTHETIC]
+    assert cli(*arguments, "train.steps=40", "train.eval_every=2", "train.learning_rate=0.01")[0] == 0
+    scores = [entry["val_loss"] for entry in log(tmp_path) if "val_loss" in entry]
+    assert scores[-1] < scores[0] - 0.02
+    frame = houses(80)
+    model = NiaqueContextRegressor(tmp_path / "model").fit(frame.drop(columns="price")[:60], frame.price[:60])
+    assert model.score(frame[60:], frame.price[60:]) > 0.9
+
+
+def test_a_run_can_continue_the_model_in_the_package(context_run, tmp_path):
+    shape = [key for key in SHORT if not key.startswith("model.")]
+    recipe = load_recipe("context", [*shape, SYNTHETIC, "train.steps=1", "train.learning_rate=1e-6"])
+    trainer.pretrain(recipe, None, tmp_path, start="default-context")
+    assert log(tmp_path)[-1]["val_loss"] < log(context_run)[-1]["val_loss"]
+
+
+@pytest.mark.parametrize("override", ["deepspeed.zero_stage=1", "train.precision=fp16", "model.width=50"])
+def test_what_it_cannot_train_with(override):
+    with pytest.raises(LprmError, match=override.partition("=")[0]):
+        load_recipe("context", [override])
+
+
+def test_the_recipe_for_a_gpu_is_valid():
+    assert load_recipe("context-gpu").train.steps > load_recipe("context").train.steps
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_to_the_same_bits(shards, tmp_path):
+    longer = "train.steps=40"
+    command = [warm_python(), "-m", "lprm", "pretrain", "context", "--data", shards, "--out", tmp_path / "killed"]
+    with subprocess.Popen([*map(str, command), *SHORT, longer]) as process:
+        wait_for(lambda: len(losses(tmp_path / "killed")) >= 8, pause=0.005)
+        process.send_signal(signal.SIGKILL)
+    resumed = pretrain(shards, tmp_path / "killed", longer)
+    assert 6 <= about(resumed)["resumed_from"] < 40
+    assert weights(resumed) == weights(pretrain(shards, tmp_path / "whole", longer))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is installed on Linux only")
+def test_two_ranks_match_one_process_and_resume_to_the_same_bits(context_run, shards, tmp_path):
+    def on_two_ranks(out):
+        run_on_two_ranks("lprm", "pretrain", "context", "--data", shards, "--out", out, *SHORT)
+        return out
+
+    two = on_two_ranks(tmp_path / "two")
+    assert about(two)["engine"] == "deepspeed" and losses(two) == pytest.approx(losses(context_run), abs=2e-3)
+    assert log(two)[-1]["val_loss"] == pytest.approx(log(context_run)[-1]["val_loss"], abs=2e-3)
+    again = shutil.copytree(two, tmp_path / "again", ignore=shutil.ignore_patterns("model", "step-00000012"))
+    assert weights(on_two_ranks(again)) == weights(two) and about(again)["resumed_from"] == 6
+
+
+@pytest.mark.gpu
+def test_it_trains_on_a_gpu_as_on_a_cpu(context_run, shards, tmp_path):
+    assert losses(pretrain(shards, tmp_path, "train.device=cuda")) == pytest.approx(losses(context_run), abs=0.02)
