@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from lprm.models.encoders.base import Encoder
+from lprm.models.matmul import matmul
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -33,7 +34,7 @@ class AttentionLayer(nn.Module):
             part.unflatten(2, (self.n_heads, -1)).transpose(1, 2)  # (rows, heads, tokens, width / heads)
             for part in (self.query(self.query_norm(x)), self.key(source), self.value(source))
         )
-        attended = F.scaled_dot_product_attention(query, key, value, present[:, None, None])
+        attended = _attention(query, key, value, present[:, None, None])
         x = x + self.output(attended.transpose(1, 2).flatten(2))
         return x + self.feed_forward(x)
 
@@ -69,10 +70,19 @@ class TransformerEncoder(Encoder):
         padded = tokens.index_select(0, (starts[:, None] + places * present).flatten())
         x = self.input(padded.unflatten(0, present.shape))  # (rows, longest, width)
         if self.query is None:
-            query = (present / lengths[:, None]).to(x.dtype)[:, None] @ x
+            query = matmul((present / lengths[:, None]).to(x.dtype)[:, None], x)
         else:
             query = self.query(torch.zeros_like(lengths)[:, None])
         for mixing, reading in zip(self.mixing, self.reading, strict=True):
             x = mixing(x, x, present)
             query = reading(query, x, present)
         return self.norm(query[:, 0])
+
+
+def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Masked attention. torch's own may use `bmm`, so it is avoided where that is an outer product: see `matmul`."""
+    trains_one_query = query.shape[-2] == 1 and torch.is_grad_enabled()
+    if 1 not in key.shape[-2:] and not trains_one_query:
+        return F.scaled_dot_product_attention(query, key, value, mask)
+    scores = matmul(query * query.shape[-1] ** -0.5, key.mT).masked_fill(~mask, -torch.inf)
+    return matmul(scores.softmax(dim=-1), value)

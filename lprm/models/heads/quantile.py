@@ -11,6 +11,7 @@ from lprm.distributions import grid
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.heads.base import Head, Resolution, as_column
+from lprm.models.matmul import matmul
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -134,4 +135,4 @@ def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
 def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """`terms @ factors` in float32, because half precision cannot tell the level 0.998 from 0.999."""
     with torch.autocast("cuda" if terms.is_cuda else "cpu", enabled=False):
-        return (terms @ factors.to(terms.dtype)).to(like.dtype)
+        return matmul(terms, factors.to(terms.dtype)).to(like.dtype)

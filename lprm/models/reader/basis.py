@@ -5,6 +5,7 @@ import math
 import torch
 from torch.nn import functional as F
 
+from lprm.models.matmul import matmul
 from lprm.models.reader.sample import N_SHAPES, N_WAVES, Sample
 
 N_KINDS = N_SHAPES + 1  # kinds of term: each basis function of a number, and the indicator of a category
@@ -64,4 +65,4 @@ class Basis:
     def effects(self, weights: torch.Tensor) -> torch.Tensor:
         """Each variable's part in `terms @ weights`: (tables, context rows, variables, targets)."""
         spread = self.membership[..., None] * weights[:, :, None]
-        return (self.terms @ spread.flatten(2)).unflatten(2, (self.n_variables, -1))
+        return matmul(self.terms, spread.flatten(2)).unflatten(2, (self.n_variables, -1))

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.encoders.base import Encoder
+from lprm.models.matmul import matmul
 from lprm.models.reader.basis import Basis
 from lprm.models.reader.sample import N_SHAPES, Sample
 from lprm.models.reader.sets import SetEncoder
@@ -37,7 +38,9 @@ class Reader(nn.Module):
         correction = self.corrector(features[:, :n_context], embeddings, encoded)
         queries = features[:, n_context:]
         return Inferred(
-            embeddings, correction, queries + queries @ correction.down @ correction.up + correction.shift[:, None]
+            embeddings,
+            correction,
+            queries + matmul(queries, correction.down) @ correction.up + correction.shift[:, None],
         )
 
 
@@ -49,7 +52,7 @@ def _tokens(embeddings: Embeddings, basis: Basis) -> torch.Tensor:
     n_tables, n_rows = basis.shapes.shape[:2]
     of_shapes = embeddings.terms[:, : basis.first_category].unflatten(1, (-1, N_SHAPES))
     factors = F.pad(basis.shapes, (0, 1), value=1.0).transpose(1, 2)
-    tokens = (factors @ torch.cat([of_shapes, embeddings.variables[:, :, None]], dim=2)).transpose(1, 2)
+    tokens = matmul(factors, torch.cat([of_shapes, embeddings.variables[:, :, None]], dim=2)).transpose(1, 2)
     of_categories = F.pad(embeddings.terms[:, basis.first_category :], (0, 0, 0, 1))
     firsts = torch.arange(n_tables, device=tokens.device)[:, None, None] * of_categories.shape[1]
     tokens = F.embedding(basis.category_ids + firsts, of_categories.flatten(0, 1)).add_(tokens)

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from lprm.models.matmul import matmul
 from lprm.models.reader.basis import N_KINDS, Basis
 from lprm.models.reader.evidence import ROW_SIZE, scales_of
 from lprm.models.reader.ridge import normalised, ridge, rms, squash
@@ -75,19 +76,18 @@ class Embedder(nn.Module):
         count = (sample.present[:, : basis.n_context].sum(dim=2).float().mean(dim=1, keepdim=True) + 1) / 2
         directions = (self.directions.weight.T + vectors[:, :, 3:]) * count[..., None, None]
         directions = directions + F.pad((2 * effect_gain * effect_code)[:, :, None], (0, 0, 0, N_TARGETS - 1))
-        per_term = (basis.membership @ directions.flatten(2)).unflatten(2, (N_TARGETS, size))
+        per_term = matmul(basis.membership, directions.flatten(2)).unflatten(2, (N_TARGETS, size))
         codes = torch.cat([sample.variable_codes[:, :, :N_SHAPES].flatten(1, 2), sample.category_codes], dim=1)
         terms = basis.by_term(term_gains)[..., None] * codes + (fit.weights[..., None] * per_term).sum(dim=2)
 
         # Variables whose product explains residuals get similar slope vectors, so that the encoder can combine them.
-        slopes = torch.stack(
-            [vectors[:, :, 1], vectors[:, :, 2] + partner_gain * (4 * evidence.interactions @ partner_code)], 2
-        )
+        partners = matmul(4 * evidence.interactions, partner_code)
+        slopes = torch.stack([vectors[:, :, 1], vectors[:, :, 2] + partner_gain * partners], dim=2)
         slopes = F.pad(slopes, (0, 0, 0, N_WAVES)).flatten(1, 2)
         terms = terms + F.pad(slopes, (0, 0, 0, sample.category_codes.shape[1]))
-        variables = vectors[:, :, 0] + own_gain * own_code - basis.membership.mT @ (basis.means[..., None] * terms)
-        pulls = (fit.leverages @ basis.membership).mT[..., None] * fit.errors[:, None]
-        own_label_effect = (pulls @ directions).transpose(1, 2)
+        variables = vectors[:, :, 0] + own_gain * own_code - matmul(basis.membership.mT, basis.means[..., None] * terms)
+        pulls = matmul(fit.leverages, basis.membership).mT[..., None] * fit.errors[:, None]
+        own_label_effect = matmul(pulls, directions).transpose(1, 2)
         return Embeddings(
             terms, variables, self.table(encoded.table) * count, own_label_effect, targets - fit.errors, fit.errors
         )
@@ -135,4 +135,4 @@ class Corrector(nn.Module):
         state = self.table(torch.cat([encoded.table, pooled, torch.cat(scores, dim=2)[:, 0]], dim=1))
         gates = self.gates(state).sigmoid().unflatten(1, (len(fits), 1, N_TARGETS))
         down, up = (torch.stack([fit.weights for fit in fits], dim=1) * gates).sum(dim=1), self.directions.weight.T
-        return Correction(down, up, self.shift(state) - (mean @ down @ up)[:, 0])
+        return Correction(down, up, self.shift(state) - (matmul(mean, down) @ up)[:, 0])
