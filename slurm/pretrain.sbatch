@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Pretrain on several nodes, and requeue after a preemption or at the time limit. See docs/cluster.md.
 #
-#   sbatch [SBATCH FLAGS] slurm/pretrain.sbatch RECIPE --data SHARDS --out RUN [KEY=VALUE ...]
+#   sbatch [SBATCH FLAGS] slurm/pretrain.sbatch RECIPE [--data SHARDS] --out RUN [KEY=VALUE ...]
 #
 # Flags to sbatch override the lines below. LPRM is the lprm command, if that is not on the PATH.
 #
@@ -31,7 +31,9 @@ trap 'signalled=yes; scancel --signal=USR1 "$SLURM_JOB_ID"' USR1 TERM
 
 # --wait ends the other ranks when one has died, even if they are stuck in a collective. --kill-on-bad-exit is off
 # because the ranks that stop at a checkpoint end with a status other than 0.
-srun --kill-on-bad-exit=0 --wait=30 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${LPRM:-lprm}" pretrain "$@" &
+# srun answers a TERM of its own by killing the tasks. `scancel --full` signals this shell's whole process group, so
+# setsid takes srun out of that group.
+setsid srun --kill-on-bad-exit=0 --wait=30 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${LPRM:-lprm}" pretrain "$@" &
 step=$!
 while kill -0 "$step" 2>/dev/null; do
     wait "$step" # a trapped signal ends the wait early

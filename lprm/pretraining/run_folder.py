@@ -1,12 +1,13 @@
 """The folder of a pretraining run: who may write it, and whether a command continues it."""
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 from lprm import locate, storage
 from lprm.corpus.shards.folder import Shards
@@ -20,9 +21,12 @@ from lprm.training.checkpoints import Checkpoints, State
 from lprm.training.engine import Engine
 
 RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
-CHECKPOINTS, MODEL, TENSORBOARD, LOCK = "checkpoints", "model", "tensorboard", ".lock"
+CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
+LOCK, LEASE = ".lock", ".lease"
 _CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
 LOCK_SECONDS = 3  # a job that was just killed may still be exiting
+LEASE_SECONDS = 30.0  # a lease that is not renewed for this long belongs to a dead job
+_NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP}  # the errors of a file system without `flock`
 # A resumed run may change these. They affect where and how often things happen, but not what is learned.
 CHANGEABLE_KEYS = {
     "data.verify",
@@ -42,13 +46,10 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system holds the lock for the process, so a kill cannot leave it behind."""
-        if self.path.is_file():
-            raise LprmError(f"{self.path} is a file. Give the name of a folder.")
+        """Keep other jobs out, in a way that a killed job cannot make permanent."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK)
         try:
-            lock.acquire(LOCK_SECONDS)
+            lock = _acquire_lock(self.path)
         except Timeout:
             raise LprmError(f"Another job is writing {self.path}. Wait for it, or choose another --out.") from None
         try:
@@ -141,12 +142,37 @@ class RunFolder:
         }
 
 
+def check_writable(path: Path) -> None:
+    """Refuse a run folder that cannot be written, before any time is spent on the run."""
+    if path.is_file():
+        raise LprmError(f"{path} is a file. Give the name of a folder.")
+    for folder in (path, path / CHECKPOINTS):
+        storage.check_writable(folder, folder)
+
+
 def with_original_defaults(recipe: Recipe, path: Path) -> Recipe:
     """A run that began before `train.muon_iterations` was a key keeps five iterations, whatever its recipe now says."""
     began = (path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()
     if began and "muon_iterations" not in read_yaml(path / RECIPE).get("train", {}):
         return recipe.model_copy(update={"train": recipe.train.model_copy(update={"muon_iterations": 5})})
     return recipe
+
+
+def _acquire_lock(folder: Path) -> BaseFileLock:
+    """Take an `flock`, which ends with the process, or a lease where there is none, as on Lustre with `noflock`.
+
+    The holder of a lease renews it from a thread. filelock's own fallback is a marker file that never expires, so
+    after a kill it would shut out the requeued job on every other node.
+    """
+    lock: BaseFileLock = FileLock(folder / LOCK, fallback_to_soft=False)
+    try:
+        lock.acquire(LOCK_SECONDS)
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+        lock = SoftFileLease(folder / LEASE, lease_duration=LEASE_SECONDS)
+        lock.acquire(LEASE_SECONDS + LOCK_SECONDS)
+    return lock
 
 
 def _remove(path: Path) -> None:

@@ -19,7 +19,7 @@ from lprm.pretraining.kinds import find_kind
 from lprm.pretraining.kinds.base import Kind
 from lprm.pretraining.metrics_log import MetricsLog
 from lprm.pretraining.recipe import Recipe
-from lprm.pretraining.run_folder import RunFolder, with_original_defaults
+from lprm.pretraining.run_folder import RunFolder, check_writable, with_original_defaults
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training import deepspeed_engine
@@ -66,6 +66,7 @@ def pretrain(
             if placement.size > 1
             else World(device=device)
         )
+        world.together(lambda: check_writable(out), only_main=True)
         if shards and recipe.data.verify:
             world.together(lambda: shards.verify(world.rank, world.size))
         kind_class, base = find_kind(recipe.model.kind), None
