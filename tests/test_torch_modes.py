@@ -1,12 +1,15 @@
 """The caller's settings of torch change no answer, and are left as they were."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from lprm import NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm import NiaqueConfig, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm.models.heads import HEADS
 from tests.helpers import houses
 
 FRAME = houses(30)
@@ -44,3 +47,14 @@ def test_a_float64_default_and_inference_mode(head, tmp_path):
         for one, other in zip(found, expected, strict=True):
             np.testing.assert_allclose(one, other, rtol=1e-6)
         np.testing.assert_array_equal(loaded.predict(X), reference.predict(X))
+
+
+@pytest.mark.parametrize("head", sorted(HEADS))
+def test_a_network_that_is_made_under_a_float64_default_trains_and_predicts(head):
+    processor = NiaqueProcessor.from_pretrained(folder := Path(__file__).parent / "fixtures" / "v1-heads" / "gaussian")
+    inputs = processor(pd.DataFrame({"x": [-1.0, 0.5], processor.table().target.name: [0.0, 1.0]}))
+    with float64_default():
+        model = NiaqueModel(NiaqueConfig.from_pretrained(folder, head=head))
+        model.train()(**inputs).loss.backward()
+        quantiles = model.eval()(**inputs, quantiles=[0.1, 0.9]).quantiles
+    assert model.members[0].embedding.weight.grad.isfinite().all() and (quantiles.diff() > 0).all()

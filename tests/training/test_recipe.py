@@ -1,11 +1,12 @@
 import pytest
 import torch
 
-from lprm import LprmError, LprmWarning
+from lprm import LprmError, LprmWarning, NiaqueRegressor
 from lprm.inference import devices
 from lprm.pretraining.recipe import load_recipe
 from lprm.training.optimizer import Muon, learning_rate, orthogonalize
 from lprm.training.recipe import TrainSettings
+from tests.helpers import houses
 
 
 def test_the_paper_recipe_is_as_published():
@@ -32,6 +33,15 @@ def test_the_paper_recipe_is_as_published():
 def test_mistakes(name, overrides, message):
     with pytest.raises(LprmError, match=message):
         load_recipe(name, overrides)
+
+
+def test_a_file_named_small_in_the_working_folder_does_not_shape_a_fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "small").write_text("model: {width: 8}")
+    frame = houses(30)
+    model = NiaqueRegressor(None, n_members=1, max_steps=1).fit(frame.drop(columns="price"), frame.price)
+    assert model.model_.config.width == 128
+    assert load_recipe("small").model.width == 8  # a user who names the file still gets it
 
 
 def test_overrides_and_the_resolved_recipe(tmp_path):
