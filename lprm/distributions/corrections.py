@@ -5,6 +5,7 @@ There are nine numbers for each table, and zeros change nothing. The first eight
 """
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -18,23 +19,35 @@ LEVEL_Z = ndtri([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
 SIZE = len(LEVEL_Z) + 1
 TAIL_Z = 1.0  # where the upper tail begins
 _PRIOR_ROWS = 3  # beyond a level. With that many expected there, half of the level's measured offset is used.
-_LEAST_STEP = 0.05  # of the model's z, for each unit of corrected z
+_LEAST_STEP = 0.05  # no correction leaves less of a slope than this share
 _ROUNDS = 6  # of sharing out tied rows
 _SCANNED_Z = np.linspace(-7, 7, 141)
-_TAIL_FACTORS, _LEVEL_SHIFTS = (0.5, 4.0), (-0.5, 0.5)  # the most that balancing may do
+_DEEPEST = 3.0  # in z, into the tail
+_STRETCHES, _SHIFTS = (-1.5, 1.5), (-1.0, 1.0)  # the most that balancing may do
+_BALANCING_ROUNDS = 3
 _TOTAL_TOLERANCE, _ZERO_TOLERANCE = 0.02, 0.01
 
 
 def apply(answers: QuantileFunction, corrections: torch.Tensor) -> QuantileFunction:
     """The corrected answers. `corrections` is (rows or 1, SIZE)."""
-    level_z = answers.y.new_tensor([LEVEL_Z[0] - 1, *LEVEL_Z, LEVEL_Z[-1] + 1])[None]
-    model_z = level_z + corrections[:, [0, *range(len(LEVEL_Z)), len(LEVEL_Z) - 1]]  # constant offsets in the tails
+    level_z, model_z = _level_map(corrections)
     if answers.z is None:
         moved = QuantileFunction(answers.at(interpolate(answers.y.new_tensor(KNOTS)[None], level_z, model_z)))
     else:
         moved = QuantileFunction(answers.y, interpolate(answers.z, model_z.expand(len(answers.z), -1), level_z))
+    if not (stretch := corrections[:, -1:]).any():
+        return moved
     tail = (moved.y - moved.at(answers.y.new_tensor([[TAIL_Z]]))).clamp(min=0)
-    return QuantileFunction(moved.y + corrections[:, -1:].expm1() * tail, moved.z)
+    # A tail that is too heavy is cut most where it is farthest out, because there no row has shown it.
+    depth = (moved.knots()[:, 1:] - TAIL_Z).clamp(0, _DEEPEST).where(stretch < 0, 1)
+    added = ((stretch * depth).expm1().clamp(min=_LEAST_STEP - 1) * tail.diff()).cumsum(dim=1)
+    return QuantileFunction(moved.y + torch.nn.functional.pad(added, (1, 0)), moved.z)
+
+
+def _level_map(corrections: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Corrected levels (1, points) and the model's (rows or 1, points), in z. Beyond the ends, offsets are constant."""
+    level_z = corrections.new_tensor([LEVEL_Z[0] - 1, *LEVEL_Z, LEVEL_Z[-1] + 1])[None]
+    return level_z, level_z + corrections[:, [0, *range(len(LEVEL_Z)), len(LEVEL_Z) - 1]]
 
 
 def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_rows: float) -> torch.Tensor:
@@ -61,35 +74,48 @@ def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_r
 
 
 def balance(
-    zero_share: Callable[[torch.Tensor], float], mean: Callable[[torch.Tensor], float], zeros: float, actual_mean: float
+    fitted: torch.Tensor,
+    zero_share: Callable[[torch.Tensor], float],
+    mean: Callable[[torch.Tensor], float],
+    zeros: float,
+    actual_mean: float,
 ) -> torch.Tensor:
-    """Corrections (SIZE,) that bring the predicted share of zeros to `zeros`, and the mean to `actual_mean`.
+    """The `fitted` corrections (SIZE,), changed until the predicted share of zeros and the mean are the actual ones.
 
     The two functions give those predictions under any corrections. One shift of all levels sets the zeros, and the
-    stretch of the upper tail sets the total: the pinball loss hardly sees that tail, though it carries the mean.
+    stretch of the upper tail sets the total: the pinball loss hardly sees that tail, though it carries the mean. If
+    the stretch is not enough, the levels move too.
     """
+    level_z = fitted.new_tensor(LEVEL_Z)
 
     def corrections(shift: float, stretch: float) -> torch.Tensor:
-        return torch.tensor([*[shift] * len(LEVEL_Z), stretch], dtype=torch.float64)
+        offsets = interpolate(level_z[None] + shift, *_level_map(fitted[None]))[0] - level_z
+        return torch.cat([offsets, fitted.new_tensor([stretch])])
+
+    def too_few_zeros(shift: float, stretch: float) -> float:
+        return zeros - zero_share(corrections(shift, stretch))
+
+    @cache
+    def excess(shift: float, stretch: float) -> float:
+        return float(np.log(max(mean(corrections(shift, stretch)) / actual_mean, 1e-9)))
 
     shift = stretch = 0.0
-    slack = min(_ZERO_TOLERANCE, _TOTAL_TOLERANCE * (1 - zeros))
-    for _ in range(2 if zeros > ndtr(TAIL_Z) else 1):  # if the tail begins among the zeros, its stretch moves them
-        if zeros > _ZERO_TOLERANCE:
-            shift = _solve(lambda x, tail=stretch: zeros - zero_share(corrections(x, tail)), slack, _LEVEL_SHIFTS)
-        stretch = _solve(
-            lambda x, levels=shift: mean(corrections(levels, x)) / actual_mean - 1,
-            _TOTAL_TOLERANCE,
-            (float(np.log(_TAIL_FACTORS[0])), float(np.log(_TAIL_FACTORS[1]))),
-        )
+    slack = min(_ZERO_TOLERANCE, 2 * _TOTAL_TOLERANCE * (1 - zeros)) if zeros > _ZERO_TOLERANCE else np.inf
+    for _ in range(_BALANCING_ROUNDS):  # where the tail begins among the zeros, its stretch moves them
+        shift = _solve(partial(too_few_zeros, stretch=stretch), shift, slack, _SHIFTS)
+        stretch = _solve(partial(excess, shift), stretch, _TOTAL_TOLERANCE, _STRETCHES)
+        if abs(too_few_zeros(shift, stretch)) <= 1.5 * slack:
+            break
+    shift = _solve(lambda x: excess(x, stretch), shift, 2.5 * _TOTAL_TOLERANCE, _SHIFTS)
     return corrections(shift, stretch)
 
 
-def _solve(error: Callable[..., float], tolerance: float, limits: tuple[float, float]) -> float:
-    """The x nearest to 0 at which an increasing `error` is within the tolerance, or else the limit on the way there."""
-    if abs(first := error(0.0)) <= tolerance:
-        return 0.0
+def _solve(error: Callable[[float], float], start: float, tolerance: float, limits: tuple[float, float]) -> float:
+    """The x nearest to `start` at which an increasing `error` is within the tolerance, or the limit on the way."""
+    error = cache(error)
+    if abs(first := error(start)) <= tolerance:
+        return start
     goal, limit = np.copysign(tolerance, first), limits[0] if first > 0 else limits[1]
     if (error(limit) - goal) * first > 0:
         return limit
-    return float(brentq(lambda x: error(x) - goal, 0.0, limit, xtol=2e-3))
+    return float(brentq(lambda x: error(x) - goal, start, limit, xtol=5e-3))

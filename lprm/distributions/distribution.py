@@ -75,7 +75,7 @@ class Distribution:
         """The distribution of the targets, from the quantile function of their labels. `exposure` may be (n_rows,)."""
         distribution = cls.of(answers, label_map.center, label_map.scale, (label_map.low, label_map.high))
         distribution._power, distribution._integer = label_map.power, label_map.integer
-        distribution._exposure = exposure
+        distribution._exposure = label_map.divisor(exposure)
         return distribution
 
     def __len__(self) -> int:

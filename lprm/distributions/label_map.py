@@ -9,10 +9,14 @@ Exposure = np.ndarray | float  # it broadcasts against the targets or labels bes
 
 @dataclass(frozen=True)
 class LabelMap:
-    """label = ((target / exposure) ** power - center) / scale. Back from a label, the target is rounded and clipped.
+    """label = ((target / (exposure + base_exposure)) ** power - center) / scale.
 
-    So a whole range of labels can stand for one target, which then has a point mass. A target of 0 is given a label
-    well inside its range: a network that misses that label by a little still answers exactly 0.
+    Back from a label, the target is rounded and clipped. So a whole range of labels can stand for one target, which
+    then has a point mass. A target of 0 is given a label well inside its range: a network that misses that label by a
+    little still answers exactly 0.
+
+    Where events are many, the label is that of a rate. Where they are rare, more exposure makes one likelier, but no
+    larger. So `base_exposure` is the exposure of a few events, and far below it the label is that of the target.
     """
 
     center: float = 0.0
@@ -22,11 +26,16 @@ class LabelMap:
     power: float = 1.0  # below 1, it shortens a long upper tail
     zero: float = 0.0  # what stands in place of 0 ** power
     integer: bool = False
+    base_exposure: float = 0.0
 
     def labels(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """What a network is trained to answer."""
         labels = self.standardise(targets, exposure)
-        return np.where(targets == 0, (self.zero - self.center) / self.scale, labels) if self.zero else labels
+        zero = self.zero / self.divisor(exposure) ** self.power if self.integer else self.zero
+        return np.where(targets == 0, (zero - self.center) / self.scale, labels) if self.zero else labels
+
+    def divisor(self, exposure: Exposure) -> Exposure:
+        return exposure + self.base_exposure
 
     def targets(self, labels: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """What a network's answers mean."""
@@ -35,15 +44,16 @@ class LabelMap:
 
     def standardise(self, values: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """The smooth, strictly increasing part of the map."""
-        return (_signed_power(values / exposure, self.power) - self.center) / self.scale
+        return (_signed_power(values / self.divisor(exposure), self.power) - self.center) / self.scale
 
     def restore(self, labels: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """The inverse of `standardise`."""
-        return exposure * _signed_power(self.center + self.scale * labels, 1 / self.power)
+        return self.divisor(exposure) * _signed_power(self.center + self.scale * labels, 1 / self.power)
 
     def slope(self, values: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """The derivative of `restore`, at the labels of these values."""
-        return self.scale * exposure / self.power * np.abs(values / exposure) ** (1 - self.power)
+        divisor = self.divisor(exposure)
+        return self.scale * divisor / self.power * np.abs(values / divisor) ** (1 - self.power)
 
     def upper_edge(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """The label up to which all stand for these targets or smaller ones."""

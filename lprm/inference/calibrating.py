@@ -66,14 +66,13 @@ def balance(
         places = ((np.arange(BALANCING_ROWS) + 0.5) * len(rows.targets) / BALANCING_ROWS).astype(int)
         rows = rows.take(np.argsort(rows.targets, kind="stable")[places])
     exposure, typical = tokenizer.exposure_of(rows.cells), tokenizer.at_typical_exposure(rows.cells)
-    answers = predict(rows.cells)
-    typical_answers = answers if tokenizer.exposure_column is None else predict(typical)
+    symmetric, one_sided = fitted.double().split([len(calibration.IDENTITY), corrections.SIZE])
+    answers = typical_answers = calibration.apply(predict(rows.cells), symmetric[None], resolution)
+    if tokenizer.exposure_column is not None:
+        typical_answers = calibration.apply(predict(typical), symmetric[None], resolution)
 
-    def padded(change: torch.Tensor) -> torch.Tensor:
-        return fitted + torch.nn.functional.pad(change, (len(calibration.IDENTITY), 0))
-
-    def distribution(raw: QuantileFunction, cells: np.ndarray, change: torch.Tensor) -> Distribution:
-        calibrated = calibration.apply(raw, padded(change)[None], resolution)
+    def distribution(blurred: QuantileFunction, cells: np.ndarray, change: torch.Tensor) -> Distribution:
+        calibrated = corrections.apply(blurred, change[None])
         return Distribution.of_labels(calibrated, tokenizer.label_map, tokenizer.exposure_of(cells))
 
     def zero_share(change: torch.Tensor) -> float:
@@ -84,4 +83,4 @@ def balance(
         return float(np.average(means, weights=rows.weights))
 
     actual = (float(np.average(values, weights=rows.weights)) for values in (rows.targets == 0, rows.targets))
-    return padded(corrections.balance(zero_share, mean, *actual))
+    return torch.cat([symmetric, corrections.balance(one_sided, zero_share, mean, *actual)])

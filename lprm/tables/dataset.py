@@ -11,7 +11,7 @@ from lprm.tables import refining
 from lprm.tables.cells.dates import infer_date_format, parse_dates
 from lprm.tables.cells.kinds import labels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale, fit_mark, fit_order, locale_for_fit
-from lprm.tables.cells.matrix import check_exposure, parse_cells, parse_column
+from lprm.tables.cells.matrix import check_exposure, check_exposure_column, parse_cells, parse_column
 from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
@@ -19,7 +19,7 @@ from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
-from lprm.tables.targets import fit_target, parse_new_target, parse_target
+from lprm.tables.targets import check_within, fit_target, parse_new_target, parse_target
 
 LEAK_CORRELATION = 0.995  # a column whose Spearman correlation with the target is above this gets a warning
 
@@ -91,10 +91,7 @@ def prepare(
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
     columns, cells = _fit_and_parse(features, training, kinds, _known_columns(options.like, exposure), locale, report)
-    if exposure is not None and not any(column.name == exposure and column.kind == "number" for column in columns):
-        raise LprmError(
-            f'The exposure "{exposure}" must be a column of numbers, and can be neither dropped nor a group.'
-        )
+    check_exposure_column(exposure, columns)
     family = options.like.family if options.like else options.name
     table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
     check_exposure(cells, table, features.index)
@@ -110,7 +107,7 @@ def prepare(
         targets, weights = np.append(targets, more[known]), np.append(weights, np.ones(known.sum()))
         splits = np.append(splits, np.full(known.sum(), VALIDATION))
         row_names = np.append(row_names, [f"{name} of X_val" for name in validation[0].index[known]])
-    _check_bounds(targets, options.bounds)
+    check_within(targets, options.bounds)
     report.warn()
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
@@ -166,15 +163,6 @@ def _times(raw: RawColumn, locale: Locale) -> np.ndarray:
     if np.ptp(times) == 0:
         raise LprmError(f'Validation by time needs at least 2 times, and column "{raw.name}" has 1.')
     return times
-
-
-def _check_bounds(targets: np.ndarray, bounds: tuple[float | None, float | None]) -> None:
-    low, high = bounds
-    if (low is not None and targets.min() < low) or (high is not None and targets.max() > high):
-        raise LprmError(
-            f"The target runs from {targets.min():g} to {targets.max():g}, which is outside the bounds {bounds}. "
-            "Widen them, or remove those rows."
-        )
 
 
 def _warn_of_leaks(table: Table, cells: np.ndarray, targets: np.ndarray) -> None:

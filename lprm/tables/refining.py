@@ -11,28 +11,24 @@ from lprm.tables.schema import Table
 from lprm.tables.screening import screen
 from lprm.tables.target_kinds import describe_target
 from lprm.tables.targets import fit_target
-from lprm.tables.wild_targets import describe_wild, find_wild
+from lprm.tables.wild_targets import find_wild, warn_of_wild
 
 if TYPE_CHECKING:
     from lprm.tables.dataset import TrainingData
 
 
 def without_wild_targets(data: "TrainingData", row_names: np.ndarray) -> "TrainingData":
-    """Leave out the rows with wild targets, and warn. A bound on their side vouches that they are real."""
+    """Leave out the rows with wild targets, and warn."""
     target, training = data.table.target, ~data.is_validation
-    wild = find_wild(data.targets)
+    wild = find_wild(data.targets, target.bounds)
     if target.exposure is not None:  # a large exposure explains a large target
         wild &= find_wild(data.targets / data.table.exposure_of(data.cells))
-    wild &= np.where(data.targets > np.median(data.targets), target.bounds[1] is None, target.bounds[0] is None)
     if not wild.any() or (training & ~wild).sum() < 2:
         return data
-    warn(
-        f"{describe_wild(target.name, data.targets, wild)} They are left out, at index {listing(row_names[wild], 20)}. "
-        "If they are real, set a bound beyond them (bounds=, --lower-bound, --upper-bound)."
-    )
     kept = ~wild
     refitted = fit_target(target.name, data.targets[training & kept])
     target = target.model_copy(update=refitted.model_dump(include={"center", "scale", "low", "high"}))
+    warn_of_wild(target, data.targets[wild], row_names[wild].tolist())
     return replace(
         data,
         table=data.table.model_copy(update={"target": target}),

@@ -48,6 +48,8 @@ class Labels(_Stored):
     scale: float
     power: float
     zero: float
+    base_exposure: float = 0.0
+    typical_exposure: float = 1.0  # the mean of the training rows
 
 
 _SINCE_FORMAT_2: dict[str, Any] = {"kind": None, "support": (None, None), "labels": None, "exposure": None}
@@ -73,7 +75,7 @@ class Target(_Stored):
         if self.kind == "count":
             low, high = float(np.ceil(low)), float(np.floor(high))
         own = self.labels or Labels(center=self.center, scale=self.scale, power=1.0, zero=0.0)
-        return LabelMap(own.center, own.scale, low, high, own.power, own.zero, integer=self.kind == "count")
+        return LabelMap(own.center, own.scale, low, high, own.power, own.zero, self.kind == "count", own.base_exposure)
 
     def bounded(self, answers: np.ndarray) -> np.ndarray:
         label_map = self.label_map()

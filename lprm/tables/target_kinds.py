@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from lprm.distributions.label_map import LabelMap
 from lprm.errors import LprmError, suggestion
 from lprm.tables.schema import Labels, Target, TargetKind
 from lprm.tables.targets import fit_target
@@ -14,6 +15,7 @@ ZERO_SHARE = 0.01  # of the rows. More zeros than this, and than one, make an am
 SKEWED = 2.0  # a skewness above this makes a positive target an amount
 POWERS, SKEW_LEFT = (1.0, 1 / 2, 1 / 3), 1.0  # the first power that leaves at most this skewness is used
 ZERO_GAP = 0.25  # from the label of 0 up to the labels of positive amounts, in standard deviations
+BASE_EVENTS = 3.0  # that are expected in `LabelMap.base_exposure`
 END_ROWS, END_SHARE = 20, 0.25  # a count ends at a value that has this many rows, and this share of its neighbour's
 
 
@@ -39,15 +41,27 @@ def describe_target(
         floor = 0.0 if kind == "auto" and possible.min() >= 0 else None
         return plain.model_copy(update={"kind": chosen, "support": (floor, None)})
 
-    rates = values if exposure is None else values / exposure
-    power = power or next((p for p in POWERS if _skewness(rates[rates > 0] ** p) <= SKEW_LEFT), POWERS[-1])
-    roots, whole_steps = rates**power, chosen == "count" and exposure is None
-    # For a count, the label at which 0 turns into 1 lies midway between theirs.
-    zero = 2 * 0.5**power - 1 if whole_steps else -ZERO_GAP * (float(roots.std()) or 1.0)
-    spread = fit_target(plain.name, np.where(values == 0, zero, roots))
-    labels = Labels(center=spread.center, scale=spread.scale, power=power, zero=zero)
-    support = _ends(possible) if whole_steps else (0.0, None)
+    labels = _fit_labels(values, chosen, exposure, power)
+    support = _ends(possible) if chosen == "count" and exposure is None else (0.0, None)
     return plain.model_copy(update={"kind": chosen, "support": support, "labels": labels})
+
+
+def _fit_labels(values: np.ndarray, kind: str, exposure: np.ndarray | None, power: float | None) -> Labels:
+    typical, base = 1.0, 0.0
+    if exposure is not None:
+        typical = float(exposure.mean())
+        # For each row. An amount is taken for a sum of Poisson events, which its share of zeros then tells.
+        events = values.mean() if kind == "count" else -np.log(max((values == 0).mean(), 1e-300))
+        base = BASE_EVENTS * typical / max(float(events), 1 / len(values))
+    divisor = 1.0 if exposure is None else exposure + base
+    rates = values / divisor
+    power = power or next((p for p in POWERS if _skewness(rates[rates > 0] ** p) <= SKEW_LEFT), POWERS[-1])
+    # For a count, the label at which 0 turns into 1 lies midway between theirs.
+    zero = 2 * 0.5**power - 1 if kind == "count" else -ZERO_GAP * (float((rates**power).std()) or 1.0)
+    spread = fit_target("", LabelMap(power=power, zero=zero, integer=kind == "count").labels(values, divisor))
+    return Labels(
+        center=spread.center, scale=spread.scale, power=power, zero=zero, base_exposure=base, typical_exposure=typical
+    )
 
 
 def _infer(values: np.ndarray, possible: np.ndarray, has_exposure: bool) -> TargetKind:

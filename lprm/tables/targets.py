@@ -85,3 +85,12 @@ def fit_target(name: str, values: np.ndarray, unit: str = "", decimal: Mark = ".
     return Target(
         name=name, center=center, scale=scale, low=values.min(), high=values.max(), unit=unit, decimal=decimal
     )
+
+
+def check_within(targets: np.ndarray, bounds: tuple[float | None, float | None]) -> None:
+    low, high = bounds
+    if (low is not None and targets.min() < low) or (high is not None and targets.max() > high):
+        raise LprmError(
+            f"The target runs from {targets.min():g} to {targets.max():g}, which is outside the bounds {bounds}. "
+            "Widen them, or remove those rows."
+        )

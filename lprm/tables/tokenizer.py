@@ -54,8 +54,8 @@ class Tokenizer:
             span = (target.high - target.low) / 10
             self.label_map = replace(self.label_map, center=target.low, scale=span, power=1.0, zero=0.0)
         self.center, self.scale = self.label_map.center, self.label_map.scale
-        self.exposure_column = index = table.exposure_index()
-        self.typical_exposure = 1.0 if index is None else table.columns[index].quantiles["value"][N_QUANTILES // 2]
+        self.exposure_column = table.exposure_index()
+        self.typical_exposure = target.labels.typical_exposure if target.labels else 1.0
 
     def labels(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """What the network learns in place of these rows' targets, in float64."""
@@ -68,7 +68,7 @@ class Tokenizer:
         return np.nan_to_num(cells[:, self.exposure_column], nan=self.typical_exposure)
 
     def at_typical_exposure(self, cells: np.ndarray) -> np.ndarray:
-        """The same rows with the median exposure of training."""
+        """The same rows with the mean exposure of training."""
         if self.exposure_column is None:
             return cells
         return np.where(np.arange(cells.shape[1]) == self.exposure_column, self.typical_exposure, cells)

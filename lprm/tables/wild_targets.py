@@ -1,10 +1,12 @@
 """Finding targets that cannot belong with the others, such as a 999999 that stands for "unknown"."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from lprm.errors import counted
+from lprm.errors import counted, listing, warn
+from lprm.tables.schema import Target
 
 MOST_SHARE, MOST_VALUES = 0.05, 5  # of the rows, and distinct. More are a part of the data, and no slips.
 FEWEST_ORDINARY, TAIL_ROWS = 9, 30  # other rows that are needed to judge by, and how many of them show the tail
@@ -12,11 +14,11 @@ LEAST_JUMP, LEAST_JUMP_OF_NINES = 10.0, 4.0  # in distance from the median
 SURPRISE = 10.0  # the tail itself makes such a jump with a chance of exp(-SURPRISE)
 
 
-def find_wild(targets: np.ndarray) -> np.ndarray:
+def find_wild(targets: np.ndarray, bounds: tuple[float | None, float | None] = (None, None)) -> np.ndarray:
     """A mask of the few targets that lie beyond a wide, empty gap.
 
     The heavier the tail of the other targets, the wider the gap must be, so a real heavy tail stays. Codes made of
-    nines need only a small gap.
+    nines need only a small gap. A bound vouches that the targets on its side are real.
     """
     distances = np.abs(targets - np.median(targets))
     order = np.argsort(-distances)[: np.count_nonzero(distances)]
@@ -30,15 +32,16 @@ def find_wild(targets: np.ndarray) -> np.ndarray:
         surprising = jump > max(np.log(LEAST_JUMP), SURPRISE * heaviness)
         if len(values) <= MOST_VALUES and (surprising or all(map(_is_nines, values))):
             wild[order[:count]] = True
-    return wild
+    return wild & np.where(targets > np.median(targets), bounds[1] is None, bounds[0] is None)
 
 
-def describe_wild(name: str, targets: np.ndarray, wild: np.ndarray) -> str:
-    """The first sentence of a warning."""
-    values, others = ", ".join(f"{value:.15g}" for value in np.unique(targets[wild])), targets[~wild]
-    return (
-        f'The target "{name}" runs from {others.min():.6g} to {others.max():.6g}, but for wild values in '
-        f"{counted(int(wild.sum()), 'row')}: {values}."
+def warn_of_wild(target: Target, values: np.ndarray, row_names: Sequence[object]) -> None:
+    """`target` describes the ordinary rows, and the other two the wild ones."""
+    listed = ", ".join(f"{value:.15g}" for value in np.unique(values))
+    warn(
+        f'The target "{target.name}" runs from {target.low:.6g} to {target.high:.6g}, but for wild values in '
+        f"{counted(len(row_names), 'row')}: {listed}. They are left out, at index {listing(row_names, 20)}. "
+        "If they are real, set a bound beyond them (bounds, --lower-bound, --upper-bound)."
     )
 
 

@@ -18,6 +18,7 @@ from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.schema import Table
 from lprm.tables.splits import SPLITS
+from lprm.tables.wild_targets import warn_of_wild
 
 BLOCK_ROWS = 1024
 BLOCK_CELLS = 65_536  # a wide table gets fewer rows in a block
@@ -37,18 +38,18 @@ def encode_family(sources: Sequence[Source], seed: int, scratch: Path) -> Encode
     with warnings.catch_warnings(record=True) as caught, scratch.open("wb") as file:
         warnings.simplefilter("always", LprmWarning)
         try:
-            for source, table in zip(sources, describe_family(sources, seed), strict=True):
-                _encode_table(source, table, seed, file, encoded)
+            for source, (table, wild) in zip(sources, describe_family(sources, seed), strict=True):
+                _encode_table(source, table, wild, seed, file, encoded)
         except LprmError as error:
             raise error if str(error).startswith(owner) else LprmError(f"{owner}: {error}") from None
     encoded.warnings = list(dict.fromkeys(f"{owner}: {w.message}" for w in caught if w.category is LprmWarning))
     return encoded
 
 
-def _encode_table(source: Source, table: Table, seed: int, file: BinaryIO, encoded: Encoded) -> None:
+def _encode_table(source: Source, table: Table, wild: np.ndarray, seed: int, file: BinaryIO, encoded: Encoded) -> None:
     rows = dict.fromkeys(SPLITS, 0)
     low, high = np.inf, -np.inf
-    for split, block in _blocks(source, table, seed):
+    for split, block in _blocks(source, table, wild, seed):
         targets = np.ascontiguousarray(block[:, -1])
         size = file.write(save({"cells": np.ascontiguousarray(block[:, :-1]), "target": targets}))
         encoded.blocks.append((len(encoded.entries), split, len(block), size))
@@ -69,17 +70,21 @@ def _encode_table(source: Source, table: Table, seed: int, file: BinaryIO, encod
     )
 
 
-def _blocks(source: Source, table: Table, seed: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Blocks of one split each. The target is the last column."""
+def _blocks(source: Source, table: Table, wild: np.ndarray, seed: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks of one split each. The target is the last column. Rows whose target is among `wild` are left out."""
     size = min(BLOCK_ROWS, BLOCK_CELLS // (len(table.columns) + 1))
     waiting = [np.empty((0, len(table.columns) + 1)) for _ in SPLITS]
-    report = ParseReport()
+    report, left_out = ParseReport(), []
     for chunk in labelled_chunks(source, seed, report):
         rows = np.column_stack([parse_cells(chunk.features, table, report, chunk.locale), chunk.targets])
+        is_wild = np.isin(chunk.targets, wild)
+        left_out += chunk.features.index[is_wild].tolist()
         for split in range(len(SPLITS)):
-            pending = np.concatenate([waiting[split], rows[chunk.splits == split]])
+            pending = np.concatenate([waiting[split], rows[(chunk.splits == split) & ~is_wild]])
             whole = len(pending) - len(pending) % size
             yield from ((split, pending[start : start + size]) for start in range(0, whole, size))
             waiting[split] = pending[whole:]
     yield from ((split, pending) for split, pending in enumerate(waiting) if len(pending))
     report.warn()
+    if left_out:
+        warn_of_wild(table.target, wild, left_out)

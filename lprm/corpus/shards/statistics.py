@@ -6,56 +6,58 @@ import numpy as np
 import pandas as pd
 
 from lprm import hashing
+from lprm.corpus.shards.targets import Sample, extremes_of, with_target
 from lprm.corpus.sources.chunks import labelled_chunks
 from lprm.corpus.sources.config import Source
-from lprm.errors import LprmError, warn
+from lprm.errors import LprmError
 from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
-from lprm.tables.schema import Table, Target, check_width
+from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN
 from lprm.tables.statistics import fit_columns
-from lprm.tables.target_kinds import describe_target
 from lprm.tables.targets import fit_target
-from lprm.tables.wild_targets import describe_wild, find_wild
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 4_000_000
 
 
-def describe_family(sources: Sequence[Source], seed: int) -> list[Table]:
-    """Describe tables that share variables. Columns of the same name get one kind and one set of statistics."""
+def describe_family(sources: Sequence[Source], seed: int) -> list[tuple[Table, np.ndarray]]:
+    """Describe tables that share variables. Columns of the same name get one kind and one set of statistics.
+
+    Each table comes with the wild values of its target.
+    """
     samples = [_sample(source, seed, share=1 / len(sources)) for source in sources]
     pooled_names: list[str] = []
-    renamings, kinds = [], dict[str, str]()
-    for source, (features, _, _) in zip(sources, samples, strict=True):
+    renamings, kinds, exposures = [], dict[str, str](), list[Column]()
+    for source, (features, *_) in zip(sources, samples, strict=True):
         renaming = {name: name for name in features.columns}
         renaming |= {own: pooled for pooled, own in match_names(pooled_names, features.columns).items()}
         pooled_names = list(dict.fromkeys([*pooled_names, *renaming.values()]))
         kinds |= {renaming[find_column(features, name, source.name)]: kind for name, kind in source.kinds.items()}
+        if source.exposure_column is not None:  # as a known column, it is kept even if it is constant
+            name = renaming[find_column(features, source.exposure_column, source.name)]
+            exposures.append(Column(name=name, kind="number"))
         renamings.append(renaming)
-    renamed = [features.rename(columns=renaming) for (features, _, _), renaming in zip(samples, renamings, strict=True)]
-    locale = _common_locale([locale for _, _, locale in samples])
-    columns = [column for column, _ in fit_columns(pd.concat(renamed, ignore_index=True), kinds, locale=locale)]
+    renamed = [sample.features.rename(columns=renaming) for sample, renaming in zip(samples, renamings, strict=True)]
+    locale = _common_locale([sample.locale for sample in samples])
+    columns = [column for column, _ in fit_columns(pd.concat(renamed, ignore_index=True), kinds, exposures, locale)]
 
     tables = []
-    for source, (features, target, _), renaming in zip(sources, samples, renamings, strict=True):
+    for source, sample, renaming in zip(sources, samples, renamings, strict=True):
         own = {pooled: name for name, pooled in renaming.items()}
-        tables.append(
-            Table(
-                name=source.name,
-                family=source.family or source.name,
-                columns=[
-                    column.model_copy(update={"name": own[column.name]}) for column in columns if column.name in own
-                ],
-                target=target,
-                inputs=list(features.columns),
-            )
+        table = Table(
+            name=source.name,
+            family=source.family or source.name,
+            columns=[column.model_copy(update={"name": own[column.name]}) for column in columns if column.name in own],
+            target=sample.plain,
+            inputs=list(sample.features.columns),
         )
+        tables.append(with_target(table, source, sample))
     return tables
 
 
-def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Target, Locale]:
+def _sample(source: Source, seed: int, share: float) -> Sample:
     """The training rows with the smallest random keys, so that the sample does not depend on the chunks."""
     features, targets, keys = None, np.empty(0), np.empty(0)
     seen, threshold, extremes = 0, 1.0, np.empty(0)
@@ -64,9 +66,9 @@ def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Targ
         check_width(width - list(source.kinds.values()).count("drop"))
         draws = hashing.uniform(hashing.key_of(seed), seen + np.arange(len(chunk.targets)))
         seen += len(draws)
-        extremes = _extremes(np.append(extremes, chunk.targets[chunk.splits != TEST]))
+        extremes = extremes_of(np.append(extremes, chunk.targets[chunk.splits != TEST]))
         chosen = (chunk.splits == TRAIN) & (draws < threshold)
-        features = pd.concat([features, chunk.features.loc[chosen]], ignore_index=True)
+        features = pd.concat([features, chunk.features.loc[chosen]])
         targets, keys = np.append(targets, chunk.targets[chosen]), np.append(keys, draws[chosen])
         most = max(100, int(share * min(SAMPLE_ROWS, SAMPLE_CELLS / max(1, width))))
         if len(keys) > most:
@@ -75,17 +77,8 @@ def _sample(source: Source, seed: int, share: float) -> tuple[pd.DataFrame, Targ
             features, targets, keys = features.loc[kept], targets[kept], keys[kept]
     if features is None or not len(targets):
         raise LprmError(f'Table "{source.name}" is empty: it has no training rows with a target.')
-    if (wild := find_wild(targets)).any():
-        warn(f"{describe_wild(chunk.target_name, targets, wild)} They do not set its scale, but stay in the shards.")
-    format = chunk.target_format
-    plain = fit_target(chunk.target_name, targets[~wild], format.unit, format.decimal)
-    return features, describe_target(plain, targets[~wild], extremes), chunk.locale
-
-
-def _extremes(targets: np.ndarray) -> np.ndarray:
-    """The least, the greatest and a fractional target: all that rows outside the sample can say against a kind."""
-    ordered = np.sort(targets)
-    return np.concatenate([ordered[:1], ordered[-1:], ordered[ordered % 1 != 0][:1]])
+    plain = fit_target(chunk.target_name, targets, chunk.target_format.unit, chunk.target_format.decimal)
+    return Sample(features, targets, extremes, plain, chunk.locale)
 
 
 def _common_locale(locales: Sequence[Locale]) -> Locale:

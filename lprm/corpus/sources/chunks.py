@@ -42,6 +42,7 @@ def labelled_chunks(source: Source, seed: int, report: ParseReport) -> Iterator[
     format, has_targets = NumberFormat(), False
     for frame, locale in frames(source):
         where = source.file or source.name
+        frame = frame.set_axis(n_rows + n_dropped + np.arange(len(frame)))  # messages name rows by their place
         target = find_column(frame, source.target, where)
         if has_targets:
             targets = parse_target(RawColumn(frame[target]), format, report)

@@ -38,6 +38,9 @@ class Source(Settings):
     target: str = "target"
     drop: list[str] = []
     kinds: dict[str, KindOrDrop] = {}
+    target_kind: Literal["auto", "continuous", "amount", "count"] = "auto"
+    exposure_column: str | None = None
+    bounds: tuple[float | None, float | None] = (None, None)
     role: Role = "pretrain"
     family: str | None = None
     twins: list[str] = []

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, Self
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -25,7 +24,6 @@ from lprm.pretraining.kinds.base import Kind, with_model_keys
 from lprm.pretraining.recipe import DataSection, ModelSection, Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.tables.wild_targets import find_wild
 from lprm.training.niaque import calibration
 from lprm.training.niaque.initialization import carry_over, new_model, shape_of
 from lprm.training.niaque.objective import NiaqueObjective
@@ -124,7 +122,6 @@ class NiaqueKind(Kind):
         def calibrate(name: str) -> tuple[list[float], Scores]:
             predictor = Predictor(model, processor, name)
             unseen, training = (self.shards.rows(name, split, CALIBRATION_ROWS) for split in ("validation", "train"))
-            training = training.take(np.flatnonzero(~find_wild(training.targets)))
             answers = predictor.quantile_function(unseen.cells)
             fitted, calibrated = calibration.calibrate(predictor, answers, unseen, training)
             return fitted.tolist(), score(calibrated, unseen.targets, self.shards.entries[name].target_range)

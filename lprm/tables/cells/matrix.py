@@ -40,6 +40,11 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
     return cells
 
 
+def check_exposure_column(name: str | None, columns: list[Column]) -> None:
+    if name is not None and not any(column.name == name and column.kind == "number" for column in columns):
+        raise LprmError(f'The exposure "{name}" must be a column of numbers, and can be neither dropped nor a group.')
+
+
 def check_exposure(cells: np.ndarray, table: Table, row_names: pd.Index) -> None:
     """Any other cell may be missing, but without its exposure a row has no answer."""
     if (index := table.exposure_index()) is not None and (wrong := ~(cells[:, index] > 0)).any():

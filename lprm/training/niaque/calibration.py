@@ -28,7 +28,7 @@ def set_resolution(model: NiaqueModel, processor: NiaqueProcessor, table: str, t
     tokenizer = processor.tokenizer(table)
     if _has_point_masses(tokenizer):
         label_map = tokenizer.label_map
-        gap = resolution_of(label_map.labels(targets)) if tokenizer.exposure_column is None else 0.0
+        gap = resolution_of(label_map.labels(targets, tokenizer.typical_exposure))
         around_zero = 2 * max(-label_map.zero, 0) / label_map.scale * (targets == 0).any()
         resolution = PEAK_WIDTH * max(gap, around_zero)
     else:
