@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from lprm import NiaqueConfig, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm import NiaqueConfig, NiaqueContextRegressor, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.models.heads import HEADS
 from tests.helpers import houses
 
@@ -47,6 +47,18 @@ def test_a_float64_default_and_inference_mode(head, tmp_path):
         for one, other in zip(found, expected, strict=True):
             np.testing.assert_allclose(one, other, rtol=1e-6)
         np.testing.assert_array_equal(loaded.predict(X), reference.predict(X))
+
+
+@pytest.mark.slow
+def test_the_in_context_model_under_a_float64_default_and_inference_mode(tmp_path):
+    rows = X.assign(rooms=X.rooms.where(X.garden))
+    expected = NiaqueContextRegressor().fit(X, Y).predict_quantiles(rows)
+    for mode in (float64_default, torch.inference_mode):
+        with mode():
+            NiaqueContextRegressor().fit(X, Y).save_pretrained(folder := tmp_path / mode.__name__)
+            loaded = NiaqueContextRegressor.from_pretrained(folder)
+            np.testing.assert_array_equal(loaded.predict_quantiles(rows), expected)
+        np.testing.assert_array_equal(loaded.predict_quantiles(rows), expected)
 
 
 @pytest.mark.parametrize("head", sorted(HEADS))

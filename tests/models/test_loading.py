@@ -11,7 +11,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 
-from lprm import LprmError, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm import LprmError, NiaqueContextRegressor, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from tests.helpers import houses
 
 OLD = Path(__file__).parents[1] / "fixtures" / "v1" / "model"  # it has no checksums
 ROWS = pd.DataFrame(json.loads((OLD.parent / "expected.json").read_text())["rows"])
@@ -33,16 +34,38 @@ def old_folder(tmp_path):
     return shutil.copytree(OLD, tmp_path / "old")
 
 
+@pytest.fixture(scope="module")
+def context_original(tmp_path_factory):
+    frame, path = houses(24), tmp_path_factory.mktemp("loading") / "context"
+    NiaqueContextRegressor().fit(frame.drop(columns="price"), frame.price).save_pretrained(path)
+    return path
+
+
+@pytest.fixture
+def context_folder(context_original, tmp_path):
+    return shutil.copytree(context_original, tmp_path / "context")
+
+
 def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def delete_checksums(folder):
+    config = json.loads((folder / "config.json").read_text())
+    del config["checksums"]
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 def answers(folder):
+    if folder.name == "context":
+        return NiaqueContextRegressor.from_pretrained(folder).predict_quantiles(houses(5, seed=1))
     return NiaqueRegressor.from_pretrained(folder).predict_quantiles(ROWS)
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "processor.json"])
-def test_a_flipped_bit_is_refused_or_changes_nothing(name, folder):
+@pytest.mark.parametrize("fixture", ["folder", pytest.param("context_folder", marks=pytest.mark.slow)])
+def test_a_flipped_bit_is_refused_or_changes_nothing(name, fixture, request):
+    folder = request.getfixturevalue(fixture)
     expected, whole, random, refused = answers(folder), (folder / name).read_bytes(), np.random.default_rng(0), 0
     for place in random.integers(len(whole), size=25):
         damaged = bytearray(whole)
@@ -63,9 +86,7 @@ def test_a_valid_but_different_file_is_refused_until_the_checksums_are_deleted(f
     edit(folder / "config.json", knot_scale=0.2)
     with pytest.raises(LprmError, match=r"checksum of config\.json"):
         AutoModel.from_pretrained(folder)
-    config = json.loads((folder / "config.json").read_text())
-    del config["checksums"]
-    (folder / "config.json").write_text(json.dumps(config))
+    delete_checksums(folder)
     assert not np.allclose(answers(folder), expected)
 
 
@@ -82,6 +103,22 @@ def test_unused_missing_and_misshapen_tensors_are_refused_without_checksums_too(
     for load in (NiaqueRegressor.from_pretrained, AutoModel.from_pretrained):
         with pytest.raises(LprmError, match="do not fit its config"):
             load(old_folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *[("n_layers", 1), ("n_layers", 3), ("width", 8), ("width", "96"), ("search_steps", 0)],
+        *[("n_rows", 0), ("n_rows", 23), ("n_variables", 0), ("n_variables", -1)],
+    ],
+)
+def test_an_in_context_model_that_does_not_fit_its_config_is_refused_without_checksums_too(key, value, context_folder):
+    delete_checksums(context_folder)
+    edit(context_folder / "config.json", **{key: value})
+    for load in (NiaqueContextRegressor.from_pretrained, AutoModel.from_pretrained):
+        with pytest.raises(LprmError, match=f'do not fit its config|Bad "{key}"'):
+            load(context_folder)
 
 
 def test_a_caller_may_ask_for_part_of_a_model(folder):
@@ -125,8 +162,16 @@ def test_weights_that_another_program_rewrote_are_refused(folder):
         NiaqueModel.from_pretrained(folder)
 
 
-def test_a_loaded_model_does_not_depend_on_its_file(folder):
-    model = NiaqueModel.from_pretrained(folder)
+@pytest.mark.slow
+def test_an_in_context_model_that_transformers_saved_answers_as_it_did(context_folder):
+    expected = answers(context_folder)
+    PreTrainedModel.save_pretrained(AutoModel.from_pretrained(context_folder), context_folder)
+    np.testing.assert_array_equal(answers(context_folder), expected)
+
+
+@pytest.mark.parametrize("fixture", ["folder", pytest.param("context_folder", marks=pytest.mark.slow)])
+def test_a_loaded_model_does_not_depend_on_its_file(fixture, request):
+    model = AutoModel.from_pretrained(folder := request.getfixturevalue(fixture))
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     with (path := folder / "model.safetensors").open("rb+") as file:
         file.write(bytes(path.stat().st_size))

@@ -10,7 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lprm import NiaqueRegressor
+from lprm import NiaqueContextRegressor, NiaqueRegressor
 from lprm.corpus.shards.folder import Shards
 from lprm.inference.devices import pick_precision
 from lprm.models.encoders.transformer import _attention
@@ -22,6 +22,8 @@ from lprm.training.engine import single_process
 from lprm.training.loop import train
 from lprm.training.world import World
 from tests.helpers import READER, SHORT
+
+CONTEXT = ["model.search_steps=2", "data.episode_rows=24", "data.episode_queries=16", "train.batch_size=2"]
 
 
 class OuterProducts(TorchDispatchMode):
@@ -85,10 +87,14 @@ def test_attention_with_one_query_is_torchs():
         ("reader", READER),
         ("reader-gpu", [*READER, "data.episode_columns=1", "data.episode_queries=1", "data.levels_per_row=1"]),
         ("reader", [*READER, "train.batch_size=1", "model.embedding_size=1"]),
+        ("context-gpu", CONTEXT),
+        ("context", [*CONTEXT, "model.width=24", "data.episode_columns=1", "data.episode_queries=2"]),
     ],
 )
+@pytest.mark.slow
 def test_a_training_step_and_a_validation_make_none(name, overrides, shards):
-    recipe = load_recipe(name, [*SHORT, "train.steps=1", "train.eval_rows=8", *overrides]).with_optimizer_chosen()
+    short = ["train.device=cpu"] if name.startswith("context") else SHORT
+    recipe = load_recipe(name, [*short, "train.steps=1", "train.eval_rows=8", *overrides]).with_optimizer_chosen()
     kind = find_kind(recipe.model.kind)(recipe, Shards(shards))
     bundle, precision = kind.first_bundle(None), pick_precision(recipe.precision(), torch.device("cpu"))
     with single_process(kind.objective(bundle.model), recipe.train, torch.device("cpu"), precision) as engine:
@@ -99,10 +105,18 @@ def test_a_training_step_and_a_validation_make_none(name, overrides, shards):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("head", ["quantile", "mixture"])
-def test_a_fit_on_one_column_and_a_prediction_of_one_row_make_none(head):
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(NiaqueRegressor(head=head, n_members=1, max_steps=1) for head in ("quantile", "mixture")),
+        NiaqueContextRegressor(),
+    ],
+    ids=["quantile", "mixture", "context"],
+)
+def test_a_fit_on_one_column_and_a_prediction_of_one_row_make_none(model):
     x, noise = np.random.default_rng(0).normal(size=(2, 24, 1))
     with outer_products() as shapes:
-        model = NiaqueRegressor(head=head, n_members=1, max_steps=1).fit(x, (x + noise)[:, 0])
-        assert np.isfinite(model.predict_quantiles(x[:1], [0.5])).all()
+        model.fit(x, (x + noise)[:, 0])
+        for row in (x[:1], [[np.nan]]):
+            assert np.isfinite(model.predict_quantiles(row, [0.5])).all()
     assert shapes == []

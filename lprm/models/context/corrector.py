@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from lprm.distributions.grid import INNER
 from lprm.models.context.layers import ZeroLinear, mlp, normalised, squash
 from lprm.models.context.residuals import N_CELL_FACTS, N_ROW_FACTS, N_TARGET_FACTS
+from lprm.models.matmul import matmul
 
 HEAD_SIZE = 24
 CELL_WIDTH = 24
@@ -45,7 +46,8 @@ class AttentionLayer(nn.Module):
         # Head h starts out with similarity h alone, and any further head with none.
         focus = squash(focus + 3 * torch.eye(self.n_heads, N_SIMILARITIES, device=rows.device) - 2, 4).exp()
         queries = self.query(own).unflatten(2, (self.n_heads, -1)).transpose(1, 2)
-        scores = queries @ memory.keys.mT / HEAD_SIZE + (focus @ similarities).transpose(1, 2) + bias[:, None]
+        scores = queries @ memory.keys.mT / HEAD_SIZE + matmul(focus, similarities).transpose(1, 2)
+        scores = scores + bias[:, None]
         # One more score, with no value, takes the attention where few context rows are near: it shrinks their mean.
         weights = torch.cat([scores, 2 * threshold.transpose(1, 2)], dim=3).softmax(dim=3)
         heard = (weights[..., :-1] @ memory.values).transpose(1, 2).flatten(2)

@@ -38,7 +38,7 @@ class ContextShape(ModelSection):
 
 class ContextData(DataSection):
     episode_rows: int = Field(default=400, ge=FEWEST_CONTEXT_ROWS, le=4_096)
-    episode_queries: int = Field(default=64, ge=1, le=4_096)
+    episode_queries: int = Field(default=64, ge=2, le=4_096)  # one would need Triton on a GPU: see `matmul`
     episode_columns: int = Field(default=40, ge=1, le=256)
     synthetic_share: float = Field(default=0.75, ge=0, le=1)
     own_target_share: float = Field(default=0.3, ge=0, le=1)
