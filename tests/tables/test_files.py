@@ -61,7 +61,8 @@ def load(path, text, encoding="utf-8", **options):
 
 
 def names_its_code_page(encoding):
-    return pytest.warns(LprmWarning, match="--encoding") if encoding.startswith("cp") else nullcontext()
+    is_guessed = encoding.startswith(("cp", "utf-16-"))
+    return pytest.warns(LprmWarning, match="--encoding") if is_guessed else nullcontext()
 
 
 def assert_reads_as_the_frame(path):
@@ -111,6 +112,20 @@ def test_another_code_page_is_never_garbled_in_silence(encoding, word, tmp_path)
     with pytest.warns(LprmWarning, match="garbled, pass --encoding"):
         load_table(path)
     assert load_table(path, FileOptions(encoding=encoding))[0].city.tolist() == [word] * 2
+
+
+def test_the_warning_shows_a_garbled_word_even_if_the_first_words_are_right(tmp_path):
+    with pytest.warns(LprmWarning, match='"Kraków", "£ódŸ"'):
+        load(tmp_path / "t.csv", "city,y\n" + "Kraków,1\n" * 20 + "Łódź,2\n", "cp1250")
+
+
+def test_a_zip_with_a_password_is_refused(tmp_path):
+    FRAME.to_csv(path := tmp_path / "t.zip")
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"PK\x01\x02") + 8] |= 1  # the flag of an encrypted member
+    path.write_bytes(content)
+    with pytest.raises(LprmError, match="password"):
+        load_table(path)
 
 
 @pytest.mark.parametrize("header", [None, True])

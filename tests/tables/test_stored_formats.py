@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lprm import LprmError, LprmWarning
+from lprm import LprmError, LprmWarning, NiaqueRegressor
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.dataset import TableOptions, prepare
@@ -66,13 +66,53 @@ def table():
         return fit_table("t", pd.DataFrame(TRAINING), TARGET)
 
 
-@given(
-    st.lists(st.lists(st.sampled_from(CELLS), min_size=len(TRAINING), max_size=len(TRAINING)), min_size=2, max_size=6)
-)
+@pytest.fixture(scope="module")
+def model():
+    with pytest.warns(LprmWarning, match="decimal mark"):
+        frame = pd.DataFrame({name: cells * 4 for name, cells in TRAINING.items()})
+        return NiaqueRegressor(None, n_members=1, max_steps=5).fit(frame, 100 + np.arange(12.0))
+
+
+def rows_of(cells, n_columns):
+    return st.lists(st.lists(cells, min_size=n_columns, max_size=n_columns), min_size=2, max_size=6)
+
+
+@pytest.mark.slow
+@given(rows_of(st.sampled_from(CELLS) | st.text("0123456789.,-+e/ k%", max_size=6), len(TRAINING)))
 def test_a_row_has_the_same_cells_in_any_company(table, rows):
     frame = pd.DataFrame(rows, columns=list(TRAINING), dtype=object)
     alone = [parse_cells(frame.iloc[[row]], table, ParseReport()) for row in range(len(rows))]
     np.testing.assert_array_equal(parse_cells(frame, table, ParseReport()), np.concatenate(alone))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::lprm.errors.LprmWarning")  # of the many cells that do not fit
+@settings(max_examples=10)
+@given(rows_of(st.sampled_from([cell for cell in CELLS if isinstance(cell, str)]), len(TRAINING)))
+def test_a_row_of_text_has_the_same_answer_in_any_company(model, rows):
+    frame = pd.DataFrame(rows, columns=list(TRAINING))
+    alone = [model.predict(frame.iloc[[row]])[0] for row in range(len(rows))]
+    np.testing.assert_allclose(model.predict(frame), alone, rtol=1e-5)
+
+
+def test_the_quick_way_through_plain_numbers_gives_what_the_other_does():
+    """A column takes the quick way only if all its cells are plain, so one odd cell must change nothing else."""
+    table = fitted("dot")
+    for cell in [
+        "+5",
+        "-0",
+        "007",
+        "1.",
+        ".5",
+        "1.e3",
+        "1E-3",
+        "1e400",
+        "-inf",
+        "nan",
+        "0.1234567890123456789",
+        "9" * 30,
+    ]:
+        np.testing.assert_array_equal(cells_of(table, dot=[cell])[0], cells_of(table, dot=[cell, "$1"])[0], cell)
 
 
 def test_one_stray_comma_in_the_target_is_one_bad_cell():

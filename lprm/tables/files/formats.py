@@ -34,7 +34,9 @@ SEPARATORS: dict[str, Mark | None] = {",": ".", ";": ",", "\t": None, "|": None}
 # With more code pages to choose from, the library takes Western tables for Central European or Japanese ones.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 SAMPLE_BYTES = 4 << 20
-_DAMAGE = (EOFError, OSError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_FOREIGN_WORD = re.compile(r'[a-zA-Z]{0,9}([^\x00-\x7f])[^\s,;|"]{0,9}')
+# zipfile raises a RuntimeError for a password, or for a method of compression that it lacks.
+_DAMAGE = (EOFError, OSError, RuntimeError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def load_chunks(path: Path, options: FileOptions | None = None) -> Iterator[tupl
         yield from chain([first], chunks)
     except UnicodeError as error:
         raise LprmError(f"{path} is not all in one text encoding. Save it as UTF-8, or pass --encoding.") from error
-    except (*_DAMAGE, CalamineError) as error:
+    except (*_DAMAGE, pa.ArrowException, CalamineError) as error:
         raise LprmError(f"Cannot read {path} as a {suffix} file: {error}") from error
 
 
@@ -109,8 +111,9 @@ def _encoding(path: Path) -> str:
     guesses = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
     if not (guess := next((guess for guess in guesses if guess.encoding == "utf_8"), guesses.best())):
         raise LprmError(f"{path} is not text in a known encoding. Save it as UTF-8, or pass --encoding.")
-    if guess.encoding.startswith("cp") and (word := re.search(r"\w{0,9}[^\x00-\x7f][^\s,;|\"]{0,9}", str(guess))):
-        warn(f'{path} is not UTF-8. As {guess.encoding}, it has "{word[0]}". If that is garbled, pass --encoding.')
+    if guess.encoding != "utf_8" and not guess.bom:
+        words = listing({word[1]: word[0] for word in _FOREIGN_WORD.finditer(str(guess))}.values() or [str(guess)[:9]])
+        warn(f"{path} is not UTF-8. As {guess.encoding}, it has {words}. If that is garbled, pass --encoding.")
     return guess.encoding
 
 
@@ -160,6 +163,7 @@ def _rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[list[str
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, bool, int]:
     """How many lines a separator cuts into the same number of cells. In a tie, a comma is a decimal mark."""
+    # `csv.Sniffer` is no substitute: it gives up at a title row, and cuts a single column at some letter.
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, count = widths.most_common(1)[0] if widths else (0, 0)
