@@ -1,6 +1,6 @@
 """`NiaqueRegressor`: fine-tuning and prediction as a scikit-learn estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +31,8 @@ class NiaqueRegressor(DistributionRegressor):
         The model to start from: a folder, a Hub id, "default" for the model in the package, or None for scratch.
     like : str, optional
         A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
-        `bounds`, `kinds`, `group_column` and `time_column` apply too, unless you set them, where they suit the data.
+        `bounds`, `kinds`, `monotone`, `group_column` and `time_column` apply too, unless you set them, where they
+        suit the data.
     head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
         The form of the predicted distribution.
     random_state : int, RandomState or None, default=0
@@ -71,6 +72,10 @@ class NiaqueRegressor(DistributionRegressor):
         the kind, which `columns_` then shows, and keeps the answers at 0 or above if no target is negative.
     exposure_column : str, optional
         A column of positive numbers, such as the time at risk, to which the expected target is proportional.
+    monotone : mapping of str to {1, -1}, optional
+        Columns with whose growth the answer must never fall (1) or never rise (-1), such as {"area": 1, "age": -1}.
+        That is guaranteed for the mean and every quantile, at any value. A list gives 1, -1 or 0 for each column.
+        Prediction then runs the network up to 8 times for one such column, 16 for two, and 27 for more.
 
     Attributes
     ----------
@@ -127,6 +132,7 @@ class NiaqueRegressor(DistributionRegressor):
         n_components: int | None = None,
         target_kind: str = "auto",
         exposure_column: str | None = None,
+        monotone: Mapping[Any, int | str] | Sequence[int] | None = None,
     ) -> None:
         self.pretrained = pretrained
         self.like = like
@@ -148,6 +154,7 @@ class NiaqueRegressor(DistributionRegressor):
         self.n_components = n_components
         self.target_kind = target_kind
         self.exposure_column = exposure_column
+        self.monotone = monotone
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit the model to a table.

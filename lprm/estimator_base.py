@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError
-from lprm.evaluation import importance
+from lprm.evaluation import importance, shapley
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle
 from lprm.inference.predictor import Predictor
@@ -84,6 +84,31 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         predictor, features = self._prepare(X)
         return predictor.predict(features)
+
+    def explain(self, X: Any, quantile: float | None = None) -> pd.DataFrame:
+        """Split each row's prediction into a base and the contribution of each cell: its Shapley values.
+
+        The row is compared with made-up rows that resemble the training rows. A row's values depend on no other row
+        of X, and are the same at every call.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`.
+        quantile : float, optional
+            Explain the quantile at this level, in place of the mean. The difference between the results for two
+            levels explains the width of the interval between them.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, 1 + n_features_in_)
+            In the target's units, with the index of X. The column "base" is the mean prediction for the made-up rows.
+            A column for each input follows, in the order that `fit` saw. Each row adds up to its prediction. If an
+            input is named "base", its column is "base_".
+        """
+        level = shapley.check_level(quantile)
+        predictor, features = self._prepare(X)
+        return shapley.explain(predictor, predictor.parse(features), level).frame(predictor.table, features.index)
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -31,6 +31,9 @@ def finetune(
     upper_bound: Annotated[float | None, Option(help="The most that the target can be.")] = None,
     target_kind: Annotated[str, Option(help="continuous, amount or count. By default it is inferred.")] = "auto",
     exposure_column: Annotated[str | None, Option(help="The expected target is proportional to this column.")] = None,
+    monotone: Annotated[
+        list[str] | None, Option(metavar="COLUMN=up|down", help="The answer only rises, or only falls, as it grows.")
+    ] = None,
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
@@ -103,6 +106,7 @@ def finetune(
         n_components=n_components,
         target_kind=target_kind,
         exposure_column=exposure_column,
+        monotone=_directions(monotone) if monotone else None,
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
     with console.progress("Fine-tuning") as progress:
@@ -120,6 +124,17 @@ def _kinds(pairs: list[str]) -> dict[str, str]:
         if "=" not in pair:
             raise LprmError(f'--kind takes COLUMN=KIND, such as --kind zip=category, and got "{pair}".')
     return {name: kind.strip() for name, _, kind in (pair.rpartition("=") for pair in pairs)}
+
+
+def _directions(pairs: list[str]) -> dict[str, str]:
+    directions: dict[str, str] = {}
+    for pair in pairs:
+        name, sign, direction = pair.rpartition("=")
+        if not sign:
+            raise LprmError(f'--monotone takes COLUMN=up or COLUMN=down, such as --monotone area=up, and got "{pair}".')
+        if directions.setdefault(name, direction) != direction:
+            raise LprmError(f'--monotone gives "{name}" two directions. Keep one.')
+    return directions
 
 
 def _summarise(result: "FitResult", like: str | None) -> None:

@@ -266,6 +266,19 @@ class Distribution:
         return curves.z_below(y[:, None])[:, 0], curves.z_up_to(y[:, None])[:, 0]
 
 
+def labels_of(
+    distribution: Distribution, z: np.ndarray, label_map: LabelMap, exposure: Exposure
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `Distribution.of_labels`: knots that all rows share, and the labels there, (rows, knots).
+
+    The knots are `KNOTS` if the rows have those, and otherwise `z`.
+    """
+    curves = distribution._curves()
+    z = KNOTS if np.array_equal(curves.knots, KNOTS[None]) else z
+    unrounded = curves.label_map.restore(curves.labels_at(z[None]), curves.exposure)
+    return z, label_map.standardise(unrounded, np.reshape(exposure, (-1, 1)))
+
+
 def _log_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """log(Phi(high) - Phi(low)), from the nearer tail so that it stays accurate far out."""
     inner, outer = log_ndtr(np.where(low > 0, [-low, -high], [high, low]))

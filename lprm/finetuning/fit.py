@@ -11,9 +11,11 @@ import torch
 from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
+from lprm.finetuning import constraints
 from lprm.finetuning.candidates import Progress
 from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
 from lprm.finetuning.inputs import FitInputs
+from lprm.finetuning.lattice import constrain
 from lprm.finetuning.options import FitOptions, check_bounds
 from lprm.finetuning.selection import Selection, build_model, select_members
 from lprm.finetuning.setup import FitSetup, set_up
@@ -55,6 +57,7 @@ def finetune(
     options = inherit_options(options, inherited, inputs)
 
     bounds = check_bounds(options.bounds)
+    directions = constraints.stated_directions(options.monotone, list(inputs.features.columns))
     data = inputs.parse(
         TableOptions(
             options.table_name,
@@ -65,16 +68,21 @@ def finetune(
             related,
             options.target_kind,
             options.exposure_column,
+            constrained=list(directions),
         )
     )
     if options.bounds is None and "bounds" in inherited:
         data = inherit_bounds(data, inherited["bounds"])
+    directions = constraints.checked_directions(directions, data.table)
+    if options.monotone is None and "monotone" in inherited:
+        directions = constraints.inherited_directions(inherited["monotone"], data.table)
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:
         warn(f'No column has the name of one in "{options.like}", so nothing of that table can be kept.')
 
     with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
-        return FitResult(_fit(set_up(base, data, options, deadline), data, progress), like_report)
+        bundle = _fit(set_up(base, data, options, deadline), data, progress)
+    return FitResult(constrain(bundle, data, directions, options.device) if directions else bundle, like_report)
 
 
 def _related_table(base: Bundle | None, like: str | None) -> Table | None:

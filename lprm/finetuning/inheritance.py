@@ -23,7 +23,10 @@ from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Table
 from lprm.tables.splits import VALIDATION, take_splits
 
-INHERITED = ("bounds", "kinds", "group_column", "time_column", "exposure_column", "bernstein_order", "n_components")
+INHERITED = (
+    *("bounds", "kinds", "group_column", "time_column", "exposure_column", "monotone"),
+    *("bernstein_order", "n_components"),
+)
 
 
 def column_options(options: FitOptions) -> dict[str, Any]:
@@ -53,11 +56,13 @@ def remembered_options(bundle: Bundle, table: Table) -> dict[str, Any]:
         options["bounds"] = table.target.bounds
     if table.target.exposure is not None:
         options["exposure_column"] = table.target.exposure
+    if table.monotone:
+        options["monotone"] = {name: curve.direction for name, curve in table.monotone.curves.items()}
     return options
 
 
 def inherit_options(options: FitOptions, inherited: Mapping[str, Any], inputs: FitInputs) -> FitOptions:
-    """Fill in the options that the user left open. Bounds have to wait for parsed targets: see `inherit_bounds`."""
+    """Fill in the options that the user left open. Bounds and constraints have to wait for the parsed table."""
     changes = {
         key: inherited[key] for key in HEADS[options.head].keys if key in inherited and getattr(options, key) is None
     }

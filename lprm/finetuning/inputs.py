@@ -1,6 +1,6 @@
 """The arguments of an estimator's `fit`, checked and then parsed into cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from lprm.errors import LprmError
 from lprm.tables import arrays
+from lprm.tables.background import with_background
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.dataset import TableOptions, TrainingData, prepare
 
@@ -41,4 +42,4 @@ class FitInputs:
         data = prepare(self.features, self.target, self.weights, self.validation, stated, self.locale)
         if data.is_validation.any() and (stated.group_column or stated.time_column):
             raise LprmError("Validation rows are given already, so they cannot also be chosen by group or by time.")
-        return data
+        return replace(data, table=with_background(data.table, data.cells, data.targets, ~data.is_validation))

@@ -42,6 +42,7 @@ class FitOptions:
     n_components: int | None = None
     target_kind: str = "auto"
     exposure_column: str | None = None
+    monotone: Any = None
 
     @property
     def seed(self) -> int:

@@ -11,6 +11,7 @@ import torch
 from lprm.distributions import exposure
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.inference import monotone
 from lprm.inference.devices import float32_default, pick_device
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
@@ -75,6 +76,12 @@ class Predictor:
     def predict(self, rows: pd.DataFrame | np.ndarray) -> Distribution:
         """Each row's distribution, in the target's units."""
         cells = self.parse(rows)
+        if self.table.monotone:
+            return monotone.predict(self._predict_unconstrained, self.table, self.tokenizer, cells)
+        return self._predict_unconstrained(cells)
+
+    def _predict_unconstrained(self, cells: np.ndarray) -> Distribution:
+        """Whatever adjusts an answer belongs in here, since the monotone constraints must come last."""
         return self.to_distribution(self.quantile_function(cells), cells)
 
     def predict_chunks(self, rows: pd.DataFrame | np.ndarray) -> Iterator[tuple[slice, Distribution]]:

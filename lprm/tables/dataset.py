@@ -1,6 +1,6 @@
 """A user's table, parsed and split into training and validation rows for fine-tuning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +49,7 @@ class TableOptions:
     like: Table | None = None  # a related table, whose statistics the columns of the same name keep
     target_kind: str = "auto"
     exposure_column: str | None = None
+    constrained: Sequence[str] = ()  # the monotone columns, which stay even if they look idle
 
 
 def prepare(
@@ -115,7 +116,7 @@ def prepare(
     data = refining.with_target_kind(refining.without_wild_targets(data, row_names), options.target_kind, options.like)
     if options.like:  # the related table had the rows to learn which columns matter
         return data
-    named = [str(find_column(features, name)) for name in kinds]
+    named = [str(find_column(features, name)) for name in [*kinds, *options.constrained]]
     return refining.without_idle_columns(data, named if exposure is None else [*named, exposure])
 
 

@@ -108,6 +108,11 @@ class NiaqueProcessor:
                 f'The answers for "{known.name}" depend on each row\'s exposure, which restore does not have. '
                 "Use NiaqueRegressor.from_pretrained(folder).predict_quantiles(X)."
             )
+        if known.monotone:
+            raise LprmError(
+                f'The answers for "{known.name}" have monotone constraints, which the network alone does not obey. '
+                "Use NiaqueRegressor.from_pretrained(folder).predict_quantiles(X)."
+            )
         return self.tokenizer(known.name).label_map.targets(quantiles.detach().cpu().double().numpy())
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """What is stored about a table: its columns, with the format and the statistics of each."""
 
+import math
 from collections import Counter
 from typing import Any, Literal
 
@@ -92,12 +93,62 @@ class Target(_Stored):
         super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
 
 
+class ColumnSummary(_Stored):
+    """What `background.draw` needs of a column."""
+
+    cells: list[float | None]  # evenly through its distribution. None is a missing cell.
+    loadings: list[float]  # its correlation with each of the table's factors
+
+
+class Curve(_Stored):
+    """The average effect of a constrained column. It is linear between the values, and constant beyond them."""
+
+    direction: Literal[1, -1]
+    values: list[float]  # direction * cell, increasing
+    effects: list[float]  # on the label. They never fall.
+    widenings: list[float]  # of the label's standard deviation: 0 in the training range, and negative before it
+
+
+class Axis(_Stored):
+    """One axis of the lattice in `inference.monotone`."""
+
+    vertices: dict[str, list[float]]  # for each of the axis's columns, its cell at each vertex
+    weights: list[float]  # the share of the training rows that lies at each vertex
+
+
+class Monotone(_Stored):
+    curves: dict[str, Curve]  # by column
+    axes: list[Axis]
+    spread: float  # in labels. It is added to every answer, for the error that the constraints cause.
+
+    def shape(self) -> list[int]:
+        return [len(axis.weights) for axis in self.axes]
+
+    def n_vertices(self) -> int:
+        return math.prod(self.shape())
+
+
 class Table(_Stored):
     name: str
     family: str  # in tables of one family, columns of the same name share their variables
     columns: list[Column]  # sorted by name, so that their order in a file changes nothing
     target: Target
     inputs: list[str]  # every column that training was given, used or not, in its order there
+    # The fields with a default came with format 2.
+    background: dict[str, ColumnSummary] = {}  # by column. Only a fine-tuned model has any.
+    monotone: Monotone | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A table of format 1 is stored again without the later keys, which lprm 0.3.0 would refuse."""
+        fields = type(self).model_fields
+        return {key: value for key, value in serialize(self).items() if value != fields[key].default}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of lprm 0.3.0 lacks the later fields."""
+        fields = type(self).model_fields
+        absent = {key: field.get_default() for key, field in fields.items() if key not in state["__dict__"]}
+        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
 
     def exposure_index(self) -> int | None:
         """Where the target's exposure is among the columns."""

@@ -12,7 +12,7 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
     """The name, the kind and some details of each column that training was given."""
     used = {column.name: column for column in table.columns}
     rows = [
-        (name, used[name].kind, _details(used[name])) if name in used else (name, "not used", "")
+        (name, used[name].kind, _details(used[name], table)) if name in used else (name, "not used", "")
         for name in table.inputs
         if not is_split(name)
     ]
@@ -39,9 +39,11 @@ def compare(table: Table, like: Table) -> dict[str, list[str]]:
     }
 
 
-def _details(column: Column) -> str:
+def _details(column: Column, table: Table) -> str:
     missing = f"{max(column.missing, 0.001):.1%} missing" if column.missing else ""
-    return "; ".join(filter(None, [_contents(column), missing]))
+    curve = table.monotone.curves.get(column.name) if table.monotone else None
+    constraint = f"monotone {'up' if curve.direction > 0 else 'down'}" if curve else ""
+    return "; ".join(filter(None, [_contents(column), missing, constraint]))
 
 
 def _contents(column: Column) -> str:

@@ -1,0 +1,141 @@
+"""Fitting what `inference.monotone` needs: each constrained column's average effect, and the lattice's vertices."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.optimize import isotonic_regression
+from scipy.special import ndtri
+
+from lprm.distributions import absence
+from lprm.distributions.distribution import Distribution, labels_of
+from lprm.distributions.grid import KNOTS
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.errors import warn
+from lprm.hub.folders import Bundle
+from lprm.inference import monotone
+from lprm.inference.predictor import Predictor
+from lprm.tables.dataset import TrainingData
+from lprm.tables.schema import Axis, Curve, Monotone, Table
+
+# The vertices on each axis, by the number of axes. A prediction runs the network once for each vertex of the lattice.
+SHAPES = {1: (8,), 2: (4, 4), 3: (3, 3, 3)}
+MOST_ROWS = 20_000  # that the curves and vertices are taken from
+STEP_ROWS = 48  # measure one step of a curve
+SPREAD_ROWS = 256  # measure how far the constraints move the answers
+CURVE_LEVELS = np.unique([*np.linspace(0, 1, 25), 0.005, 0.02, 0.98, 0.995])  # of the column, where its curve is taken
+BEYOND = np.array([0.05, 0.15, 0.4, 1.0, 3.0])  # it is also taken this many ranges beyond each end
+OUTER_SHARE = 0.01  # of the rows, that lie beyond each outer vertex
+LEAST_EFFECT = 1e-3  # over a column's range, in labels. Where the average effect is flat, rank places a row instead.
+CONTRADICTION = 0.5  # a curve that has to move by this many standard deviations of an answer gets a warning
+_Z = ndtri((np.arange(20) + 0.5) / 20)  # of evenly spaced levels, whose quantiles stand for draws
+
+
+def constrain(bundle: Bundle, data: TrainingData, directions: Mapping[str, int], device: str) -> Bundle:
+    """The fitted model with these constraints, by the names of its columns. Its network stays as it is."""
+    table = constrained_table(Predictor(bundle.model, bundle.processor, device=device), data.cells, directions)
+    if bundle.record and (results := bundle.record.results):
+        rows, comma, rest = results.rows.partition(",")
+        results.rows = f"{rows} before the monotone constraints{comma}{rest}"
+    return replace(bundle, processor=bundle.processor.with_tables([table]))
+
+
+def constrained_table(predictor: Predictor, cells: np.ndarray, directions: Mapping[str, int]) -> Table:
+    """The predictor's table, with a lattice that suits these rows."""
+    table = predictor.table
+    cells = cells[np.random.default_rng(0).permutation(len(cells))[:MOST_ROWS]]
+    own = {column.name: cells[:, place] for place, column in enumerate(table.columns) if column.name in directions}
+    curves = {name: _curve(predictor, cells, name, directions[name]) for name in own}
+    groups = _groups({name: monotone.effect(curves[name], own[name]) for name in own})
+    axes = [_axis(names, size, curves, own) for names, size in zip(groups, SHAPES[len(groups)], strict=True)]
+    table = table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=0.0)})
+
+    # Calibration saw the unconstrained answers. What the constraints move them by is error that it did not count.
+    sample = cells[:SPREAD_ROWS]
+    moved = monotone.predict(predictor.predict, table, predictor.tokenizer, sample)
+    spread = absence.fit_spread(*(_labels(predictor, each, sample) for each in (predictor.predict(sample), moved)))
+    return table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=spread)})
+
+
+def _labels(predictor: Predictor, answers: Distribution, cells: np.ndarray) -> QuantileFunction:
+    _, labels = labels_of(answers, KNOTS, predictor.tokenizer.label_map, predictor.tokenizer.exposure_of(cells))
+    return QuantileFunction(torch.from_numpy(labels))
+
+
+def _curve(predictor: Predictor, cells: np.ndarray, name: str, direction: int) -> Curve:
+    """A column's accumulated local effect, made monotone. Each step is measured on the rows that lie nearest to it."""
+    place = [column.name for column in predictor.table.columns].index(name)
+    column = predictor.table.columns[place]
+    rows = cells[~np.isnan(cells[:, place])]
+    if not len(rows):  # the column is so sparse that the sample has none of its cells
+        rows = np.repeat(cells[:1], 2, axis=0)
+        rows[:, place] = column.quantiles["value"][0], column.quantiles["value"][-1]
+    rows = rows[(direction * rows[:, place]).argsort(kind="stable")]
+    ordered = direction * rows[:, place]
+    inside = np.unique(np.quantile(ordered, CURVE_LEVELS, method="nearest"))
+    beyond = BEYOND * (np.ptp(inside) or max(abs(inside[0]), 1.0))
+    values = np.unique([*(inside[0] - beyond), *inside, *(inside[-1] + beyond)])
+
+    n_near = min(STEP_ROWS, len(rows))
+    firsts = (np.searchsorted(ordered, values[1:]) - n_near // 2).clip(0, len(rows) - n_near)
+    probes = np.stack([rows[firsts[:, None] + np.arange(n_near)]] * 2)  # (2, steps, rows, columns)
+    probes[..., place] = direction * np.stack([values[:-1], values[1:]])[..., None]
+    probes = probes.reshape(-1, cells.shape[1])
+    draws = _labels(predictor, predictor.predict(probes), probes).at(torch.from_numpy(_Z)[None]).numpy()
+    draws = draws.reshape(2, -1, n_near, len(_Z))
+    means, spreads = (
+        np.append(0, np.diff(each.mean(axis=-1), axis=0).cumsum()) for each in (draws.mean(-1), draws.std(-1))
+    )
+
+    ranks = (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(ordered))
+    weights = np.gradient(ranks) + 1e-9
+    effects = isotonic_regression(means, weights=weights).x
+    if np.sqrt(np.average((effects - means) ** 2, weights=weights)) > CONTRADICTION * draws.std(-1)[:, 5:-5].mean():
+        warn(
+            f'In these rows the target does not only {"rise" if direction > 0 else "fall"} as "{name}" grows. The '
+            "model obeys the constraint all the same, which makes it less accurate. Check the direction."
+        )
+
+    low, high = np.searchsorted(values, inside[[0, -1]])
+    widenings = np.zeros(len(values))
+    widenings[high:] = np.maximum.accumulate(spreads[high:]) - spreads[high]
+    widenings[low::-1] = spreads[low] - np.maximum.accumulate(spreads[low::-1])
+    effects = effects - np.average(effects, weights=weights) + LEAST_EFFECT * ranks
+    return Curve(direction=direction, values=values.tolist(), effects=effects.tolist(), widenings=widenings.tolist())
+
+
+def _groups(effects: dict[str, np.ndarray]) -> list[list[str]]:
+    """The columns of each axis, the strongest axis first.
+
+    If there are more columns than axes, some share one. Those are the ones that least is lost by: weak columns, and
+    columns that rise and fall together.
+    """
+    groups = {(name,): np.nan_to_num(own) for name, own in effects.items()}
+    while len(groups) > max(SHAPES):
+        names, covariance = list(groups), np.cov(list(groups.values()))
+        deviations = np.sqrt(covariance.diagonal())
+        losses = np.outer(deviations, deviations) - covariance + np.diag(np.full(len(names), np.inf))
+        first, second = (names[index] for index in np.unravel_index(losses.argmin(), losses.shape))
+        groups[first + second] = groups.pop(first) + groups.pop(second)
+    return [list(names) for names in sorted(groups, key=lambda names: -groups[names].var())]
+
+
+def _axis(names: list[str], size: int, curves: dict[str, Curve], cells: dict[str, np.ndarray]) -> Axis:
+    """Vertices among the points where all the axis's columns have the same rank, spaced by both effect and rank."""
+    candidates = {}
+    for name in names:
+        direction, present = curves[name].direction, cells[name][~np.isnan(cells[name])]
+        present = direction * present if len(present) else np.median(curves[name].values, keepdims=True)
+        candidates[name] = direction * np.quantile(present, np.linspace(0, 1, 201), method="nearest")
+    effects, firsts = np.unique(sum(monotone.effect(curves[name], candidates[name]) for name in names), True)
+    if len(effects) > size:
+        of_rows = np.sort(sum(np.nan_to_num(monotone.effect(curves[name], cells[name])) for name in names))
+        low, high = np.quantile(of_rows, [OUTER_SHARE, 1 - OUTER_SHARE])
+        lengths = (effects - low) / max(high - low, 1e-12) + np.searchsorted(of_rows, effects) / len(of_rows)
+        firsts = firsts[np.unique(np.abs(lengths[:, None] - np.linspace(0, 2, size)).argmin(axis=0))]
+    vertices = {name: own[firsts].tolist() for name, own in candidates.items()}
+
+    positions, _ = monotone.locate(Axis(vertices=vertices, weights=[]), curves, cells)
+    shares = (1 - np.abs(positions[:, None] - np.arange(len(firsts)))).clip(min=0).mean(axis=0)
+    return Axis(vertices=vertices, weights=(shares + 1e-3).tolist())

@@ -1,0 +1,1 @@
+"""The benchmarks of docs/explaining.md."""
