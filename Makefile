@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
+TESTS ?= -n 2 --dist worksteal -m 'not slow'
 
-.PHONY: setup test test-fast lint quickstart
+.PHONY: setup test test-fast test-floors lint quickstart
 
 setup: .venv/.ready
 
@@ -25,7 +27,18 @@ test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-fast: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow'
+	$(BIN)/pytest $(TESTS)
+
+# Every dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+test-floors: $(FLOORS)/.ready
+	$(FLOORS)/bin/pytest $(TESTS)
+
+$(FLOORS)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m tools.floors > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet uv
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) -c $(FLOORS)/floors.txt -e ".[test]"
+	touch $@
 
 quickstart: setup
 	$(BIN)/lprm quickstart
