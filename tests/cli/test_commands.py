@@ -48,7 +48,8 @@ def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
     np.testing.assert_allclose(read(cli("predict", "model", file)[1])["mean"], same.predict(FRAME), rtol=1e-12)
 
     assert_one_message(cli("finetune", file, "--target", "price", "--out", "model"), "--overwrite")
-    like = ["--from", "model", "--like", "homes", "--max-steps", 2]
+    # The model remembers that "garden" was dropped, so only a stated kind brings it in.
+    like = ["--from", "model", "--like", "homes", "--kind", "garden=boolean", "--max-steps", 2]
     status, _, err = cli("finetune", file, "--target", "price", "--out", "model", "--overwrite", *like)
     assert status == 0 and 'new: "garden"' in err
 
