@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lprm.context_estimator import NiaqueContextRegressor
     from lprm.distributions.distribution import Distribution
     from lprm.estimator import NiaqueRegressor
+    from lprm.evaluation.scorer import crps_scorer
     from lprm.models.configuration_niaque import NiaqueConfig
     from lprm.models.heads import BernsteinHead, ConstantGaussianHead, GaussianHead, MixtureHead, QuantileHead
     from lprm.models.modeling_niaque import NiaqueModel
@@ -30,6 +31,7 @@ __all__ = [
     "NiaqueProcessor",
     "NiaqueRegressor",
     "QuantileHead",
+    "crps_scorer",
 ]
 
 # Imported on first use: torch and transformers take seconds, which `lprm --help` must not pay.
@@ -40,6 +42,7 @@ _HOMES = {
     "NiaqueModel": "lprm.models.modeling_niaque",
     "NiaqueProcessor": "lprm.tables.processor",
     "NiaqueRegressor": "lprm.estimator",
+    "crps_scorer": "lprm.evaluation.scorer",
 } | {name: "lprm.models.heads" for name in __all__ if name.endswith("Head")}
 
 auto.register_placeholders()

@@ -15,6 +15,7 @@ from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.progress import progress_bar
 from lprm.tables.schema import Table
 
 
@@ -76,6 +77,8 @@ class NiaqueRegressor(DistributionRegressor):
         Columns with whose growth the answer must never fall (1) or never rise (-1), such as {"area": 1, "age": -1}.
         That is guaranteed for the mean and every quantile, at any value. A list gives 1, -1 or 0 for each column.
         Prediction then runs the network up to 8 times for one such column, 16 for two, and 27 for more.
+    verbose : bool, default=False
+        Whether `fit` shows a progress bar on standard error.
 
     Attributes
     ----------
@@ -133,6 +136,7 @@ class NiaqueRegressor(DistributionRegressor):
         target_kind: str = "auto",
         exposure_column: str | None = None,
         monotone: Mapping[Any, int | str] | Sequence[int] | None = None,
+        verbose: bool = False,
     ) -> None:
         self.pretrained = pretrained
         self.like = like
@@ -155,6 +159,7 @@ class NiaqueRegressor(DistributionRegressor):
         self.target_kind = target_kind
         self.exposure_column = exposure_column
         self.monotone = monotone
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit the model to a table.
@@ -184,7 +189,8 @@ class NiaqueRegressor(DistributionRegressor):
         parameters = {field.name: getattr(self, field.name) for field in fields(FitOptions)}
         parameters.update(dict.fromkeys(inherited))  # left open, for `finetune` to fill in where they suit the data
         options = FitOptions(**parameters)
-        bundle, self.like_report_ = finetune(inputs, options, inherited=inherited)
+        with progress_bar("Fitting", bool(self.verbose)) as progress:
+            bundle, self.like_report_ = finetune(inputs, options, progress, inherited=inherited)
         return self._adopt(bundle, bundle.processor.table())
 
     def embed(self, X: Any) -> np.ndarray:

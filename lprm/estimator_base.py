@@ -35,19 +35,26 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     device: str
     _loaded_parameters: dict[str, Any]  # set by `from_pretrained` alone
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the mean of each row's distribution.
+    # With scikit-learn's metadata routing on, a Pipeline passes `quantiles` along without being asked to.
+    __metadata_request__predict = {"quantiles": True}
+
+    def predict(self, X: Any, quantiles: ArrayLike | None = None) -> np.ndarray:
+        """Predict the mean of each row's distribution, or its quantiles.
 
         Parameters
         ----------
         X : pandas, polars or Arrow table, or array-like of shape (n_samples, n_features)
             Named columns are matched by name, in any order, and others by position. Any cell may be missing.
+        quantiles : array-like of shape (n_levels,), optional
+            Give the quantiles at these levels, as `predict_quantiles` does. A Pipeline passes this argument on.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,), or (n_samples, n_levels) with `quantiles`
             In the target's units.
         """
+        if quantiles is not None:
+            return self.predict_quantiles(X, quantiles)
         return self._summarise(X, Distribution.mean)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> np.ndarray:

@@ -4,13 +4,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
-LINE_SECONDS = 15  # between lines of progress in a log file
+from lprm.progress import Report, progress_bar
+
 RANK_SECONDS = 10  # that the other ranks wait before reporting an error, so that rank 0 can do it alone
-Report = Callable[[float, str], None]  # the share that is done, and a few words
 
 
 def printable(text: object) -> str:
@@ -46,34 +45,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1
     )
 
 
-@contextmanager
-def progress(title: str) -> Iterator[Report]:
-    """A bar with the time left or, where standard error is a file, a line now and then."""
-    if not (sys.stderr.isatty() and _is_first_rank()):
-        yield _Lines(title)
-        return
-    from rich.console import Console
-    from rich.progress import Progress, TextColumn
-
-    status = TextColumn("{task.fields[status]}", markup=False)
-    with Progress(*Progress.get_default_columns(), status, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=1.0, status="")
-        yield lambda done, status: bar.update(task, completed=done, status=status)
-
-
-class _Lines:
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.first: tuple[float, float] | None = None
-        self.last_line = time.monotonic()
-
-    def __call__(self, done: float, status: str) -> None:
-        now = time.monotonic()
-        began, done_before = self.first = self.first or (now, done)
-        if now - self.last_line >= LINE_SECONDS and done > done_before:
-            self.last_line = now
-            left = timedelta(seconds=round((now - began) * (1 - done) / (done - done_before)))
-            say(f"{self.title} {done:4.0%}  ETA {left}  {status}")
+def progress(title: str, shown: bool = True) -> AbstractContextManager[Report]:
+    """Only the first rank shows its progress. A short run leaves no line in a log file."""
+    return progress_bar(title, shown and _is_first_rank(), first_and_last=False)
 
 
 def _is_first_rank() -> bool:

@@ -38,6 +38,7 @@ def finetune(
     time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
     max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 takes no step.")] = None,
+    verbose: Annotated[bool, Option("--verbose/--quiet", help="Whether to show the progress.")] = True,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -109,7 +110,7 @@ def finetune(
         monotone=_directions(monotone) if monotone else None,
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
-    with console.progress("Fine-tuning") as progress:
+    with console.progress("Fine-tuning", verbose) as progress:
         result = fit.finetune(inputs, fit_options, progress, token)
     if entry and (record := result.bundle.record):
         credits = entry.model_dump(include={"source", "creators", "license"})
