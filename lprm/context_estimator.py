@@ -1,6 +1,6 @@
 """`NiaqueContextRegressor`: the in-context model as a scikit-learn estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from lprm.estimator_base import DistributionRegressor
+from lprm.finetuning import constraints
 from lprm.finetuning.in_context import fit_in_context, load_pretrained
 from lprm.finetuning.inheritance import remembered_options
 from lprm.finetuning.inputs import FitInputs
+from lprm.finetuning.lattice import constrain
 from lprm.finetuning.options import FitOptions, check_bounds
 from lprm.hub.folders import Bundle
 from lprm.inference.devices import float32_default
@@ -50,6 +52,8 @@ class NiaqueContextRegressor(DistributionRegressor):
         What the fitted model calls this table.
     revision : str, optional
         The branch, tag or commit of a `pretrained` on the Hub.
+    monotone : mapping of str to {1, -1}, optional
+        Columns with whose growth the answer must never fall (1) or never rise (-1), as in `NiaqueRegressor`.
 
     Attributes
     ----------
@@ -90,6 +94,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         device: str = "auto",
         table_name: str = "table",
         revision: str | None = None,
+        monotone: Mapping[Any, int | str] | Sequence[int] | None = None,
     ) -> None:
         self.pretrained = pretrained
         self.random_state = random_state
@@ -101,6 +106,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         self.device = device
         self.table_name = table_name
         self.revision = revision
+        self.monotone = monotone
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Solve the model for a table.
@@ -126,15 +132,21 @@ class NiaqueContextRegressor(DistributionRegressor):
             If a parameter or the data cannot be used. The message says why.
         """
         inputs, options = FitInputs.of(X, y, sample_weight, X_val, y_val), FitOptions(**self.get_params()).checked()
+        directions = constraints.stated_directions(options.monotone, list(inputs.features.columns))
         stated = TableOptions(
             options.table_name,
             options.kinds,
             check_bounds(options.bounds),
             target_kind=options.target_kind,
             exposure_column=options.exposure_column,
+            constrained=list(directions),
         )
+        data = inputs.parse(stated)
+        directions = constraints.checked_directions(directions, data.table)
         with torch.inference_mode(False), torch.no_grad(), float32_default():
-            bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), inputs.parse(stated), options)
+            bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), data, options)
+        if directions:
+            bundle = constrain(bundle, data, directions, options.device)
         return self._adopt(bundle, bundle.processor.table())
 
     @classmethod

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
-from lprm import LprmError, LprmWarning, NiaqueRegressor
+from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
 from lprm.finetuning.lattice import constrained_table
 from lprm.inference import monotone
 from lprm.inference.predictor import Predictor
-from tests.helpers import houses
+from tests.helpers import assert_one_message, houses
 
 LEVELS = [1e-12, 0.001, 0.05, 0.3, 0.5, 0.9, 0.999, 1 - 1e-12]
 CONSTRAINTS = [
@@ -69,3 +69,35 @@ def test_a_wrong_constraint_is_refused(stated, words):
     frame = houses(50)
     with pytest.raises(LprmError, match=words):
         NiaqueRegressor(None, monotone=stated).fit(frame.drop(columns="price"), frame.price)
+
+
+def falls(model, name, values):
+    """The largest fall of a mean or a quantile, as the cell of a few houses goes through these values."""
+    rows = houses(3, seed=7).drop(columns="price").loc[np.repeat(range(3), len(values))]
+    answers = model.predict_dist(rows.assign(**{name: np.tile(values, 3)}))
+    return -np.diff(np.c_[answers.mean(), answers.quantiles(LEVELS)].reshape(3, len(values), -1), axis=1).min()
+
+
+@pytest.mark.slow
+def test_the_in_context_model_obeys_also_after_saving(tmp_path):
+    frame, rooms = houses(60), np.linspace(-20, 20, 81)
+    X, y = frame.drop(columns="price"), frame.price + 3e4 * np.sin(2 * frame.rooms)
+    NiaqueContextRegressor(monotone={"rooms": "up"}).fit(X, y).save_pretrained(tmp_path / "model")
+    loaded = NiaqueContextRegressor.from_pretrained(tmp_path / "model")
+    assert loaded.monotone == {"rooms": 1} and loaded.score(X, y) > 0.9
+    assert falls(loaded, "rooms", rooms) <= 1e-8 and falls(NiaqueContextRegressor().fit(X, y), "rooms", rooms) > 1e3
+    np.testing.assert_allclose(loaded.explain(X[:1]).sum(axis=1), loaded.predict(X[:1]), rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_constraint_of_the_command_goes_with_like(cli, tmp_path):
+    (frame := houses(60)).to_csv(tmp_path / "houses.csv", index=False)
+    fit = ["finetune", tmp_path / "houses.csv", "--target", "price", "--scratch", "--max-steps", 10]
+    assert_one_message(cli(*fit, "--monotone", "rooms", "--out", tmp_path / "a"), "COLUMN=up")
+    status, _, err = cli(*fit, "--monotone", "rooms=down", "--monotone", "garden=up", "--out", tmp_path / "a")
+    assert status == 0 and "monotone down" in err
+    related = NiaqueRegressor(tmp_path / "a", like="houses", n_members=1, max_steps=5)
+    with pytest.warns(LprmWarning, match='constraint on "garden" is not kept'):
+        related.fit(frame.drop(columns=["price", "garden"]), frame.price)
+    assert falls(related, "rooms", np.linspace(20, -20, 81)) <= 1e-8
+    assert related.set_params(monotone={}).fit(frame[["rooms"]], frame.price).processor_.table().monotone is None
