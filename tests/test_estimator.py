@@ -134,8 +134,10 @@ def test_folds_lose_no_row_and_respect_groups_and_time():
         assert sorted([*fold.train, *fold.validation]) == list(range(len(X)))
     for fold in folds_of(group_column="rooms"):
         assert not set(X.rooms[fold.train]) & set(X.rooms[fold.validation])
-    probe, *others = folds_of(time_column="sold")
-    assert X.sold[probe.train].max() < X.sold[probe.validation].min() and len(others[0].train) == len(X)
+    by_time = folds_of(time_column="sold")
+    assert [len(fold.train) for fold in by_time[:4]] == [len(X)] * 4 and len(by_time) == 7
+    for backtest in by_time[4:]:
+        assert X.sold[backtest.train].max() < X.sold[backtest.validation].min()
 
 
 @pytest.mark.parametrize("options", [{"group_column": "city"}, {"time_column": "sold"}, {"time_column": "rooms"}])

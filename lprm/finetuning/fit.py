@@ -13,6 +13,7 @@ from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
 from lprm.finetuning import constraints
 from lprm.finetuning.candidates import Progress
+from lprm.finetuning.forecasting import with_timeline
 from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.lattice import constrain
@@ -76,6 +77,7 @@ def finetune(
     directions = constraints.checked_directions(directions, data.table)
     if options.monotone is None and "monotone" in inherited:
         directions = constraints.inherited_directions(inherited["monotone"], data.table)
+    data = with_timeline(data)
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:
         warn(f'No column has the name of one in "{options.like}", so nothing of that table can be kept.')
@@ -128,6 +130,8 @@ def _record(setup: FitSetup, data: TrainingData, selection: Selection, scores: S
     options, settings = setup.options, setup.hyperparameters.settings
     candidate, blend = selection.candidate, selection.blend
     scored_rows = "validation rows" if data.is_validation.any() else "out-of-fold rows"
+    if data.times is not None:
+        scored_rows = "later rows of backtests (with the level known)"
     return Record(
         stage="fine-tuned",
         base_model=None if options.pretrained is None else base_name(options.pretrained),

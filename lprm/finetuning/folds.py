@@ -8,12 +8,13 @@ import numpy as np
 from lprm.tables.dataset import TrainingData
 
 MOST_HELD_OUT = 10_000  # rows of one fold. More would add nothing to stopping or to calibration.
-LATEST_SHARE = 0.2  # of the rows, for validation by time
+ORIGINS = (0.85, 0.7, 0.55)  # of the backtests by time: the share of the rows that each one trains on
 
 
 class Fold(NamedTuple):
     train: np.ndarray  # indices of rows
     validation: np.ndarray  # in random order, so that the first few are a fair sample
+    is_backtest: bool = False  # its member only stops and calibrates the others, and is not kept
 
 
 def distinct_validation_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
@@ -26,7 +27,7 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
     """One fold for each member.
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every
-    row is still trained on by the others.
+    row is still trained on by the others. With times, the members train on all rows, and backtests follow their folds.
     """
     random = np.random.default_rng(seed)
     n = len(data.targets)
@@ -34,11 +35,8 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
         held_out = random.permutation(np.flatnonzero(data.is_validation))
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
-        # Only the first member is validated. The others stop when it does, and learn from the latest rows too.
-        cut = np.sort(data.times)[-min(MOST_HELD_OUT, max(1, round(LATEST_SHARE * n)))]
-        late = data.times >= cut if cut > data.times.min() else data.times > cut
-        first = Fold(np.flatnonzero(~late), random.permutation(np.flatnonzero(late)))
-        return [first, *[Fold(np.arange(n), np.empty(0, int))] * (n_members - 1)]
+        backtests = _backtests(data.times, ORIGINS[: max(2, n_members)], random)
+        return [*[Fold(np.arange(n), np.empty(0, int))] * n_members, *backtests]
 
     n_parts = max(n_members if n_members > 2 else 5, -(-n // MOST_HELD_OUT))
     if data.groups is None:
@@ -47,6 +45,16 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
         parts = _deal_groups(data.groups, n_parts, random)
     held_out_masks = [parts == member % (parts.max() + 1) for member in range(n_members)]
     return [Fold(np.flatnonzero(~rows), random.permutation(np.flatnonzero(rows))) for rows in held_out_masks]
+
+
+def _backtests(times: np.ndarray, shares: Sequence[float], random: np.random.Generator) -> list[Fold]:
+    """Rolling origins: each fold trains on the rows before its origin, and is validated on those up to the next."""
+    origins = np.unique(np.quantile(times, shares, method="higher").clip(min=times[times > times.min()].min()))
+    folds = []
+    for origin, end in zip(origins, [*origins[1:], np.inf], strict=True):
+        later = random.permutation(np.flatnonzero((times >= origin) & (times < end)))
+        folds.append(Fold(np.flatnonzero(times < origin), later[:MOST_HELD_OUT], is_backtest=True))
+    return folds
 
 
 def _deal_groups(groups: np.ndarray, n_parts: int, random: np.random.Generator) -> np.ndarray:

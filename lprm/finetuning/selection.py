@@ -24,7 +24,7 @@ class Selection(NamedTuple):
 
 def select_members(setup: FitSetup, validation: Validation, progress: Progress) -> Selection:
     """Train members, infer others where the reader can, and let the validation rows decide how many of each."""
-    options, n_members = setup.options, len(setup.folds)
+    options, n_members = setup.options, setup.n_members
     source = setup.base.model if setup.base else None
     obstacle = reader_limits.obstacle(source, setup.processor.table(), setup.training_rows, options.head)
     inferred = None

@@ -37,6 +37,11 @@ class FitSetup:
     began: float  # by `time.monotonic`
     deadline: float  # on the same clock. Infinite without a time budget.
 
+    @property
+    def n_members(self) -> int:
+        """Of the fitted model. Their folds come first."""
+        return sum(not fold.is_backtest for fold in self.folds)
+
 
 def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadline: float) -> FitSetup:
     """Fill in what `options` leave to the table's size, and split the rows into folds."""
@@ -53,7 +58,7 @@ def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadlin
     folds = make_folds(data, n_members, options.seed)
 
     processor = base.processor.with_tables([data.table]) if base else NiaqueProcessor([data.table])
-    if base and options.like:
+    if base and options.like and not (data.table.timeline and data.table.timeline.trend):
         processor = processor.with_tables([_align_target(base, processor, training_rows, options.like)])
     return FitSetup(options, base, processor, rows, training_rows, folds, hyperparameters, device, began, deadline)
 

@@ -12,6 +12,7 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.inference.adjusting import with_trend
 from lprm.tables.tokenizer import Tokenizer
 
 # The weight of the uncorrected model, in rows. A continuous target has had a symmetric calibration by then, which
@@ -28,7 +29,10 @@ def fit_calibration(
     `resolution` (1,) comes with a head that was trained by likelihood.
     """
     kind, label_map, exposure = tokenizer.target_kind, tokenizer.label_map, tokenizer.exposure_of(rows.cells)
-    lower, upper = label_map.lower_edge(rows.targets, exposure), label_map.upper_edge(rows.targets, exposure)
+    lower, upper = (
+        tokenizer.table.detrended(edge(rows.targets, exposure), rows.cells)
+        for edge in (label_map.lower_edge, label_map.upper_edge)
+    )
 
     def corrected(symmetric: torch.Tensor, prior_rows: float) -> torch.Tensor:
         so_far = calibration.apply(answers, symmetric[None], resolution)
@@ -40,7 +44,8 @@ def fit_calibration(
         return corrected(symmetric, PRIOR_ROWS_OF_CONTINUOUS) if kind and resolution is None else symmetric
 
     def loss(candidate: torch.Tensor) -> float:
-        labels = calibration.apply(answers, candidate[None], resolution).at(torch.from_numpy(KNOTS)[None]).numpy()
+        calibrated = calibration.apply(answers, candidate[None], resolution)
+        labels = with_trend(calibrated, tokenizer.table, rows.cells).at(torch.from_numpy(KNOTS)[None]).numpy()
         residuals = rows.targets[:, None] - label_map.targets(labels, np.reshape(exposure, (-1, 1)))
         return float((pinball(residuals, ndtr(KNOTS)) @ np.gradient(ndtr(KNOTS))).mean())
 
@@ -72,7 +77,7 @@ def balance(
         typical_answers = calibration.apply(predict(typical), symmetric[None], resolution)
 
     def distribution(blurred: QuantileFunction, cells: np.ndarray, change: torch.Tensor) -> Distribution:
-        calibrated = corrections.apply(blurred, change[None])
+        calibrated = with_trend(corrections.apply(blurred, change[None]), tokenizer.table, cells)
         return Distribution.of_labels(calibrated, tokenizer.label_map, tokenizer.exposure_of(cells))
 
     def zero_share(change: torch.Tensor) -> float:

@@ -12,6 +12,7 @@ from lprm.distributions import exposure
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.inference import monotone
+from lprm.inference.adjusting import adjust
 from lprm.inference.devices import float32_default, pick_device
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
@@ -117,7 +118,7 @@ class Predictor:
         typical = tokenizer.at_typical_exposure(cells)
         rates = to_distribution(self.quantile_function(typical), tokenizer, typical).mean() / tokenizer.typical_exposure
         sizes = np.asarray(tokenizer.exposure_of(cells))
-        return exposure.with_means(standardised, tokenizer.label_map, sizes, rates * sizes)
+        return exposure.with_means(adjust(standardised, self.table, cells), tokenizer.label_map, sizes, rates * sizes)
 
     @torch.no_grad()
     @float32_default()
@@ -137,4 +138,5 @@ def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
 
 def to_distribution(standardised: QuantileFunction, tokenizer: Tokenizer, cells: np.ndarray) -> Distribution:
     """The target's distributions, without a model at hand. Their means are only roughly proportional to an exposure."""
-    return Distribution.of_labels(standardised, tokenizer.label_map, tokenizer.exposure_of(cells))
+    answers = adjust(standardised, tokenizer.table, cells)
+    return Distribution.of_labels(answers, tokenizer.label_map, tokenizer.exposure_of(cells))

@@ -35,6 +35,7 @@ class TrainingData:
     is_validation: np.ndarray  # the rows that the user set aside
     groups: np.ndarray | None = None  # a code for each row
     times: np.ndarray | None = None
+    time_column: str | None = None  # as the table spells it
 
 
 @dataclass
@@ -82,12 +83,15 @@ def prepare(
             f"Fine-tuning needs at least 2 training rows with a target, and got {training.sum()} sample(s)."
         )
 
-    groups = times = None
+    groups = times = time_column = None
     if options.group_column is not None:
         groups = _groups(RawColumn(features[name := find_column(features, options.group_column)]))
         kinds[str(name)] = "drop"  # the rows to be predicted come from other groups
     if options.time_column is not None:
-        times = _times(RawColumn(features[find_column(features, options.time_column)]), locale)
+        time_column = find_column(features, options.time_column)
+        times, are_numbers = _times(RawColumn(features[time_column]), locale)
+        if are_numbers and time_column not in [find_column(features, name) for name in kinds]:
+            kinds[str(time_column)] = "number"  # though it may look like an identifier
     described = fit_target(str(target.name), targets[training], format.unit, format.decimal)
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
@@ -97,7 +101,7 @@ def prepare(
     table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
     check_exposure(cells, table, features.index)
     row_names = np.asarray(features.index.to_flat_index(), object)
-    _warn_of_leaks(table, cells[training], targets[training])
+    _warn_of_leaks(table, cells[training], targets[training], time_column)
     weights = weights / weights[training].mean()
 
     if validation is not None:
@@ -112,12 +116,12 @@ def prepare(
     report.warn()
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
-    data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times)
+    data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times, time_column)
     data = refining.with_target_kind(refining.without_wild_targets(data, row_names), options.target_kind, options.like)
-    if options.like:  # the related table had the rows to learn which columns matter
-        return data
-    named = [str(find_column(features, name)) for name in [*kinds, *options.constrained]]
-    return refining.without_idle_columns(data, named if exposure is None else [*named, exposure])
+    if not options.like:  # a related table had the rows to learn which columns matter
+        named = [*(find_column(features, name) for name in [*kinds, *options.constrained]), exposure, time_column]
+        data = refining.without_idle_columns(data, [str(name) for name in named if name is not None])
+    return refining.with_profiles(data)
 
 
 def _known_columns(like: Table | None, exposure: str | None) -> list[Column]:
@@ -152,8 +156,9 @@ def _groups(raw: RawColumn) -> np.ndarray:
     return groups
 
 
-def _times(raw: RawColumn, locale: Locale) -> np.ndarray:
-    times = parse_dates(raw, infer_date_format(raw, fit_order(raw, locale))).values
+def _times(raw: RawColumn, locale: Locale) -> tuple[np.ndarray, bool]:
+    """Each row's time, and whether the times are plain numbers."""
+    times = dates = parse_dates(raw, infer_date_format(raw, fit_order(raw, locale))).values
     if np.isnan(times).any() and not pd.api.types.is_datetime64_any_dtype(raw.series):
         numbers = parse_numbers(raw, infer_number_format(raw, fit_mark(raw, locale))).values
         times = min(times, numbers, key=lambda values: np.isnan(values).sum())
@@ -163,14 +168,16 @@ def _times(raw: RawColumn, locale: Locale) -> np.ndarray:
         )
     if np.ptp(times) == 0:
         raise LprmError(f'Validation by time needs at least 2 times, and column "{raw.name}" has 1.')
-    return times
+    return times, times is not dates
 
 
-def _warn_of_leaks(table: Table, cells: np.ndarray, targets: np.ndarray) -> None:
+def _warn_of_leaks(table: Table, cells: np.ndarray, targets: np.ndarray, time_column: str | None) -> None:
     stride = max(1, len(targets) // 5000)
     for values, column in zip(cells[::stride].T, table.columns, strict=True):
         pairs = pd.DataFrame({"x": values, "y": targets[::stride]}).dropna()
-        comparable = column.kind == "number" and len(pairs) >= 20 and pairs.nunique().min() > 1
+        comparable = (
+            column.kind == "number" and column.name != time_column and len(pairs) >= 20 and pairs.nunique().min() > 1
+        )
         if comparable and abs(pairs.corr("spearman").iloc[0, 1]) > LEAK_CORRELATION:
             warn(
                 f'Column "{column.name}" nearly equals the target, up to scale. '

@@ -196,7 +196,9 @@ class NiaqueProcessor:
             The model's folder. It is created if need be, and an earlier `processor.json` in it is replaced.
         """
         content = {
-            "format_version": 2 if any(table.target.kind for table in self.tables.values()) else 1,
+            "format_version": 2
+            if any(table.target.kind or table.recalibration for table in self.tables.values())
+            else 1,
             "embedding": self.embedding,
             "target_scaling": self.target_scaling,
             "tables": [table.model_dump() for table in self.tables.values()],

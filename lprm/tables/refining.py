@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lprm.errors import listing, warn
+from lprm.tables.profiles import fit_profile
 from lprm.tables.schema import Table
 from lprm.tables.screening import screen
 from lprm.tables.target_kinds import describe_target
@@ -66,3 +67,15 @@ def without_idle_columns(data: "TrainingData", named: Collection[str]) -> "Train
     )
     cells = np.ascontiguousarray(data.cells[:, keep])
     return replace(data, table=table.model_copy(update={"columns": columns}), cells=cells)
+
+
+def with_profiles(data: "TrainingData") -> "TrainingData":
+    """Store what each column looked like in the training rows. Any exposure is in range, since it only scales."""
+    table, training = data.table, ~data.is_validation
+    profiles = {
+        column.name: fit_profile(values[training], column.kind)
+        for column, values in zip(table.columns, data.cells.T, strict=True)
+    }
+    if (exposure := table.target.exposure) is not None:
+        profiles[exposure] = profiles[exposure].model_copy(update={"limits": None})
+    return replace(data, table=table.model_copy(update={"profiles": profiles}))

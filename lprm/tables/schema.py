@@ -8,9 +8,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from lprm.distributions.label_map import Exposure, LabelMap
+from lprm.distributions.recalibration import Recalibration
 from lprm.errors import LprmError
 from lprm.tables.cells.numbers import Mark
 from lprm.tables.cells.text import name_key
+from lprm.tables.profiles import Profile
+from lprm.tables.timeline import Timeline
 
 Kind = Literal["number", "boolean", "date", "category"]
 TargetKind = Literal["continuous", "amount", "count"]
@@ -137,6 +140,9 @@ class Table(_Stored):
     # The fields with a default came with format 2.
     background: dict[str, ColumnSummary] = {}  # by column. Only a fine-tuned model has any.
     monotone: Monotone | None = None
+    profiles: dict[str, Profile] = {}  # by column. Only a fine-tuned model has any.
+    timeline: Timeline | None = None
+    recalibration: Recalibration | None = None
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -158,6 +164,36 @@ class Table(_Stored):
     def exposure_of(self, cells: np.ndarray) -> Exposure:
         """Each row's exposure, or 1 if the target has none."""
         return 1.0 if (index := self.exposure_index()) is None else cells[:, index]
+
+    def time_index(self) -> int | None:
+        """Where the time is among the columns."""
+        return None if self.timeline is None else [column.name for column in self.columns].index(self.timeline.column)
+
+    def level_and_unit(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row's label is `level + unit *` what the network learns. Without a trend, they are 0 and 1."""
+        if self.timeline is None or self.timeline.trend is None:
+            return np.zeros(len(cells)), np.ones(len(cells))
+        times = np.nan_to_num(cells[:, self.time_index()], nan=self.timeline.last)
+        return self.timeline.trend.level(times), self.timeline.trend.unit(times)
+
+    def detrended(self, labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """What the network learns in place of these rows' labels."""
+        level, unit = self.level_and_unit(cells)
+        return (labels - level) / unit
+
+    def horizon(self, cells: np.ndarray) -> np.ndarray:
+        """How long after the latest row of training, or of a recalibration, each row lies, in spans of training."""
+        if self.timeline is None:
+            return np.zeros(len(cells))
+        return self.timeline.horizon(cells[:, self.time_index()], self.recalibration and self.recalibration.known_until)
+
+    def excess(self, cells: np.ndarray) -> np.ndarray:
+        """How far each cell lies outside what training saw: (rows, columns). See `Profile.excess`."""
+        excess = np.zeros(cells.shape)
+        for index, column in enumerate(self.columns):
+            if (profile := self.profiles.get(column.name)) and profile.limits:
+                excess[:, index] = profile.excess(cells[:, index])
+        return excess
 
     def column_keys(self) -> list[str]:
         """What identifies each column within the family. Names that only differ in case keep their spelling."""

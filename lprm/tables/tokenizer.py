@@ -22,12 +22,16 @@ class Tokenizer:
 
     def __init__(self, table: Table, vocabulary: Vocabulary, embedding: Embedding, scaling: TargetScaling) -> None:
         variables = variable_keys(table)
+        self.table = table
         self.table_id = vocabulary.tables[table.name]
         self.embedding = embedding
         self.columns = np.array([index for index, _ in variables], int)
         self.blank_words = np.full((len(variables), 4), -1, np.int32)
         self.blank_words[:, VARIABLE] = [vocabulary.variables[key] for _, key in variables]
         self.dates = [(slot, key[2]) for slot, (_, key) in enumerate(variables) if key[2] in PARTS.keys() - {"value"}]
+        # The network is shown no time after the last of training. What happens from there on is the trend's to say.
+        time_index = table.time_index()
+        self.time_slots = [slot for slot, (i, key) in enumerate(variables) if i == time_index and key[2] == "value"]
         self.categorical = [
             (slot, np.array([vocabulary.categories[key, label] for label in table.columns[index].categories], np.int32))
             for slot, (index, key) in enumerate(variables)
@@ -59,7 +63,8 @@ class Tokenizer:
 
     def labels(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """What the network learns in place of these rows' targets, in float64."""
-        return self.label_map.labels(targets, self.exposure_of(cells))
+        labels = self.label_map.labels(targets, self.exposure_of(cells))
+        return labels if self.table.timeline is None else self.table.detrended(labels, cells)
 
     def exposure_of(self, cells: np.ndarray) -> Exposure:
         """Each row's exposure, or 1 if the target has none. Made-up rows that leave it empty get the typical one."""
@@ -90,6 +95,8 @@ class Tokenizer:
             np.copyto(x, 0, where=absent)
         for slot, part in self.dates:
             x[slot] = PARTS[part](x[slot])
+        if timeline := self.table.timeline:
+            x[self.time_slots] = x[self.time_slots].clip(timeline.first, timeline.last)
         for slot, ids in self.categorical:
             words[:, slot, CATEGORY] = ids[x[slot].astype(int)]
             x[slot] = 0

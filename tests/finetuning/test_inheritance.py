@@ -60,7 +60,7 @@ def test_a_later_fit_keeps_them_and_passes_them_on(start, folder, folds, tmp_pat
     model = start(folder).fit(X, Y)
     assert model.predict_quantiles(X, [1e-300]).min() == 0
     assert kinds_of(model)["rooms"] == "category" and "garden" not in kinds_of(model)
-    assert X.sold[folds[0].train].max() < X.sold[folds[0].validation].min()
+    assert X.sold[folds[-1].train].max() < X.sold[folds[-1].validation].min()
     model.save_pretrained(tmp_path / "next")
     assert NiaqueRegressor.from_pretrained(tmp_path / "next").get_params().items() >= STATED.items()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lprm.errors import listing, warn
+from lprm.errors import counted, listing, warn
 from lprm.tables.cells.raw import RawColumn
 
 MANY_ROWS = 10  # a column that is empty in so many rows, and filled in none, is reported as missing
@@ -19,6 +19,8 @@ class ParseReport:
     _filled: set[str] = field(default_factory=set)
     _n_empty: Counter[str] = field(default_factory=Counter)
     _n_failed: Counter[str] = field(default_factory=Counter)
+    _outside: Counter[str] = field(default_factory=Counter)
+    _n_outside: int = 0
     _explanations: dict[str, str] = field(default_factory=dict)
     _messages: dict[str, str] = field(default_factory=dict)
 
@@ -43,6 +45,11 @@ class ParseReport:
             self._n_failed[name] += int(failed.sum())
             self._explanations.setdefault(name, f'such as "{raw.example(failed)}". {advice}'.rstrip())
 
+    def add_outside(self, names: list[str], is_outside: np.ndarray) -> None:
+        """Record the cells, (rows, columns), that are outside what training saw."""
+        self._outside += Counter(dict(zip(names, is_outside.sum(axis=0).tolist(), strict=True)))
+        self._n_outside += int(is_outside.any(axis=1).sum())
+
     def warn(self) -> None:
         empty = [name for name, n_rows in self._n_empty.items() if n_rows >= MANY_ROWS and name not in self._filled]
         if absent := self._absent | dict.fromkeys(empty):
@@ -51,6 +58,12 @@ class ParseReport:
             warn(
                 f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
                 + self._explanations[name]
+            )
+        if self._outside:
+            warn(
+                f"Outside what training saw, in {counted(self._n_outside, 'row')}: "
+                f"column {listing(name for name, _ in self._outside.most_common())}. Those answers are widened, and "
+                "may still be wrong. To find the rows, use outside_training(X), or lprm predict --flag-outside."
             )
         for message in self._messages.values():
             warn(message)

@@ -1,0 +1,54 @@
+"""Fits with a time column: the trend, and bands that widen with the horizon."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lprm import NiaqueRegressor
+from lprm.finetuning.forecasting import with_timeline
+from lprm.tables.dataset import TableOptions, prepare
+
+NOISE = 5.0
+
+
+def days(n):
+    return pd.DataFrame({"day": pd.date_range("2020-01-01", periods=n)})
+
+
+def trend_of(X, y):
+    data = prepare(X, pd.Series(y, name="y"), np.ones(len(y)), None, TableOptions("t", time_column="day"))
+    return with_timeline(data).table.timeline.trend
+
+
+@pytest.fixture(scope="module")
+def rising():
+    """A model of the first 500 days of a series that rises by 1 a day, and the next 100 days."""
+    X, y = days(600), 1000 + np.arange(600) + NOISE * np.random.default_rng(0).normal(size=600)
+    return NiaqueRegressor(None, time_column="day", n_members=1, max_steps=30).fit(X[:500], y[:500]), X[500:], y[500:]
+
+
+def test_a_straight_trend_is_followed_beyond_the_last_date(rising):
+    model, X, y = rising
+    assert np.sqrt(np.mean((model.predict(X) - y) ** 2)) < 1.5 * NOISE
+    low, high = model.predict_quantiles(X, [0.1, 0.9]).T
+    assert 0.7 < np.mean((low <= y) & (y <= high)) < 0.92
+
+
+def test_the_same_day_of_a_later_year_gets_a_wider_band(rising):
+    ahead = pd.DataFrame({"day": pd.to_datetime(["2021-05-20", "2022-05-19"])})
+    near, far = np.diff(rising[0].predict_quantiles(ahead, [0.1, 0.9]))[:, 0]
+    assert far > 1.1 * near
+
+
+def test_a_saved_model_keeps_its_trend(rising, tmp_path):
+    model, X, _ = rising
+    model.save_pretrained(tmp_path / "model")
+    np.testing.assert_array_equal(NiaqueRegressor.from_pretrained(tmp_path / "model").predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_and_seasons_are_not_taken_for_a_trend(seed):
+    noise = np.random.default_rng(seed).normal(size=900)
+    for y in (noise, noise + 5 * np.sin(np.arange(900) * 2 * np.pi / 365.25)):
+        trend = trend_of(days(900), y)
+        assert trend is None or trend.slope == 0

@@ -1,0 +1,1 @@
+"""The rolling-origin benchmark of forecasts."""
