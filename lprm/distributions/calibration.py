@@ -7,7 +7,7 @@ the |z| of the model's own interval that really covers that share of the rows.
 A head that was trained by likelihood comes with a `resolution`. Its three numbers all stretch z by the same factor,
 since different factors would put steps into the density.
 
-Those four treat both sides alike. The nine numbers of `corrections.py` may follow them.
+Those four treat both sides alike. The ten numbers of `corrections.py` may follow them.
 """
 
 import numpy as np

@@ -1,7 +1,8 @@
 """The corrections that treat the two sides of a distribution differently. They follow those of `calibration.py`.
 
-There are nine numbers for each table, and zeros change nothing. The first eight move levels: the corrected quantile at
-`LEVEL_Z[i]` is the model's at `LEVEL_Z[i] + offset[i]`. The last is the log of a factor that stretches the upper tail.
+There are ten numbers for each table, and zeros change nothing. The first eight move levels: the corrected quantile at
+`LEVEL_Z[i]` is the model's at `LEVEL_Z[i] + offset[i]`. The ninth is the log of a factor that stretches the upper
+tail. The tenth is a label below which nothing is stretched, so that zeros stay zeros.
 """
 
 from collections.abc import Callable
@@ -16,14 +17,15 @@ from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.quantile_function import QuantileFunction
 
 LEVEL_Z = ndtri([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
-SIZE = len(LEVEL_Z) + 1
+SIZE = len(LEVEL_Z) + 2
 TAIL_Z = 1.0  # where the upper tail begins
 _PRIOR_ROWS = 3  # beyond a level. With that many expected there, half of the level's measured offset is used.
 _LEAST_STEP = 0.05  # no correction leaves less of a slope than this share
 _ROUNDS = 6  # of sharing out tied rows
 _SCANNED_Z = np.linspace(-7, 7, 141)
 _DEEPEST = 3.0  # in z, into the tail
-_STRETCHES, _SHIFTS = (-1.5, 1.5), (-1.0, 1.0)  # the most that balancing may do
+_STRETCHES, _SHIFTS = (-1.5, 2.5), (-1.0, 1.0)  # the most that balancing may do
+_SHIFT_REACH = 1.25  # in z, above the level of the zeros. It exceeds any shift, so that the levels stay in order.
 _BALANCING_ROUNDS = 3
 _TOTAL_TOLERANCE, _ZERO_TOLERANCE = 0.02, 0.01
 
@@ -35,9 +37,10 @@ def apply(answers: QuantileFunction, corrections: torch.Tensor) -> QuantileFunct
         moved = QuantileFunction(answers.at(interpolate(answers.y.new_tensor(KNOTS)[None], level_z, model_z)))
     else:
         moved = QuantileFunction(answers.y, interpolate(answers.z, model_z.expand(len(answers.z), -1), level_z))
-    if not (stretch := corrections[:, -1:]).any():
+    stretch, floor = corrections[:, -2:-1], corrections[:, -1:]
+    if not stretch.any():
         return moved
-    tail = (moved.y - moved.at(answers.y.new_tensor([[TAIL_Z]]))).clamp(min=0)
+    tail = (moved.y - moved.at(answers.y.new_tensor([[TAIL_Z]])).maximum(floor)).clamp(min=0)
     # A tail that is too heavy is cut most where it is farthest out, because there no row has shown it.
     depth = (moved.knots()[:, 1:] - TAIL_Z).clamp(0, _DEEPEST).where(stretch < 0, 1)
     added = ((stretch * depth).expm1().clamp(min=_LEAST_STEP - 1) * tail.diff()).cumsum(dim=1)
@@ -70,7 +73,7 @@ def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_r
     offsets = np.interp(LEVEL_Z, ndtri(shares.clip(1e-12, 1 - 1e-12)), _SCANNED_Z) - LEVEL_Z
     offsets *= len(edges) / (len(edges) + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))
     least = _LEAST_STEP * LEVEL_Z
-    return torch.tensor([*(np.maximum.accumulate(LEVEL_Z + offsets - least) + least - LEVEL_Z), 0.0])
+    return torch.tensor([*(np.maximum.accumulate(LEVEL_Z + offsets - least) + least - LEVEL_Z), 0.0, 0.0])
 
 
 def balance(
@@ -79,35 +82,36 @@ def balance(
     mean: Callable[[torch.Tensor], float],
     zeros: float,
     actual_mean: float,
+    zero_edge: float,
 ) -> torch.Tensor:
     """The `fitted` corrections (SIZE,), changed until the predicted share of zeros and the mean are the actual ones.
 
-    The two functions give those predictions under any corrections. One shift of all levels sets the zeros, and the
-    stretch of the upper tail sets the total: the pinball loss hardly sees that tail, though it carries the mean. If
-    the stretch is not enough, the levels move too.
+    The two functions give those predictions under any corrections. `zero_edge` is the greatest label that means 0.
+    A shift of the levels around the zeros sets their share. The stretch of the upper tail sets the total: the pinball
+    loss hardly sees that tail, though it carries the mean. If the stretch is not enough, all levels move.
     """
     level_z = fitted.new_tensor(LEVEL_Z)
+    nearness = (1 - (level_z - ndtri(np.clip(zeros, 1e-9, 1 - 1e-9))) / _SHIFT_REACH).clamp(0, 1)
 
-    def corrections(shift: float, stretch: float) -> torch.Tensor:
-        offsets = interpolate(level_z[None] + shift, *_level_map(fitted[None]))[0] - level_z
-        return torch.cat([offsets, fitted.new_tensor([stretch])])
+    def corrections(shift: float, stretch: float, common_shift: float = 0.0) -> torch.Tensor:
+        moved = interpolate((level_z + shift * nearness + common_shift)[None], *_level_map(fitted[None]))[0]
+        return torch.cat([moved - level_z, fitted.new_tensor([stretch, zero_edge])])
 
     def too_few_zeros(shift: float, stretch: float) -> float:
         return zeros - zero_share(corrections(shift, stretch))
 
     @cache
-    def excess(shift: float, stretch: float) -> float:
-        return float(np.log(max(mean(corrections(shift, stretch)) / actual_mean, 1e-9)))
+    def excess(shift: float, stretch: float, common_shift: float = 0.0) -> float:
+        return float(np.log(max(mean(corrections(shift, stretch, common_shift)) / actual_mean, 1e-9)))
 
     shift = stretch = 0.0
     slack = min(_ZERO_TOLERANCE, 2 * _TOTAL_TOLERANCE * (1 - zeros)) if zeros > _ZERO_TOLERANCE else np.inf
-    for _ in range(_BALANCING_ROUNDS):  # where the tail begins among the zeros, its stretch moves them
+    for _ in range(_BALANCING_ROUNDS):  # a stretch moves the zeros a little, since they end between two knots
         shift = _solve(partial(too_few_zeros, stretch=stretch), shift, slack, _SHIFTS)
         stretch = _solve(partial(excess, shift), stretch, _TOTAL_TOLERANCE, _STRETCHES)
         if abs(too_few_zeros(shift, stretch)) <= 1.5 * slack:
             break
-    shift = _solve(lambda x: excess(x, stretch), shift, 2.5 * _TOTAL_TOLERANCE, _SHIFTS)
-    return corrections(shift, stretch)
+    return corrections(shift, stretch, _solve(partial(excess, shift, stretch), 0.0, 2.5 * _TOTAL_TOLERANCE, _SHIFTS))
 
 
 def _solve(error: Callable[[float], float], start: float, tolerance: float, limits: tuple[float, float]) -> float:

@@ -14,7 +14,7 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.label_map import LabelMap
 from lprm.distributions.quantile_function import QuantileFunction
 
-_MOST_ADJUSTMENT, _BISECTIONS = 16.0, 11
+_MOST_ADJUSTMENT, _BISECTIONS = 16.0, 15
 _SHIFTS = (-5.0, 3.0)  # in z. Beyond them an adjustment only changes the size.
 
 

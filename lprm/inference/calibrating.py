@@ -87,5 +87,7 @@ def balance(
         means = distribution(typical_answers, typical, change).mean() * exposure / tokenizer.exposure_of(typical)
         return float(np.average(means, weights=rows.weights))
 
-    actual = (float(np.average(values, weights=rows.weights)) for values in (rows.targets == 0, rows.targets))
-    return torch.cat([symmetric, corrections.balance(one_sided, zero_share, mean, *actual)])
+    zeros, actual = (float(np.average(values, weights=rows.weights)) for values in (rows.targets == 0, rows.targets))
+    edges = tokenizer.label_map.standardise(np.full(len(rows.targets), 0.5 * tokenizer.label_map.integer), exposure)
+    zero_edge = float(tokenizer.table.detrended(edges, rows.cells).mean())
+    return torch.cat([symmetric, corrections.balance(one_sided, zero_share, mean, zeros, actual, zero_edge)])

@@ -105,7 +105,8 @@ def test_balancing_sets_the_zeros_and_the_total():
         return Distribution.of_labels(corrections.apply(answers, numbers[None]), MAPS["skewed amount"])
 
     predicted = (lambda c: corrected(c).cdf(0).mean(), lambda c: corrected(c).mean().mean())
-    d = corrected(corrections.balance(torch.zeros(corrections.SIZE).double(), *predicted, (y == 0).mean(), y.mean()))
+    actual = (y == 0).mean(), y.mean(), float(MAPS["skewed amount"].upper_edge(np.zeros(())))
+    d = corrected(corrections.balance(torch.zeros(corrections.SIZE).double(), *predicted, *actual))
     assert corrected(torch.zeros(corrections.SIZE)).mean().sum() < 0.5 * y.sum()
     assert d.mean().sum() == pytest.approx(y.sum(), rel=0.03)
     assert d.probability(0).mean() == pytest.approx((y == 0).mean(), abs=0.011)

@@ -75,7 +75,7 @@ class NiaqueContextModel(LprmModel):
         What pretraining learns.
     table : StoredTable or None
         The training rows of a fitted model.
-    calibration : Tensor of shape (1, 13) or None
+    calibration : Tensor of shape (1, 14) or None
         Of a fitted model.
     """
 
