@@ -154,6 +154,8 @@ def _summarise(result: "FitResult", like: str | None) -> None:
         chosen = "Validation chose" if record.recipe["max_steps"] else "It has"
         n_trained = record.recipe["members"] - n_inferred
         console.say(f"{chosen} {n_inferred} members from the reader, and {n_trained} trained ones.")
+    if (share := record.recipe.get("in_context_share")) is not None:
+        console.say(f"Its teacher was {share:.0%} the in-context model and {1 - share:.0%} trained members.")
     scores = record.results.pooled
     console.say(
         f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "

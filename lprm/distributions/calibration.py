@@ -35,6 +35,11 @@ def full_identity() -> torch.Tensor:
     return torch.tensor([*IDENTITY, *[0.0] * corrections.SIZE])
 
 
+def shrunk(fitted: torch.Tensor, n_rows: int, prior_rows: float) -> torch.Tensor:
+    """A calibration that was fitted on `n_rows`, moved toward the one that changes nothing."""
+    return torch.lerp(full_identity()[: len(fitted)].to(fitted), fitted, n_rows / (n_rows + prior_rows))
+
+
 def apply(
     answers: QuantileFunction, calibration: torch.Tensor, resolution: torch.Tensor | None = None
 ) -> QuantileFunction:

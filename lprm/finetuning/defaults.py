@@ -4,6 +4,7 @@ They were chosen on tables of the demo corpus and of LPRM-101 whose role is `pre
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,9 @@ _EMBEDDING_RATE_FACTOR, _MOST_EMBEDDING_RATE = 2.0, 0.02  # embeddings learn at 
 _USUAL_COLUMNS = 14  # a wider table gets smaller batches, so that it takes no longer
 _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many tokens do
 
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (200, 300, 400, 700), (64, 96, 96, 128)
+STUDENT_KNOT_SCALE = 0.3
+
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 
 
@@ -43,13 +47,10 @@ class Hyperparameters:
 
 
 def default_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparameters:
-    def interpolate(values: tuple[float, ...]) -> float:
-        return float(np.exp(np.interp(np.log(n_rows), np.log(_ROWS), np.log(values))))
-
-    batch_share = min(1.0, (_USUAL_COLUMNS + _DECODER_TOKENS) / (n_columns + _DECODER_TOKENS))
+    interpolate = partial(_interpolate, n_rows, _ROWS)
     settings = TrainSettings(
         steps=round(interpolate(_STEPS)),
-        batch_size=max(16, round(interpolate(_BATCH) * batch_share)),
+        batch_size=_batch_size(interpolate(_BATCH), n_columns),
         seed=seed,
         optimizer="muon",
         learning_rate=interpolate(_RATE),
@@ -63,3 +64,24 @@ def default_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperpara
         n_members=4 if n_rows <= 50_000 else 2 if n_rows <= 300_000 else 1,
         boost=interpolate(_BOOST),
     )
+
+
+def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
+    """For distillation. A teacher's answers have no noise to overfit, so a student needs no early stop."""
+    return TrainSettings(
+        steps=round(_interpolate(n_rows, _STUDENT_ROWS, _STUDENT_STEPS)),
+        batch_size=_batch_size(_interpolate(n_rows, _STUDENT_ROWS, _STUDENT_BATCH), n_columns),
+        seed=seed,
+        optimizer="muon",
+        muon_iterations=3,
+        learning_rate=0.01,
+        embedding_rate=_EMBEDDING_RATE_FACTOR,
+    )
+
+
+def _interpolate(n_rows: int, sizes: tuple[int, ...], values: tuple[float, ...]) -> float:
+    return float(np.exp(np.interp(np.log(n_rows), np.log(sizes), np.log(values))))
+
+
+def _batch_size(usual: float, n_columns: int) -> int:
+    return max(16, round(usual * min(1.0, (_USUAL_COLUMNS + _DECODER_TOKENS) / (n_columns + _DECODER_TOKENS))))

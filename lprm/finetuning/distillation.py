@@ -97,8 +97,8 @@ def distil(
     device: torch.device,
     deadline: float = math.inf,
     progress: Callable[[float], None] = lambda done: None,
-) -> int:
-    """Train a model of one member in place, and return the steps taken, which are fewer if `deadline` needs it."""
+) -> None:
+    """Train a model of one member in place. To meet `deadline`, `settings.steps` is lowered in place."""
     stream = LessonStream(lessons, settings, 0.0 if student.head_type.likelihood else TAIL_SHARE)
     planned, precision = settings.steps, devices.pick_precision("auto", device)
     with single_process(DistillationObjective(student), settings, device, precision) as engine:
@@ -111,4 +111,3 @@ def distil(
             if step.number >= settings.steps:
                 step.new_losses()  # raises if a loss was not finite
                 break
-    return settings.steps

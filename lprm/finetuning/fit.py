@@ -1,4 +1,4 @@
-"""Fine-tuning on one table: an ensemble over folds, calibrated on the rows that its members did not see."""
+"""Fine-tuning on one table: a student or an ensemble over folds, calibrated on rows that were held out."""
 
 import math
 import time
@@ -11,20 +11,21 @@ import torch
 from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
-from lprm.finetuning import constraints
+from lprm.finetuning import constraints, in_context, teaching
 from lprm.finetuning.candidates import Progress
 from lprm.finetuning.forecasting import with_timeline
 from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.lattice import constrain
 from lprm.finetuning.options import FitOptions, check_bounds
-from lprm.finetuning.selection import Selection, build_model, select_members
+from lprm.finetuning.selection import train_members
 from lprm.finetuning.setup import FitSetup, set_up
-from lprm.finetuning.validation import Validation
+from lprm.finetuning.validation import UncalibratedFit
 from lprm.hub.folders import Bundle, base_name
 from lprm.hub.record import COLUMN_OPTIONS, Compute, Record, Results, TableRecord, versions
 from lprm.inference import devices
 from lprm.inference.predictor import Predictor
+from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.heads import HEADS
 from lprm.tables import summary
 from lprm.tables.dataset import TableOptions, TrainingData
@@ -50,9 +51,11 @@ def finetune(
     """
     options = options.checked()
     deadline = time.monotonic() + (options.time_budget or math.inf)
-    base = None
+    base, teacher = None, None
     if options.pretrained is not None:
         base = Bundle.load(options.pretrained, revision=options.revision, token=token)
+        if isinstance(base.model, NiaqueContextModel):
+            base, teacher = None, base.model.trunk()
     related = _related_table(base, options.like)
     inherited = {**(remembered_options(base, related) if base and related else {}), **(inherited or {})}
     options = inherit_options(options, inherited, inputs)
@@ -83,7 +86,7 @@ def finetune(
         warn(f'No column has the name of one in "{options.like}", so nothing of that table can be kept.')
 
     with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
-        bundle = _fit(set_up(base, data, options, deadline), data, progress)
+        bundle = _fit(set_up(base, data, options, deadline), data, teacher, progress)
     return FitResult(constrain(bundle, data, directions, options.device) if directions else bundle, like_report)
 
 
@@ -95,27 +98,36 @@ def _related_table(base: Bundle | None, like: str | None) -> Table | None:
     return base.processor.table(like)
 
 
-def _fit(setup: FitSetup, data: TrainingData, progress: Progress) -> Bundle:
+def _fit(setup: FitSetup, data: TrainingData, given_teacher: NiaqueContextModel | None, progress: Progress) -> Bundle:
     options = setup.options
     if HEADS[options.head].likelihood and calibration.has_misleading_density(
         setup.processor, data.table.name, setup.training_rows.targets
     ):
         calibration.warn_of_discrete(options.head, [data.table.name])
 
-    validation = Validation(setup.processor, setup.rows, setup.folds)
-    selection = select_members(setup, validation, progress)
-    model = build_model(setup, selection)
+    teacher = _teacher(setup, data, given_teacher)
+    fit = teaching.teach(setup, data, teacher, progress) if teacher else train_members(setup, progress)
     if options.calibrate:
-        scores = validation.calibrate(model, selection.predictions, setup.training_rows)
+        prior_rows = in_context.PRIOR_ROWS if fit.is_distilled else 0.0
+        scores = fit.validation.calibrate(fit.model, fit.predictions, setup.training_rows, prior_rows)
     else:
-        scores = validation.score(selection.predictions)
+        scores = fit.validation.score(fit.predictions)
 
-    record = _record(setup, data, selection, scores)
+    model, record = fit.model, _record(setup, data, fit, scores)
     # Without stored importances, the model is later asked about rows of a single cell. That is the better way for
-    # very few rows, except that inferred members answer such rows poorly.
-    if len(data.cells) >= importance.LEAST_ROWS or selection.blend.n_inferred:
+    # very few rows, except that inferred members and students answer such rows poorly.
+    if len(data.cells) >= importance.LEAST_ROWS or fit.recipe["members_read"] or fit.is_distilled:
         record.importance = _pooled_importance(Predictor(model, setup.processor), data, options.seed)
     return Bundle(model.cpu().eval(), setup.processor, record)
+
+
+def _teacher(setup: FitSetup, data: TrainingData, given: NiaqueContextModel | None) -> NiaqueContextModel | None:
+    """The in-context model that teaches this fit, if any does."""
+    if obstacle := teaching.obstacle(setup, data):
+        if given:
+            warn(f"The in-context model {setup.options.pretrained} is not used, because {obstacle}.")
+        return None
+    return in_context.load_pretrained("default") if setup.options.pretrained == "default" else given
 
 
 def _pooled_importance(predictor: Predictor, data: TrainingData, seed: int) -> dict[str, float]:
@@ -125,26 +137,23 @@ def _pooled_importance(predictor: Predictor, data: TrainingData, seed: int) -> d
     return importance.weights(data.table, importance.by_pooling(predictor, cells))
 
 
-def _record(setup: FitSetup, data: TrainingData, selection: Selection, scores: Scores) -> Record:
+def _record(setup: FitSetup, data: TrainingData, fit: UncalibratedFit, scores: Scores) -> Record:
     """How the model came to be, for its `training.json` and its card."""
-    options, settings = setup.options, setup.hyperparameters.settings
-    candidate, blend = selection.candidate, selection.blend
+    options = setup.options
     scored_rows = "validation rows" if data.is_validation.any() else "out-of-fold rows"
     if data.times is not None:
         scored_rows = "later rows of backtests (with the level known)"
+    use = "which also stopped and calibrated it"
+    if fit.is_distilled and not data.is_validation.any():
+        scored_rows, use = "held-out rows as its teacher answered them", "which also calibrated it"
     return Record(
         stage="fine-tuned",
         base_model=None if options.pretrained is None else base_name(options.pretrained),
         n_tables=1,
         tables=[TableRecord(name=data.table.name, rows=len(setup.training_rows.targets))],
         recipe={
-            "members": blend.n_trained + blend.n_inferred,
-            "members_read": blend.n_inferred,
-            "batch_size": settings.batch_size,
-            "learning_rate": candidate.learning_rate,
-            "max_steps": settings.steps,
-            "best_step": candidate.ensemble.best_step,
-            "kept_related_variables": candidate.like is not None,
+            "members": fit.model.config.n_members,
+            **fit.recipe,
             "calibrated": options.calibrate,
             "seed": options.seed,
             COLUMN_OPTIONS: column_options(options),
@@ -154,10 +163,8 @@ def _record(setup: FitSetup, data: TrainingData, selection: Selection, scores: S
             threads=torch.get_num_threads(),
             precision=devices.pick_precision("auto", setup.device),
             seconds=time.monotonic() - setup.began,
-            rows_seen=candidate.total_steps * settings.batch_size * len(setup.folds),
+            rows_seen=fit.rows_seen,
         ),
-        results=Results.of(
-            {data.table.name: scores}, f"{scored_rows}, which also stopped and calibrated it", "the target's own"
-        ),
+        results=Results.of({data.table.name: scores}, f"{scored_rows}, {use}", "the target's own"),
         versions=versions(),
     )

@@ -89,7 +89,9 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
         answers, scored_rows = fit.predictor.quantile_function(unseen.cells), "validation rows"
 
     if options.calibrate:
-        fitted = shrunk(calibrating.fit_calibration(answers, unseen, tokenizer), len(unseen.targets))
+        fitted = calibrating.fit_calibration(answers, unseen, tokenizer)
+        fitted = calibration.shrunk(fitted, len(unseen.targets), PRIOR_ROWS)
+        fitted = torch.nn.functional.pad(fitted, (0, calibration.FULL_SIZE - len(fitted)))
 
         def predict(cells: np.ndarray) -> QuantileFunction:
             """The process nearly repeats the targets of its own rows, so their total would be right in any case."""
@@ -116,9 +118,3 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
         versions=versions(),
     )
     return Bundle(fit.model, processor, record)
-
-
-def shrunk(fitted: torch.Tensor, n_rows: int) -> torch.Tensor:
-    """A calibration that was fitted on `n_rows`, moved toward the one that changes nothing."""
-    padded = torch.nn.functional.pad(fitted, (0, calibration.FULL_SIZE - len(fitted)))
-    return torch.lerp(calibration.full_identity().to(fitted), padded, n_rows / (n_rows + PRIOR_ROWS))

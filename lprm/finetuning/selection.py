@@ -10,7 +10,7 @@ from lprm.finetuning.blending import Blend, best_blend, blends
 from lprm.finetuning.candidates import Candidate, Progress, best_candidate
 from lprm.finetuning.ensemble import TrainedEnsemble, join_members
 from lprm.finetuning.setup import FitSetup
-from lprm.finetuning.validation import Validation
+from lprm.finetuning.validation import UncalibratedFit, Validation
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.niaque import reader_limits
 from lprm.training.niaque.initialization import infer_model
@@ -20,6 +20,22 @@ class Selection(NamedTuple):
     candidate: Candidate  # holds the trained members
     blend: Blend
     predictions: QuantileFunction  # of the blend, uncalibrated, for the validation rows
+
+
+def train_members(setup: FitSetup, progress: Progress) -> UncalibratedFit:
+    """The fit without a teacher: an ensemble over folds."""
+    validation, settings = Validation(setup.processor, setup.rows, setup.folds), setup.hyperparameters.settings
+    candidate, blend, predictions = selection = select_members(setup, validation, progress)
+    recipe = {
+        "members_read": blend.n_inferred,
+        "batch_size": settings.batch_size,
+        "learning_rate": candidate.learning_rate,
+        "max_steps": settings.steps,
+        "best_step": candidate.ensemble.best_step,
+        "kept_related_variables": candidate.like is not None,
+    }
+    rows_seen = candidate.total_steps * settings.batch_size * len(setup.folds)
+    return UncalibratedFit(build_model(setup, selection), validation, predictions, recipe, rows_seen)
 
 
 def select_members(setup: FitSetup, validation: Validation, progress: Progress) -> Selection:
@@ -40,8 +56,7 @@ def select_members(setup: FitSetup, validation: Validation, progress: Progress) 
         return Selection(untrained, Blend(0, n_members), inferred)
 
     candidate = best_candidate(setup, progress)
-    members = candidate.ensemble.members
-    trained = validation.predict([join_members(members, options.seed)] if len(validation.folds) == 1 else members)
+    trained = validation.predict_with(candidate.ensemble.members, options.seed)
     if inferred is None or not inferred.y.isfinite().all():
         return Selection(candidate, Blend(n_members, 0), trained)
     blend = best_blend(blends(n_members, exactly=options.n_members is not None), trained, inferred, validation.labels)

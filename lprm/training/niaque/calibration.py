@@ -51,15 +51,17 @@ def warn_of_discrete(head: str, tables: list[str]) -> None:
 
 
 def calibrate(
-    predictor: Predictor, answers: QuantileFunction, unseen: Rows, training: Rows
+    predictor: Predictor, answers: QuantileFunction, unseen: Rows, training: Rows, prior_rows: float = 0.0
 ) -> tuple[torch.Tensor, Distribution]:
     """The calibration for the uncalibrated model of `predictor`, and the calibrated distributions of `unseen`.
 
-    `answers` are uncalibrated too, and were made for the rows `unseen` by models that did not train on them.
+    `answers` are uncalibrated too, and were made for the rows `unseen` by models that did not train on them. The
+    uncalibrated model has the weight of `prior_rows` more rows.
     """
     model, tokenizer = predictor.model, predictor.tokenizer
     resolution = None if model.resolution is None else model.resolution[[tokenizer.table_id]].cpu().double()
     fitted = calibrating.fit_calibration(answers, unseen, tokenizer, resolution)
+    fitted = calibration.shrunk(fitted, len(unseen.targets), prior_rows)
     fitted = calibrating.balance(fitted, predictor.quantile_function, training, tokenizer, resolution)
     return fitted, to_distribution(calibration.apply(answers, fitted[None], resolution), tokenizer, unseen.cells)
 
