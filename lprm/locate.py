@@ -15,10 +15,11 @@ CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "proces
 CARD, PLOT = "README.md", "calibration.png"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)
 DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-small"
+CONTEXT_MODEL = DEFAULT_MODEL.with_name("niaque-context")
 DEFAULT_CONTEXT = "default-context"
 IN_PACKAGE: dict[str | Path, Path] = {
     "default": DEFAULT_MODEL,
-    DEFAULT_CONTEXT: DEFAULT_MODEL.with_name("niaque-context"),
+    DEFAULT_CONTEXT: CONTEXT_MODEL,
 }
 # The class of each `model_type` that a config may name. They are strings, so that checking a folder needs no torch.
 MODEL_CLASSES = {

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from lprm import NiaqueRegressor, locate
+from lprm import NiaqueContextRegressor, NiaqueRegressor, locate
+from lprm.estimator_base import DistributionRegressor
 from lprm.evaluation.metrics import LEVELS
 from lprm.tables.splits import TEST
 from tools.doc_tables import write_table
@@ -18,11 +19,15 @@ from tools.lprm101.tasks import Task
 from tools.results import Origin, Result, Results, versions_of
 
 SEEDS = {50: 3, 200: 3, 800: 2}  # how many, at each number of rows
-ARMS: dict[str, Callable[..., NiaqueRegressor]] = {
+BASELINE = "0.3.0"  # the release whose pinned results every arm is compared with
+IN_CONTEXT, NO_STEP = "in context", "default, no step"
+ARMS: dict[str, Callable[..., DistributionRegressor]] = {
     "scratch": partial(NiaqueRegressor, None),
     "default": NiaqueRegressor,
-    "default, no step": partial(NiaqueRegressor, max_steps=0),
+    NO_STEP: partial(NiaqueRegressor, max_steps=0),
+    IN_CONTEXT: NiaqueContextRegressor,
 }
+SHIPPED = {"default": locate.CONTEXT_MODEL, NO_STEP: locate.DEFAULT_MODEL, IN_CONTEXT: locate.CONTEXT_MODEL}
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Fits:
     """A method at one size. The seed draws the rows, the same for every method, and seeds the fit."""
 
     name: str
-    make: Callable[..., NiaqueRegressor]
+    make: Callable[..., DistributionRegressor]
     tasks: Sequence[Task]
     n_rows: int
     seed: int
@@ -93,32 +98,34 @@ def runs(bench: Bench) -> list[Fits]:
     return [replace(fits, tasks=[task]) for arms in turns for task in bench.held_out for fits in arms]
 
 
-def table(bench: Bench) -> tuple[list[str], list[list[object]], list[str]]:
+def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str], list[list[object]], list[str]]:
     """The header, the rows, and the version that made each row."""
     rows: list[list[object]] = []
     versions = []
     for n_rows in SEEDS:
-        scratch = measured(fits_of(bench, "scratch", n_rows), bench.results)
-        for arm in ARMS:
+        scratch, former = (_baseline(bench, arm, n_rows) for arm in ("scratch", "default"))
+        for arm in arms:
             ours = measured(fits_of(bench, arm, n_rows), bench.results)
             if not (crps := log_ratios(ours, scratch, "crps")):
                 continue
-            wins, times = f"{sum(log < 0 for log in crps)} of {len(crps)}", log_ratios(ours, scratch, "seconds")
-            compared = [
-                ratio_with_interval(crps),
-                f"{np.exp(np.median(crps)):.3f}",
-                wins,
-                ratio_with_interval(times, 2),
-            ]
-            coverage, seconds = (
-                np.mean([own.figures[key] for own in ours.values()]) for key in ("coverage95", "seconds")
-            )
+            worst = max(log_ratios(ours, former, "crps"), default=np.nan)
             rows.append(
-                [n_rows, arm, *([""] * 4 if arm == "scratch" else compared), f"{seconds:.1f}", f"{coverage:.1f}"]
+                [
+                    *(n_rows, arm, len({seed for _, seed in ours}), ratio_with_interval(crps)),
+                    f"{np.exp(np.median(crps)):.3f}",
+                    f"{sum(log < 0 for log in crps)} of {len(crps)}",
+                    f"{np.exp(worst):.2f}",
+                    f"{np.mean([own.figures['coverage95'] for own in ours.values()]):.1f}",
+                ]
             )
             versions.append(versions_of(ours.values()))
-    header = ["Rows", "Start", "CRPS / scratch's", "Median", "Wins", "Time / scratch's", "Seconds", "Coverage"]
-    return header, rows, versions
+    return ["Rows", "Model", "Seeds", "CRPS / scratch's", "Median", "Wins", "Worst", "Coverage"], rows, versions
+
+
+def _baseline(bench: Bench, arm: str, n_rows: int) -> dict[tuple[str, int], Result]:
+    """The pinned results. Other tables than the docs' have none, and are compared with this version's."""
+    fits = fits_of(bench, arm, n_rows)
+    return measured(fits, bench.results, BASELINE) or measured(fits, bench.results)
 
 
 def report(bench: Bench) -> None:
@@ -126,5 +133,5 @@ def report(bench: Bench) -> None:
 
 
 def fits_of(bench: Bench, arm: str, n_rows: int) -> list[Fits]:
-    shipped = None if arm == "scratch" else locate.DEFAULT_MODEL
+    shipped = SHIPPED.get(arm)
     return [Fits(arm, ARMS[arm], bench.held_out, n_rows, seed, shipped_model=shipped) for seed in range(SEEDS[n_rows])]

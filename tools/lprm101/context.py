@@ -1,0 +1,55 @@
+"""What pretraining is worth to the in-context model: against hand-set priors, and by the steps that it has had."""
+
+from functools import partial
+from pathlib import Path
+
+from lprm import NiaqueContextRegressor, NiaqueProcessor
+from lprm.hub.folders import Bundle
+from lprm.models.context.configuration import NiaqueContextConfig
+from lprm.models.context.modeling import NiaqueContextModel
+from lprm.training.checkpoints import Checkpoints
+from lprm.training.engine import seeded
+from tools.doc_tables import write_table
+from tools.lprm101.bench import Bench
+from tools.lprm101.few_rows import IN_CONTEXT, Fits, fits_of, log_ratios, measured, ratio_with_interval
+from tools.results import versions_of
+
+SIZES, SEEDS = (50, 200, 800), (0,)
+STEPS = (225, 900)  # the checkpoints of the recipe `context` that are scored
+
+
+def runs(bench: Bench) -> list[Fits]:
+    return [fits for step in (0, *STEPS) for n_rows in SIZES for fits in _fits(bench, step, n_rows)]
+
+
+def report(bench: Bench) -> None:
+    models = {f"{step:,} steps": [_fits(bench, step, n_rows) for n_rows in SIZES] for step in STEPS}
+    models["the model in the package"] = [fits_of(bench, IN_CONTEXT, n_rows) for n_rows in SIZES]
+    hand_set = [measured(_fits(bench, 0, n_rows), bench.results) for n_rows in SIZES]
+    rows, versions = [], []
+    for name, by_size in models.items():
+        results = [measured(fits, bench.results) for fits in by_size]
+        ratios = (log_ratios(ours, theirs, "crps") for ours, theirs in zip(results, hand_set, strict=True))
+        rows.append([name, *map(ratio_with_interval, ratios)])
+        versions.append(versions_of(result for own in results for result in own.values()))
+    write_table(bench.page, "context compute", ["Pretrained for", *(f"{n} rows" for n in SIZES)], rows, versions)
+
+
+def _fits(bench: Bench, step: int, n_rows: int) -> list[Fits]:
+    make = partial(_estimator, bench, step)
+    return [Fits(f"{step} steps", make, bench.held_out, n_rows, seed, experiment="context") for seed in SEEDS]
+
+
+def _estimator(bench: Bench, step: int, random_state: int) -> NiaqueContextRegressor:
+    if not step:
+        return NiaqueContextRegressor(_untrained(bench.work / "context-untrained"), random_state)
+    run = bench.pretraining(recipe="context").model(bench.beside_development, 0).parent
+    return NiaqueContextRegressor(Checkpoints(run / "checkpoints", keep=0).path(step), random_state)
+
+
+def _untrained(folder: Path) -> Path:
+    """Every learned correction starts at zero, so a new network is the process with its hand-set priors."""
+    if not folder.exists():
+        with seeded(0):
+            Bundle(NiaqueContextModel(NiaqueContextConfig()), NiaqueProcessor()).save(folder)
+    return folder
