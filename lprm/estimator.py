@@ -22,14 +22,16 @@ from lprm.tables.schema import Table
 class NiaqueRegressor(DistributionRegressor):
     """Predicts the whole distribution of a number from the columns of a table.
 
-    `fit` trains a small ensemble of NIAQUE networks, each on its own fold, and calibrates its intervals on the rows
-    that they did not see. Columns may be numbers, categories, booleans or dates, as such or as text, and any cell may
-    be missing. The fitted model holds no training rows.
+    On up to 2,000 rows, `fit` distils a pretrained in-context model into one NIAQUE network. On more, it trains a small
+    ensemble of them, each on its own fold. Either way it calibrates the intervals on held-out rows. Columns may be
+    numbers, categories, booleans or dates, as such or as text, and any cell may be missing. The fitted model holds no
+    training rows.
 
     Parameters
     ----------
     pretrained : str, Path or None, default="default"
-        The model to start from: a folder, a Hub id, "default" for the model in the package, or None for scratch.
+        The model to start from: a folder, a Hub id, "default" for the models in the package, or None for scratch.
+        An in-context model is used as the teacher.
     like : str, optional
         A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
         `bounds`, `kinds`, `monotone`, `group_column` and `time_column` apply too, unless you set them, where they

@@ -101,6 +101,25 @@ def saved(fitted, tmp_path_factory):
 
 
 @pytest.fixture
+def brief_lessons(monkeypatch):
+    """Even a fit of a few steps has a teacher, which labels few rows."""
+    from lprm.finetuning import teaching
+
+    for name, value in {"FEWEST_STEPS": 1, "FEWEST_LESSONS": 64, "MOST_LESSONS": 64}.items():
+        monkeypatch.setattr(teaching, name, value)
+
+
+@pytest.fixture(scope="session")
+def distilled():
+    """A default fit."""
+    from lprm import NiaqueRegressor
+    from tests.helpers import houses
+
+    frame = houses(90)
+    return NiaqueRegressor().fit(frame.drop(columns="price"), frame.price)
+
+
+@pytest.fixture
 def cli(capsys):
     """Run the command in this process. Returns its exit status, standard output and standard error."""
     from lprm.cli import main

@@ -122,8 +122,8 @@ AWKWARD = {
 
 @pytest.mark.filterwarnings("ignore::lprm.errors.LprmWarning")  # of leaks and of useless columns, rightly
 @pytest.mark.parametrize("name", AWKWARD)
-@pytest.mark.parametrize("model", [NiaqueContextRegressor(), NiaqueRegressor(max_steps=6)], ids=["alone", "teacher"])
-def test_no_table_makes_it_fail(model, name):
+@pytest.mark.parametrize("model", [NiaqueContextRegressor(), NiaqueRegressor(max_steps=3)], ids=["alone", "teacher"])
+def test_no_table_makes_it_fail(model, name, brief_lessons):
     x, y = AWKWARD[name]
     quantiles = model.fit(x, y).predict_quantiles(x, [0.01, 0.5, 0.99])
     assert np.isfinite(quantiles).all() and (np.diff(quantiles) >= 0).all() and np.isfinite(model.predict(x)).all()
