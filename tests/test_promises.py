@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lprm import LprmWarning, NiaqueRegressor
+from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor
 from tests.helpers import houses
 
 X = houses(200, seed=5).drop(columns="price")
@@ -27,10 +27,14 @@ rows = st.lists(
 ).map(pd.DataFrame)
 
 
-@pytest.fixture(scope="module", params=["trained", "read"])
+@pytest.fixture(scope="module", params=["trained", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)])
 def fitted(fitted, request):
-    """Both kinds of member keep the promises."""
+    """Every way to fit keeps the promises."""
     frame = houses(600)
+    if request.param == "distilled":
+        return request.getfixturevalue("distilled")
+    if request.param == "in context":
+        return NiaqueContextRegressor().fit(frame[:90].drop(columns="price"), frame.price[:90])
     if request.param == "read":
         return NiaqueRegressor(n_members=2, max_steps=0).fit(frame.drop(columns="price"), frame.price)
     return fitted

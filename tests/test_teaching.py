@@ -38,7 +38,8 @@ def test_the_student_is_nearly_as_good_as_its_teacher_and_its_intervals_hold(dis
     teacher = NiaqueContextRegressor().fit(rows.drop(columns="price"), rows.price)
     student_crps, teacher_crps = (model.predict_dist(NEW).crps(NEW.price).mean() for model in (distilled, teacher))
     assert student_crps < 1.15 * teacher_crps and 0.83 < coverage(distilled, NEW) < 0.97
-    assert coverage(distilled, NEW.assign(**{"Living area": np.nan})) > 0.85
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        assert coverage(distilled, NEW.assign(**{"Living area": np.nan})) > 0.85
 
 
 @pytest.mark.slow

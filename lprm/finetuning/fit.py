@@ -51,7 +51,8 @@ def finetune(
     """
     options = options.checked()
     deadline = time.monotonic() + (options.time_budget or math.inf)
-    base, teacher = None, None
+    base: Bundle | None = None
+    teacher = None
     if options.pretrained is not None:
         base = Bundle.load(options.pretrained, revision=options.revision, token=token)
         if isinstance(base.model, NiaqueContextModel):

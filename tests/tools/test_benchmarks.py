@@ -121,19 +121,21 @@ def test_a_resumed_pretraining_counts_the_time_of_every_step_once(tasks, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch):
+def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch, brief_lessons):
     tables = [{"file": str(file)} for file in corpus.glob("table*")]
     tables += [{"file": str(corpus / "houses.csv"), "role": "held_out", "name": name} for name in "ab"]
     (tmp_path / "corpus.yaml").write_text(json.dumps({"tables": tables}))
     monkeypatch.setattr(few_rows, "SEEDS", {50: 1, 5000: 1})
     for name, value in {"SIZES": (50,), "SEEDS": (0,)}.items():
         monkeypatch.setattr(readers, name, value)
-    monkeypatch.setattr(defaults, "_STEPS", [2] * len(defaults._STEPS))
+    for name in ("_STEPS", "_STUDENT_STEPS"):
+        monkeypatch.setattr(defaults, name, [2] * len(getattr(defaults, name)))
     words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
     lprm101.main(["few-rows", *words])
     lprm101.main(["readers", *words, "--only=500 steps, 50|synthetic", "--set=train.steps=2", "--set=model.width=8"])
     page = (tmp_path / "r" / "tables.md").read_text()
-    for row in ("50 | default | 0.", "50 | default, no step | 0.", "synthetic tables alone | [01]", "500 steps | [01]"):
+    rows = [f"50 | {arm} | 1 | [01][.]" for arm in few_rows.SHIPPED]
+    for row in (*rows, "synthetic tables alone | [01]", "500 steps | [01]"):
         assert re.search(row.replace("|", r"\|"), page), row
     assert "5000" not in page
 

@@ -67,7 +67,7 @@ class Fits:
 
 def measured(fits: Sequence[Fits], folder: Path, baseline: str | None = None) -> dict[tuple[str, int], Result]:
     """By table and seed: the latest results, or those that are pinned for the release `baseline`."""
-    found = {}
+    found: dict[tuple[str, int], Result] = {}
     for own in fits:
         store, names = Results(folder, own.experiment), {task.name for task in own.tasks}
         results = store.baseline(own.method, baseline) if baseline else store.latest(own.method)

@@ -73,7 +73,7 @@ class ContextObjective(Objective):
 
     def parameter_groups(self, settings: TrainSettings) -> list[ParameterGroup]:
         """Muon would move the layers that start at zero in every direction at once, so AdamW takes those."""
-        outputs = [layer.weight for layer in self.model.modules() if isinstance(layer, ZeroLinear)]
+        outputs: list[Any] = [layer.weight for layer in self.model.modules() if isinstance(layer, ZeroLinear)]
         others = [parameter for parameter in self.model.parameters() if not any(parameter is own for own in outputs)]
         matrices, vectors = groups_by_shape(others, settings)
         return [matrices, ParameterGroup(outputs + vectors.parameters, rate=OUTPUT_RATE)]
