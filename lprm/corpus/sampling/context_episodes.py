@@ -76,8 +76,8 @@ class ContextEpisodes:
                 break
         cells = random.choice(np.concatenate(parts), n_rows, replace=False)  # the table's own target is the last column
         is_category = np.array([column.kind == "category" for column in blocks.tables[table].columns] + [False])
-        candidates = np.flatnonzero(~is_category & ~np.isnan(cells).any(axis=0))
-        candidates = [column for column in candidates[:-1] if len(np.unique(cells[:, column])) > 4] + [candidates[-1]]
+        complete = np.flatnonzero(~is_category & ~np.isnan(cells).any(axis=0))
+        candidates = [column for column in complete[:-1] if len(np.unique(cells[:, column])) > 4] + [complete[-1]]
         target = candidates[-1] if random.random() < self.own_target_share else random.choice(candidates)
         columns = random.permutation(np.delete(np.arange(len(is_category)), target))[:n_columns]
         episode = Episode(cells[:, columns], is_category[columns], cells[:, target])
@@ -104,8 +104,8 @@ def _with_flaws(random: Random, episode: Episode, n_context_rows: int) -> Episod
         chances = 0.6 * random.random(cells.shape[1]) ** 2 * (random.random(cells.shape[1]) < random.uniform(0.1, 1))
         # In some tables, a cell is likelier to be missing where the target is high, or where it is low.
         tilts = random.standard_normal(cells.shape[1]) * (random.random() < 0.3)
-        chances = chances * np.exp(np.outer(targets > np.median(targets), tilts) - tilts / 2)
-        cells[random.random(cells.shape) < chances] = np.nan
+        factors = np.exp(np.outer(targets > np.median(targets), tilts) - tilts / 2)
+        cells[random.random(cells.shape) < chances * factors] = np.nan
     if random.random() < TYPO_SHARE:
         wrong = cells[:, column] if is_number and random.random() < 0.7 else targets
         wild = log_uniform(random, 10, 1000) * np.abs(np.nan_to_num(wrong)).max()
