@@ -27,7 +27,9 @@ rows = st.lists(
 ).map(pd.DataFrame)
 
 
-@pytest.fixture(scope="module", params=["trained", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)])
+@pytest.fixture(
+    scope="module", params=["trained", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)]
+)
 def fitted(fitted, request):
     """Every way to fit keeps the promises."""
     frame = houses(600)
