@@ -1,4 +1,4 @@
-"""Real counts and amounts, beside LightGBM. It writes its tables in docs/benchmarks.md.
+"""Real counts and amounts, and imperfect tables, beside LightGBM. It writes its tables in docs/benchmarks.md.
 
     python -m tools.counts [--only REGEX] [--report-only] [--development --results FOLDER]
 
@@ -9,38 +9,47 @@ import argparse
 import re
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from lprm import LprmWarning, NiaqueRegressor, locate
+from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.inference.devices import keep_freed_memory
 from tools import doc_tables, results
+from tools.counts import imperfect
 from tools.counts.baselines import BASELINES
-from tools.counts.report import OURS, report
+from tools.counts.report import IN_CONTEXT, OURS, report
 from tools.counts.scores import LEVELS, Answers, score
 from tools.counts.tables import BENCHMARK, DEVELOPMENT, Task, load
-from tools.results import Origin, Results
+from tools.results import Figures, Origin, Results
+
+ESTIMATORS = {OURS: NiaqueRegressor, IN_CONTEXT: NiaqueContextRegressor}
+Methods = Mapping[str, Callable[[str], Figures]]  # each measures the table of a name
 
 
-def with_defaults(task: Task) -> Answers:
-    model = NiaqueRegressor().fit(task.x, task.y)
+def with_defaults(make: Callable[[], Any], task: Task) -> Answers:
+    model = make().fit(task.x, task.y)
     answer = model.predict_dist(task.x_test)
     return Answers(
         answer.quantiles(LEVELS), answer.mean(), answer.cdf(0), answer.quantile(0.99), model.predict(task.x).sum()
     )
 
 
-def measure(store: Results, names: Iterable[str], only: str) -> None:
-    for name in names:
-        for method, answer in {OURS: with_defaults, **BASELINES}.items():
-            origin = Origin.of_lprm(locate.DEFAULT_MODEL) if method == OURS else Origin.of_library("lightgbm")
-            if not re.search(only, f"{method} on {name}") or name in store.up_to_date(method, 0, origin):
-                continue
-            task, began = load(name), time.process_time()
-            answers = answer(task)
-            store.add(method, 0, origin, {name: {"seconds": time.process_time() - began, **score(answers, task)}})
+def scored(answer: Callable[[Task], Answers], name: str) -> Figures:
+    return score(answer(task := load(name)), task)
+
+
+def measure(store: Results, methods: Methods, names: Iterable[str], only: str) -> None:
+    for name, (method, figures_of) in product(names, methods.items()):
+        origin = Origin.of_lprm(locate.DEFAULT_CONTEXT) if method in ESTIMATORS else Origin.of_library("lightgbm")
+        if re.search(only, f"{method} on {name}") and name not in store.up_to_date(method, 0, origin):
+            began = time.process_time()
+            figures = figures_of(name)
+            store.add(method, 0, origin, {name: {"seconds": time.process_time() - began, **figures}})
             print(f"measured: {method} on {name}", flush=True)
 
 
@@ -54,13 +63,20 @@ def main(words: list[str] | None = None) -> None:
     for_the_docs = arguments.results.resolve() == results.FOLDER
     if arguments.development and for_the_docs:
         parser.error("--development needs --results, so that its figures stay out of the docs")
-    store, names = Results(arguments.results, "counts"), list(DEVELOPMENT if arguments.development else BENCHMARK)
+    page = doc_tables.PAGE if for_the_docs else arguments.results / "tables.md"
+    counts, imperfections = Results(arguments.results, "counts"), Results(arguments.results, "imperfect")
+    names = list(DEVELOPMENT if arguments.development else BENCHMARK)
     keep_freed_memory()
     torch.set_num_threads(1)
     if not arguments.report_only:
         with warnings.catch_warnings(action="ignore", category=LprmWarning):
-            measure(store, names, arguments.only)
-    report(store, names, doc_tables.PAGE if for_the_docs else arguments.results / "tables.md")
+            answers = {method: partial(with_defaults, make) for method, make in ESTIMATORS.items()} | BASELINES
+            measure(counts, {method: partial(scored, own) for method, own in answers.items()}, names, arguments.only)
+            if not arguments.development:
+                ours = {method: partial(imperfect.of_estimator, make) for method, make in ESTIMATORS.items()}
+                measure(imperfections, {**ours, imperfect.TREES: imperfect.of_trees}, imperfect.TABLES, arguments.only)
+    report(counts, names, page)
+    imperfect.report(imperfections, list(ESTIMATORS), page)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,11 @@ def tweedie(task: Task) -> Answers:
     return _around_means(task, _boost(task, task.y, objective="tweedie", tweedie_variance_power=1.5))
 
 
+def least_squares(task: Task) -> np.ndarray:
+    """Only the means of the test rows."""
+    return _boost(task, task.y, objective="l2").test
+
+
 def hurdle(task: Task) -> Answers:
     """A classifier of zeros, a gamma model of the other rows, and the quantiles of its out-of-fold ratios."""
     positive = task.y > 0
