@@ -31,6 +31,7 @@ class Transformation:
         self.span = FIRST_SPAN * positive(span) + floor * self.slopes.amax(dim=1, keepdim=True)
         theta = F.pad(self.slopes.cumsum(dim=1), (1, 0)) / order
         self.theta = theta - theta[:, order // 2, None] - shift  # (rows, order + 1)
+        self.n_terms = order
         self.k = k = torch.arange(order, dtype=raw.dtype, device=raw.device)[:, None]
         self.log_binomials = math.lgamma(order) - (k + 1).lgamma() - (order - k).lgamma()
 

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 GAIN = 0.25  # of the last layer, so that a new head starts near a standard normal
 SOFT_LOSS_LIMIT = 30.0  # in nats. Above it a row's training loss grows logarithmically, so no outlier dominates.
+CHUNK_VALUES = 1 << 21  # the most rows times terms times points that the cdf of a density is evaluated on at once
 _FAR = 37.0  # the largest z whose tail float64 can hold
 
 
 class Density(Protocol):
     """One distribution for each row. Every y is (rows, any)."""
+
+    n_terms: int  # how many values it holds in memory for each y, such as the components of a mixture
 
     def log_prob(self, y: torch.Tensor) -> torch.Tensor: ...
 
@@ -118,6 +121,12 @@ def normal_tails(z: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _to_normal(densities: Sequence[Density], y: torch.Tensor) -> torch.Tensor:
+    """The probit of the densities' mean cdf at y. It works in chunks, to bound the memory of a large head."""
+    n_points = max(1, CHUNK_VALUES // max(1, len(y) * densities[0].n_terms))
+    return torch.cat([_probit_of_cdf(densities, points) for points in y.split(n_points, dim=1)], dim=1)
+
+
+def _probit_of_cdf(densities: Sequence[Density], y: torch.Tensor) -> torch.Tensor:
     below, above = (torch.stack(tails).mean(dim=0) for tails in zip(*(d.tails(y) for d in densities), strict=True))
     return torch.special.ndtri(torch.minimum(below, above)).clamp(min=-_FAR) * (above - below).sign()
 

@@ -11,6 +11,7 @@ _LANDMARKS = (-7.0, -1.5, 1.5, 7.0)  # of each component, in its standard deviat
 class Mixture:
     def __init__(self, log_weights: torch.Tensor, means: torch.Tensor, scales: torch.Tensor) -> None:
         self.log_weights, self.means, self.scales = (part[..., None] for part in (log_weights, means, scales))
+        self.n_terms = means.shape[1]
 
     def log_prob(self, y: torch.Tensor) -> torch.Tensor:
         return (self.log_weights + log_normal(self._standard(y)) - self.scales.log()).logsumexp(dim=1)
