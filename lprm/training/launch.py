@@ -30,22 +30,22 @@ class StopRequest:
     """True once USR1 or TERM has come. The handler only sets a flag: the ranks agree on a step in the loop."""
 
     def __init__(self) -> None:
-        self.asked = False
+        self.is_set = False
 
     def __enter__(self) -> "StopRequest":
         self._earlier = {number: signal.signal(number, self._handle) for number in STOP_SIGNALS}
         return self
 
     def __exit__(self, *details: object) -> None:
-        if not self.asked:  # otherwise the process is ending, and a second signal must not change how
+        if not self.is_set:  # otherwise the process is ending, and a second signal must not change how
             for number, handler in self._earlier.items():
                 signal.signal(number, handler)
 
     def __call__(self) -> bool:
-        return self.asked
+        return self.is_set
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self.asked = True
+        self.is_set = True
 
 
 def find_placement() -> Placement:

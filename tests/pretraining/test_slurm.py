@@ -52,6 +52,10 @@ def slurm(env, tmp_path):
     cluster("scancel", "--partition=local")
 
 
+def has_checkpoint_of_last_step(out):
+    return (out / "checkpoints" / f"step-{log(out)[-1]['step']:08d}").is_dir()
+
+
 def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slurm, shards, tmp_path):
     settings, out = ["train.steps=200", "train.checkpoint_every=1000", "train.eval_every=1000"], tmp_path / "run"
     job = slurm.pretrain(*pretrain_arguments(shards, out, *settings))
@@ -69,7 +73,7 @@ def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slur
 @pytest.mark.parametrize("state", ["CANCELLED", "FAILED"])
 def test_a_cancelled_job_or_a_dead_rank_is_not_requeued(state, slurm, shards, tmp_path):
     out = tmp_path / "run"
-    job = slurm.pretrain(*pretrain_arguments(shards, out, "train.steps=1000000"))
+    job = slurm.pretrain(*pretrain_arguments(shards, out, "train.steps=1000000", "train.checkpoint_every=1000000"))
     wait_for(lambda: log(out))
     if state == "CANCELLED":
         slurm("scancel", job)
@@ -77,6 +81,18 @@ def test_a_cancelled_job_or_a_dead_rank_is_not_requeued(state, slurm, shards, tm
         ranks_of(out, "SLURM_PROCID")[1].kill()
     slurm.wait(60)
     assert f"JobState={state}" in slurm.show(job) and "Restarts=0" in slurm.show(job), slurm.show(job)
+    assert state == "FAILED" or has_checkpoint_of_last_step(out)
+
+
+def test_a_term_to_the_whole_job_reaches_the_ranks_and_not_srun(slurm, shards, tmp_path):
+    """srun would answer with a KILL. With requeueing off, this is also the way to stop that has no time limit."""
+    out = tmp_path / "run"
+    job = slurm.pretrain(*pretrain_arguments(shards, out, "train.steps=1000000", "train.checkpoint_every=1000000"))
+    wait_for(lambda: log(out))
+    slurm("scontrol", "update", f"JobId={job}", "Requeue=0")
+    slurm("scancel", "--full", "--signal=TERM", job)
+    slurm.wait(120)
+    assert "ExitCode=75:0" in slurm.show(job) and has_checkpoint_of_last_step(out), slurm.show(job)
 
 
 def test_the_array_fine_tunes_every_held_out_table(slurm, run, shards, tmp_path):
