@@ -3,7 +3,7 @@ BIN := .venv/bin
 FLOORS := .venv-floors
 TESTS ?= -n 2 --dist worksteal -m 'not slow'
 
-.PHONY: setup test test-fast test-floors lint quickstart
+.PHONY: setup test test-all test-fast test-floors lint quickstart
 
 setup: .venv/.ready
 
@@ -23,7 +23,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint test-all
+
+test-all: setup
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-fast: setup

@@ -5,6 +5,8 @@ import gc
 import os
 import shutil
 import tempfile
+import warnings
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -121,13 +123,21 @@ def distilled():
 
 @pytest.fixture
 def cli(capsys):
-    """Run the command in this process. Returns its exit status, standard output and standard error."""
-    from lprm.cli import main
+    """Run the command in this process. Returns its exit status, standard output and standard error.
+
+    The command prints its warnings and goes on. They are issued again here, so that a test has to expect them.
+    """
+    from lprm.cli import console, main
 
     def call(*arguments):
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
+        with (
+            mock.patch.object(console, "show_warning", wraps=console.show_warning) as shown,
+            pytest.raises(SystemExit) as ended,
+        ):
             main([str(argument) for argument in arguments])
+        for warning in shown.call_args_list:
+            warnings.warn_explicit(*warning.args[:4])
         return ended.value.code or 0, *capsys.readouterr()
 
     return call

@@ -69,7 +69,8 @@ def test_predicting_solves_nothing_again(solved, monkeypatch):
 
 
 def test_without_the_key_cell_the_answer_is_pooled(solved):
-    assert coverage(solved, NEW[:200].assign(**{"Living area": np.nan}), NEW.price[:200]) > 0.85
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        assert coverage(solved, NEW[:200].assign(**{"Living area": np.nan}), NEW.price[:200]) > 0.85
 
 
 def test_weights_decide_between_rows_that_disagree():

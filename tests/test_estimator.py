@@ -35,6 +35,8 @@ def quick(**options):
     return NiaqueRegressor(**{"n_members": 1, "max_steps": 12, **options})
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:n_components is not used")  # the checks set it on whatever has that parameter
 @parametrize_with_checks([quick(max_steps=40)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -120,7 +122,9 @@ def test_a_time_budget_cuts_training_short():
 
 def test_weights_decide_which_rows_count():
     y, x = np.tile([0.0, 1.0], 100), np.zeros((200, 1))
-    medians = [quick(max_steps=60).fit(x, y, np.tile(w, 100)).predict_quantiles(x[:1], [0.5]) for w in ([9, 1], [1, 9])]
+    with pytest.warns(LprmWarning, match="No column has anything"):
+        models = [quick(max_steps=60).fit(x, y, np.tile(weights, 100)) for weights in ([9, 1], [1, 9])]
+    medians = [model.predict_quantiles(x[:1], [0.5]) for model in models]
     assert medians[0] < 0.3 and medians[1] > 0.7
 
 

@@ -1,5 +1,7 @@
 """The promises of a prediction, as properties."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,7 +101,8 @@ def test_a_column_may_change_its_type_after_fitting():
     ids=["zero", "constant", "boolean", "nearly constant", "wild outlier"],
 )
 def test_degenerate_targets(y):
-    answer = quick().fit(X[:60], y).predict_dist(X)
+    with pytest.warns(LprmWarning, match="wild values") if y.max() == 1e100 else nullcontext():
+        answer = quick().fit(X[:60], y).predict_dist(X)
     assert np.isfinite([answer.mean(), answer.crps(1.0), answer.log_prob(float(y[0]))]).all()
     if np.ptp(y.astype(float)) == 0:
         np.testing.assert_allclose(answer.interval(0.99), y[0], rtol=1e-7, atol=1e-7)
@@ -112,7 +115,8 @@ def test_degenerate_columns():
         blind = quick().fit(odd, y).predict(odd)
     assert np.ptp(blind) < 1e-3 and 15 < blind[0] < 45
     extreme = odd.assign(huge=1e300 * (y - 30), tiny=1e-300 * y, rare=y == 3, lone=np.where(y == 5, 1, np.nan))
-    assert np.isfinite(quick().fit(extreme, y).predict(extreme)).all()
+    with pytest.warns(LprmWarning, match="nearly equals the target"):
+        assert np.isfinite(quick().fit(extreme, y).predict(extreme)).all()
     assert np.isfinite(quick().fit(extreme[:2], y[:2]).predict(extreme)).all()
 
 

@@ -1,12 +1,13 @@
 import io
 import json
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from lprm import NiaqueRegressor
+from lprm import LprmWarning, NiaqueRegressor
 from lprm.inference import predictor
 from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
@@ -88,7 +89,8 @@ def test_shards_are_scored_like_their_file_on_the_benchmarks_scale(cli, run, sha
     whole = Shards(shards).frame("houses", ["train", "validation", "test"])
     whole.to_csv(file, index=False)
     for model in ("model", run / "model"):
-        on_shards, on_file = (json.loads(cli("evaluate", model, data, "--json")[1]) for data in (shards, file))
+        with pytest.warns(LprmWarning, match="does not know them") if model == "model" else nullcontext():
+            on_shards, on_file = (json.loads(cli("evaluate", model, data, "--json")[1]) for data in (shards, file))
         assert on_shards["tables"]["houses"]["crps"] == pytest.approx(
             on_file["crps"] * 10 / np.ptp(whole.target), rel=1e-5
         )

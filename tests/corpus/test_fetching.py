@@ -144,7 +144,8 @@ def test_pmlb_keeps_rows_with_gaps_and_knows_our_tables(site, monkeypatch):
     table = TABLE.assign(leak=TABLE.leak.where(TABLE.x > 3))
     site.pages["/529_pollen/529_pollen.tsv.gz"] = gzip.compress(table.to_csv(sep="\t", index=False).encode())
     pd.testing.assert_frame_equal(fetched("pmlb/529_pollen"), table)
-    ours = {s.fetch.removeprefix("pmlb/") for s in load_corpus("lprm101") if s.fetch.startswith("pmlb/")}
+    with pytest.warns(LprmWarning, match="21 held-out tables"):
+        ours = {s.fetch.removeprefix("pmlb/") for s in load_corpus("lprm101") if s.fetch.startswith("pmlb/")}
     assert len(ours) == 22 and ours <= set(pmlb.dataset_names)
 
 
@@ -244,7 +245,8 @@ def test_one_warning_lists_what_is_lacking_and_the_rest_is_sharded(site, cli, mo
     }
     tables = [{"name": name, **keys} for name, (keys, _) in lacking.items()]
     corpus = corpus_file(tmp_path, *tables, {"fetch": "keel/t", "target": "y", "drop": ["leak"]}, max_rows=50)
-    status, _, said = cli("shard", corpus, "--out", tmp_path / "shards", "--workers", 1)
+    with pytest.warns(LprmWarning, match="Could not get"):
+        status, _, said = cli("shard", corpus, "--out", tmp_path / "shards", "--workers", 1)
     assert status == 0 and said.count("warning:") == 1 and "8 of 9 tables" in said and "50 rows of 1 table " in said
     for name, (_, cause) in lacking.items():
         assert cause in next(line for line in said.splitlines() if line.startswith(f'  "{name}"'))
@@ -294,7 +296,8 @@ def test_a_folder_of_prepared_tables_stands_in_for_the_sites(site, cli, tmp_path
     prepared = (TABLE[["x"]] % 7).assign(target=TABLE.y, split=["train"] * 50 + ["validation"] * 6 + ["test"] * 4)
     for name in ("Energy_Efficiency", "Wind"):
         prepared.to_parquet(tmp_path / f"{name}.parquet")
-    status, _, said = cli("shard", "lprm101", "--role", "held_out", "--data-dir", tmp_path, "--out", tmp_path / "s")
+    with pytest.warns(LprmWarning, match="Could not get"):
+        status, _, said = cli("shard", "lprm101", "--role", "held_out", "--data-dir", tmp_path, "--out", tmp_path / "s")
     assert status == 0 and said.count("warning:") == 1 and "20 of 21 tables" in said and '"Yprop41"' in said
     (entry,) = json.loads((tmp_path / "s/manifest.json").read_text())["tables"]
     assert entry["rows"] == {"train": 50, "validation": 6, "test": 4} and entry["role"] == "held_out"

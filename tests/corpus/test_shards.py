@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,10 @@ from tests.helpers import houses
 
 
 def shard(corpus, out, **options):
-    write_shards(load_corpus(corpus), out, **{"workers": 1, **options})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* held-out .*houses")  # see test_roles
+        sources = load_corpus(corpus)
+    write_shards(sources, out, **{"workers": 1, **options})
     return Shards(out)
 
 
@@ -86,7 +90,8 @@ def test_a_yaml_with_every_kind_of_source_and_a_family(tmp_path):
     shards = shard(tmp_path / "corpus.yaml", tmp_path / "out")
     assert [column.name for column in shards.entry("quakes").table.columns] == ["lat", "long", "mag"]
     processor = NiaqueProcessor(shards.tables)
-    north, south = (processor(pd.DataFrame({"living area": [700.0]}), table) for table in ("north", "south"))
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        north, south = (processor(pd.DataFrame({"living area": [700.0]}), table) for table in ("north", "south"))
     assert north["variable_ids"] == south["variable_ids"] and north["values"] == south["values"]
     assert north["table_ids"] != south["table_ids"]
 

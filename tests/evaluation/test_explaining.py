@@ -5,6 +5,7 @@ import pickle
 import re
 import shutil
 import sys
+from contextlib import nullcontext
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from lprm import Distribution, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm import Distribution, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
 from lprm.evaluation import importance
 from lprm.hub.folders import Bundle
@@ -86,7 +87,9 @@ def test_the_ranking_holds_on_a_poor_file(change, planted, cli, tmp_path):
     {"few rows": frame[:99], "no column": frame.drop(columns=STRONG)}.get(change, split).to_csv(
         tmp_path / "t.csv", index=False
     )
-    _, out, err = cli("explain", planted[0] / "model", tmp_path / "t.csv", "--json")
+    expected = {"few rows": "needs 100 rows", "no column": "Missing as a whole|The rows lack"}.get(change)
+    with pytest.warns(LprmWarning, match=expected) if expected else nullcontext():
+        _, out, err = cli("explain", planted[0] / "model", tmp_path / "t.csv", "--json")
     assert list(json.loads(out)["importance"])[:2] == [STRONG, WEAK]
     assert ("when the model was fitted" in err) == (change != "few test rows")
 
@@ -95,8 +98,10 @@ def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_p
     (saved := shutil.copytree(saved, tmp_path / "model")).joinpath("training.json").unlink()
     frame = houses(importance.N_VALUES, seed=4).drop(columns="price")
     frame.to_csv(tmp_path / "few.csv", index=False)
-    told = json.loads(cli("explain", saved, tmp_path / "few.csv", "--json", "--out", tmp_path / "a.html")[1])
-    inverse = {name: 1 / np.diff(fitted.predict_dist(frame[[name]]).interval(0.95)).mean() for name in frame}
+    with pytest.warns(LprmWarning, match="unreliable"):
+        told = json.loads(cli("explain", saved, tmp_path / "few.csv", "--json", "--out", tmp_path / "a.html")[1])
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        inverse = {name: 1 / np.diff(fitted.predict_dist(frame[[name]]).interval(0.95)).mean() for name in frame}
     assert told["importance"] == pytest.approx({k: v / sum(inverse.values()) for k, v in inverse.items()}, rel=1e-3)
     page = Page(tmp_path / "a.html")
     assert "unreliable" in page.text and "Calibration" not in page.text and "zürich" in page.drawn

@@ -74,10 +74,9 @@ def test_a_private_model_needs_a_token_which_is_written_nowhere(hub, fitted, sha
     with pytest.raises(LprmError, match="needs a token"):
         NiaqueModel.from_pretrained("me/secret", revision="v1")
     access = ["--from", "me/secret", "--revision", "v1", "--token", READ_TOKEN]
-    results = [
-        cli("pretrain", *pretrain_arguments(shards, tmp_path / "run", "train.steps=2"), *access),
-        cli("finetune", shards, "--table", "houses", "--out", tmp_path / "model", "--max-steps", 2, *access),
-    ]
+    with pytest.warns(LprmWarning, match="The shape of me/secret stays"):
+        results = [cli("pretrain", *pretrain_arguments(shards, tmp_path / "run", "train.steps=2"), *access)]
+    results += [cli("finetune", shards, "--table", "houses", "--out", tmp_path / "model", "--max-steps", 2, *access)]
     assert [result[0] for result in results] == [0, 0] and READ_TOKEN not in str(results)
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert not any(b"hf_stand_in" in content for content in [*written, *hub.repos["me/secret"].files("v1").values()])

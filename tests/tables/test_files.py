@@ -77,7 +77,9 @@ def assert_reads_as_the_frame(path):
 @pytest.mark.parametrize("variant", TEXTS)
 def test_untidy_text(variant, tmp_path):
     (tmp_path / "t.csv").write_bytes(TEXTS[variant].encode())
-    assert_reads_as_the_frame(tmp_path / "t.csv")
+    left_out = {"units": "looks like units", "totals": "totals row"}.get(variant)
+    with pytest.warns(LprmWarning, match=left_out) if left_out else nullcontext():
+        assert_reads_as_the_frame(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize("name", WRITERS)

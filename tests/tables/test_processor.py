@@ -16,7 +16,7 @@ from lprm.tables.targets import fit_target
 from tests.helpers import houses
 
 TARGET = fit_target("y", np.array([0.0, 2.0, 4.0]))
-FRAME = pd.DataFrame({"x": np.arange(17.0), "c": ["a", "b"] * 8 + ["a"]})
+FRAME = pd.DataFrame({"x": np.arange(17.0)[::-1], "c": ["a", "b"] * 8 + ["a"]})
 
 
 def test_tokens_follow_their_formulas():

@@ -77,7 +77,8 @@ def test_a_target_of_few_values_gets_a_warning_and_a_bounded_density(head):
 @pytest.mark.parametrize("head", ["bernstein", "gaussian-constant"])
 @pytest.mark.parametrize("y", [np.full(60, 7.5e11), np.r_[np.arange(59.0), 1e100]], ids=["constant", "wild outlier"])
 def test_degenerate_targets(head, y):
-    answer = NiaqueRegressor(head=head, n_members=2, max_steps=5, bounds=(0, None)).fit(X[:60], y).predict_dist(X)
+    with pytest.warns(LprmWarning, match="wild values" if np.ptp(y) else "discrete"):
+        answer = NiaqueRegressor(head=head, n_members=2, max_steps=5, bounds=(0, None)).fit(X[:60], y).predict_dist(X)
     assert np.isfinite([answer.mean(), answer.crps(1.0), answer.log_prob(y[9])]).all()
     assert np.ptp(y) or np.allclose(answer.interval(0.99), y[0], rtol=1e-7)
 

@@ -67,7 +67,8 @@ def test_the_default_predicts_with_no_step(monkeypatch):
 
 
 def test_one_wild_target_among_few_rows_does_little_harm():
-    clean, typo = (NiaqueRegressor(max_steps=0).fit(X, y) for y in (Y, Y * np.r_[np.ones(59), 1000]))
+    with pytest.warns(LprmWarning, match="wild values"):
+        clean, typo = (NiaqueRegressor(max_steps=0).fit(X, y) for y in (Y, Y * np.r_[np.ones(59), 1000]))
     assert typo.predict_dist(NEW).crps(NEW.price).mean() < 2.5 * clean.predict_dist(NEW).crps(NEW.price).mean()
 
 
