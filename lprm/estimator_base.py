@@ -115,7 +115,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         level = shapley.check_level(quantile)
         predictor, features = self._prepare(X)
-        return shapley.explain(predictor, predictor.parse(features), level).frame(predictor.table, features.index)
+        [explanation] = shapley.explain(predictor, predictor.parse(features), [level])
+        return explanation.frame(predictor.table, features.index)
 
     @property
     def feature_importances_(self) -> np.ndarray:

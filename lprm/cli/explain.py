@@ -1,15 +1,23 @@
 """`lprm explain`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
 from lprm import extras, storage
-from lprm.cli import console, options
-from lprm.errors import LprmError, warn
-from lprm.figures import figure
+from lprm.cli import console, csv_output, options
+from lprm.errors import LprmError, counted, warn
+from lprm.figures import amount
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lprm.evaluation.overview import Overview
+    from lprm.hub.folders import Bundle
+    from lprm.tables.cells.locale import Locale
 
 SHARD_ROWS = 20_000  # of each split, to draw the sample from
 
@@ -18,7 +26,14 @@ def explain(
     model: options.Model,
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table, with or without the target, or shards.")],
     table: options.Table = None,
-    out: Annotated[Path | None, Option(metavar="PAGE.html", help="Write a page with pictures.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PAGE.html", help="Write a page with pictures or, with --rows, a CSV file.")
+    ] = None,
+    rows: Annotated[bool, Option("--rows", help="Write each row's base and contributions as CSV.")] = False,
+    quantile: Annotated[float | None, Option(help="With --rows, explain this quantile in place of the mean.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="With --rows, copy a column, such as an id.")
+    ] = None,
     as_json: options.Json = False,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -30,24 +45,30 @@ def explain(
     sheet: options.Sheet = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Show which columns matter, and how the model answers."""
+    """Show which columns matter, and why a row gets its answer."""
     options.check_exists(data)
-    if out is not None:
-        if out.suffix.lower() not in (".html", ".htm"):
+    if rows:
+        _check_for_rows(data, out, as_json, overwrite)
+    elif quantile is not None or keep:
+        raise LprmError(f"{'--keep' if keep else '--quantile'} goes with --rows.")
+    elif out is not None:
+        if not _is_page(out):
             raise LprmError(
-                f"lprm explain writes a web page, so {out} would not be what its name says. End it in .html."
+                f"lprm explain writes a web page, so {out} would not be what its name says. End it in .html, or add "
+                "--rows for CSV."
             )
         storage.check_file(out, overwrite)
         extras.check("matplotlib", "report")
 
     from lprm.corpus.shards.folder import Shards
-    from lprm.evaluation import importance, report
+    from lprm.evaluation import importance, overview, report, shapley
     from lprm.evaluation.samples import sample_frames
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.locale import NO_LOCALE
     from lprm.tables.files.formats import load_chunks
 
+    level = shapley.check_level(quantile)
     bundle = Bundle.load(model, revision=revision, token=token)
     processor = bundle.processor
     if shards := Shards(data) if data.is_dir() else None:
@@ -55,23 +76,96 @@ def explain(
         frames = iter([(shards.frame(table, ("test", "validation", "train"), SHARD_ROWS), NO_LOCALE)])
     else:
         frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
-    sample, pooled = sample_frames(processor, frames, data, table)
+    if rows:
+        _write_rows(bundle, table, device, frames, data, level, keep or [], out)
+        return
+
+    scored, sample = sample_frames(processor, frames, data, table)
     saved = bundle.record.importance if bundle.record else None
     predictor = Predictor(bundle.model, processor, sample.table.name, device)
-    ranking = importance.rank(predictor, pooled.cells, saved)
-    if ranking.caveat:
-        warn(ranking.caveat)
+    with console.progress("Explaining") as progress:
+        found = overview.survey(predictor, sample, saved, progress)
     if out is not None:
         if len(processor.tables) > 1:
             console.say("Mapping the model's tables, which takes about a minute.")
-        storage.write_text(out, report.render(predictor, sample, ranking, shards))
+        storage.write_text(out, report.render(predictor, scored, found, shards))
         console.say(f"Wrote {out}")
     if as_json:
-        echo(json.dumps({"importance": {ranked.column.name: ranked.weight for ranked in ranking.columns}}))
+        ranking = importance.rank(predictor, sample.cells, saved)
+        if ranking.caveat:
+            warn(ranking.caveat)
+        contributions = {part.name: part.amount for part in found.importance() if part.place is not None}
+        echo(json.dumps({"importance": ranking.weights, "mean_absolute_contribution": contributions}))
     else:
-        console.say("Even an irrelevant column has some weight, so compare each with the smallest.")
-        rows = [
-            [c.name, f"{weight:.3f}", "" if width is None else figure(width)] for c, weight, width, _ in ranking.columns
-        ]
-        widths = "95% interval's width, given it alone" if any(row[2] for row in rows) else ""
-        echo(console.table(["column", "importance", widths], rows))
+        echo(_one_row(found) if len(found.rows) == 1 else _columns(found))
+
+
+def _is_page(out: Path) -> bool:
+    return out.suffix.lower() in (".html", ".htm")
+
+
+def _check_for_rows(data: Path, out: Path | None, as_json: bool, overwrite: bool) -> None:
+    if as_json or (out is not None and _is_page(out)):
+        raise LprmError(f"--rows writes CSV. For {'JSON' if as_json else 'a page'}, leave out --rows.")
+    if data.is_dir():
+        raise LprmError(f"--rows explains the rows of a file, and {data} is a folder.")
+    if out is not None:
+        csv_output.check(out, data, overwrite, "--rows")
+
+
+def _write_rows(
+    bundle: "Bundle",
+    table: str | None,
+    device: str,
+    frames: "Iterable[tuple[pd.DataFrame, Locale]]",
+    source: Path,
+    level: float | None,
+    keep: list[str],
+    out: Path | None,
+) -> None:
+    """The CSV of `--rows`, a chunk of the file at a time."""
+    from lprm.evaluation import shapley
+    from lprm.inference.predictor import Predictor
+    from lprm.tables.cells.report import ParseReport
+
+    predictor, report, n_rows = None, ParseReport(), 0
+    with csv_output.opened(out) as output:
+        for frame, locale in frames:
+            predictor = predictor or Predictor(
+                bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
+            )
+            kept, cells = frame[csv_output.kept_columns(frame, keep, source)], predictor.parse(frame, report, locale)
+            if not len(cells):
+                continue
+            # Nearly every column of the file has one of the same name in the answer.
+            taken = {shapley.BASE, *predictor.table.inputs}
+            kept = kept.rename(columns={name: f"{name} (cell)" for name in kept if name in taken})
+            with console.progress(f"Explaining rows {n_rows + 1:,} to {n_rows + len(cells):,}") as progress:
+                [explanation] = shapley.explain(predictor, cells, [level], progress=progress)
+            answers = {name: own.to_numpy() for name, own in explanation.frame(predictor.table).items()}
+            csv_output.write(output, kept, answers, header=not n_rows)
+            n_rows += len(cells)
+    report.warn()
+    if out is not None:
+        console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
+
+
+def _columns(found: "Overview") -> str:
+    target = found.sample.table.target
+    console.say(f'How far each column moves the prediction of "{target.name}", over {counted(len(found.rows), "row")}.')
+    lines = [[part.name, amount(part.amount, target.scale)] for part in found.importance()]
+    return console.table(["column", "mean absolute contribution"], lines)
+
+
+def _one_row(found: "Overview") -> str:
+    sample, (base, [contributions]) = found.sample, found.means
+    scale = sample.table.target.scale
+    lines = [
+        ["(average prediction)", "", amount(base, scale)],
+        *(
+            [name, "" if place is None else sample.text(0, place)[:40], amount(size, scale, signed=True)]
+            for name, place, size in found.parts(contributions)
+        ),
+        ["(this row's prediction)", "", amount(base + contributions.sum(), scale)],
+    ]
+    return console.table(["column", "cell", "contribution"], lines, left=2)

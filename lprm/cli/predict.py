@@ -1,16 +1,12 @@
 """`lprm predict`."""
 
 import math
-import re
-import sys
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lprm import storage
-from lprm.cli import console, options
+from lprm.cli import console, csv_output, options
 from lprm.errors import LprmError, counted
 
 if TYPE_CHECKING:
@@ -40,47 +36,30 @@ def predict(
     """Write the mean and quantiles of each row as CSV."""
     options.check_exists(file)
 
-    import pandas as pd
-
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
-    from lprm.tables.cells.text import find_column
     from lprm.tables.files.formats import load_chunks
 
     levels = _levels(quantiles)
     if exceeds is not None and math.isnan(exceeds):
         raise LprmError("--exceeds takes a number.")
     if out is not None:
-        storage.check_file(out, overwrite)
-        if out.suffix.lower() in (".xlsx", ".parquet", ".jsonl", ".tsv", ".gz", ".zip"):
-            raise LprmError(f"lprm predict writes plain CSV, so {out} would not be what its name says. End it in .csv.")
-        if out.resolve() == file.resolve():
-            raise LprmError(
-                f"--out would replace the input, {file}. Choose another name, and copy columns with --keep."
-            )
+        csv_output.check(out, file, overwrite, "lprm predict")
     bundle = Bundle.load(model, revision=revision, token=token)
     predictor, report, n_rows = None, ParseReport(), 0
-    with ExitStack() as stack:
-        output: TextIO = sys.stdout
-        if out is not None:
-            output = stack.enter_context(
-                stack.enter_context(storage.new_file(out)).open("w", encoding="utf-8", newline="")
-            )
+    with csv_output.opened(out) as output:
         for frame, locale in load_chunks(file, options.file_options(encoding, decimal, day_first, header, sheet)):
             predictor = predictor or Predictor(
                 bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
             )
-            kept = [find_column(frame, name, file) for name in _names(keep or [], list(frame.columns))]
+            kept = csv_output.kept_columns(frame, keep or [], file)
             cells = predictor.parse(frame, report, locale)
             if not len(cells):
                 continue
             for rows, distribution in predictor.predict_chunks(cells):
                 answers = _answers(distribution, levels, exceeds)
-                if clash := [name for name in kept if name in answers]:
-                    raise LprmError(f'--keep "{clash[0]}" has the name of a column of the answer. Rename it in {file}.')
-                copied = {_inert(name): frame[name].iloc[rows].map(_inert).to_numpy() for name in kept}
-                pd.DataFrame(copied | answers).to_csv(output, header=not n_rows, index=False, lineterminator="\n")
+                csv_output.write(output, frame[kept].iloc[rows], answers, header=not n_rows)
                 n_rows += len(distribution)
     report.warn()
     if out is not None:
@@ -104,17 +83,3 @@ def _levels(text: str) -> list[float]:
     except ValueError:
         raise LprmError(f'--quantiles takes levels such as 0.05,0.5,0.95, and got "{text}".') from None
     return check_levels(levels).tolist()
-
-
-def _names(values: list[str], present: list[str]) -> list[str]:
-    """The columns to keep, from either `--keep a --keep b` or `--keep a,b`."""
-    return [name for text in values for name in ([text] if text in present else text.split(","))]
-
-
-def _inert(cell: Any) -> str:
-    """A cell as text, with a leading quote if a spreadsheet would otherwise run it as a formula."""
-    import pandas as pd
-
-    text = "" if pd.isna(cell) is True else str(cell).replace("\r\n", "\n").replace("\r", "\n")
-    is_formula = re.match(r"\t|\s*[=+\-@＝＋－＠]", text) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
-    return f"'{text}" if is_formula else text

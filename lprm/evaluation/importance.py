@@ -1,8 +1,8 @@
 """How much each column tells about the target, from how narrow the prediction is given that column alone.
 
 There are two ways to predict from one column. *Asking* gives the network rows with only that cell, as the NIAQUE
-paper does. *Pooling* mixes the full predictions of the rows that share a value in it. That is more accurate, but needs
-more rows.
+paper does. *Pooling* combines the full predictions of the rows that share a value in it. That is more accurate, but
+needs more rows.
 """
 
 from collections.abc import Iterable
@@ -12,38 +12,30 @@ import numpy as np
 
 from lprm.errors import listing
 from lprm.inference.predictor import Predictor
-from lprm.tables.schema import Column, Table
+from lprm.tables.schema import Table
 
-BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)  # quantile levels. The outer two make the 95% interval.
+ENDS = (0.025, 0.975)  # of the 95% interval
 LEAST_ROWS, MOST_ROWS, MOST_CELLS = 100, 4_000, 200_000  # for pooling that is reliable, and quick
-LEAST_ROWS_TO_PLOT = 16  # for pooling that only has to draw rough bands
 N_VALUES = 32  # the most points at which a numeric column is evaluated, evenly spaced in rank
 _GROUP_ROWS = 20  # about as many rows estimate the centre at one point
 _POOL_ROWS = 250  # about as many estimate the spread, which neighbouring points then share
+_OWN_SPREAD_ROWS = 100  # a label of this many rows has a spread of its own. The rarer ones share one.
 _LEVELS = (np.arange(100) + 0.5) / 100  # a row's quantiles at these levels stand in for draws from its distribution
 
 
 class Marginal(NamedTuple):
     """The predictions given one column alone, at some values of that column."""
 
-    values: np.ndarray  # (points,) increasing, with NaN for a missing cell last
     rows: np.ndarray  # (points,) how many rows each stands for
-    bands: np.ndarray  # (points, BANDS), in the target's units
+    ends: np.ndarray  # (points, ENDS), in the target's units
 
     def width(self) -> float:
         """The mean width of the 95% interval."""
-        return float(np.average(self.bands[:, -1] - self.bands[:, 0], weights=self.rows))
-
-
-class Ranked(NamedTuple):
-    column: Column
-    weight: float
-    width: float | None  # None if the weight was saved with the model, and so does not come from this width
-    marginal: Marginal
+        return float(np.average(self.ends[:, 1] - self.ends[:, 0], weights=self.rows))
 
 
 class Ranking(NamedTuple):
-    columns: list[Ranked]  # the most important first
+    weights: dict[str, float]  # by column, the largest first
     caveat: str | None
 
 
@@ -54,24 +46,14 @@ def rows_wanted(table: Table) -> int:
 
 def rank(predictor: Predictor, cells: np.ndarray, saved: dict[str, float] | None) -> Ranking:
     """Rank the columns on these rows. If the rows fall short, use the weights that were `saved` by the fit, if any."""
-    table = predictor.table
-    can_pool = len(cells) >= (LEAST_ROWS_TO_PLOT if saved else LEAST_ROWS)
-    marginals = by_pooling(predictor, cells) if can_pool else by_asking(predictor, cells)
-    shares: dict[str, float] = weights(table, marginals)
-    widths: list[float | None] = [marginal.width() for marginal in marginals]
-
-    caveat, shortfall = None, _shortfall(table, cells)
-    if shortfall and saved:
-        shares, widths = saved, [None] * len(marginals)
-        caveat = f"{shortfall}, so the weights are those found when the model was fitted."
-    elif shortfall:
-        caveat = f"{shortfall}, so the weights are unreliable."
-
-    columns = [
-        Ranked(column, shares[column.name], width, marginal)
-        for column, width, marginal in zip(table.columns, widths, marginals, strict=True)
-    ]
-    return Ranking(sorted(columns, key=lambda ranked: -ranked.weight), caveat)
+    table, caveat = predictor.table, None
+    if (shortfall := _shortfall(table, cells)) and saved:
+        shares, caveat = saved, f"{shortfall}, so the weights are those found when the model was fitted."
+    else:
+        shares = weights(table, (by_pooling if len(cells) >= LEAST_ROWS else by_asking)(predictor, cells))
+        caveat = shortfall and f"{shortfall}, so the weights are unreliable."
+    names = sorted((column.name for column in table.columns), key=lambda name: -shares[name])
+    return Ranking({name: shares[name] for name in names}, caveat)
 
 
 def _shortfall(table: Table, cells: np.ndarray) -> str | None:
@@ -97,24 +79,25 @@ def by_asking(predictor: Predictor, cells: np.ndarray) -> list[Marginal]:
         values, rows = np.unique(np.sort(column)[ranks], return_counts=True)
         single = np.full((len(values), cells.shape[1]), np.nan)
         single[:, index] = values
-        marginals.append(Marginal(values, rows, predictor.predict(single).quantiles(BANDS)))
+        marginals.append(Marginal(rows, predictor.predict(single).quantiles(ENDS)))
     return marginals
 
 
 def by_pooling(predictor: Predictor, cells: np.ndarray) -> list[Marginal]:
-    """Take the prediction given one cell to be the mixture of the full predictions of the rows that share it."""
+    """Estimate the prediction given one cell from the full predictions of the rows that share it."""
     table, draws = predictor.table, predictor.predict(cells).quantiles(_LEVELS)
     marginals = [
         _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, table.columns, strict=True)
     ]
-    return [marginal._replace(bands=table.target.bounded(marginal.bands)) for marginal in marginals]
+    return [marginal._replace(ends=table.target.bounded(marginal.ends)) for marginal in marginals]
 
 
 def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Marginal:
     """One column's marginal, from its `cells` (rows,) and each row's `draws` (rows, levels).
 
     Rows with similar cells form small groups, each with its own centre. Tails need more rows than centres do, so
-    neighbouring groups form larger pools, each with its own spread.
+    neighbouring groups form larger pools, each with its own spread. That gives a fair mean width, but not the band of
+    any one group: `bands` has those.
     """
     n_groups = min(N_VALUES, max(3, len(cells) // _GROUP_ROWS))
     _, groups, rows = np.unique(cells, return_inverse=True, return_counts=True)
@@ -122,16 +105,19 @@ def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Marginal
         bins = (np.cumsum(rows) - rows / 2) * n_groups // len(cells)
         binned = np.where(np.isnan(cells), n_groups, bins[groups])
         _, groups, rows = np.unique(binned, return_inverse=True, return_counts=True)
-    values, means = np.bincount(groups, cells) / rows, draws.mean(axis=1)
+    means = draws.mean(axis=1)
     # A group's centre is fitted to its own rows, which would make rare labels look informative. So a group of one row
     # gets the overall mean, and the others' deviations get Bessel's correction.
     centers = np.where(rows > 1, np.bincount(groups, means) / rows, means.mean())
     offsets = (means - centers[groups]) * np.sqrt(rows / np.maximum(rows - 1, 1))[groups]
     deviations = draws + (offsets - means)[:, None]  # of each draw from its group's centre
-    n_pools = max(1, len(cells) // _POOL_ROWS)
-    _, pools = np.unique((np.cumsum(rows) - rows / 2) * n_pools // len(cells), return_inverse=True)
-    spreads = np.array([np.quantile(deviations[pools[groups] == pool], BANDS) for pool in range(pools[-1] + 1)])
-    return Marginal(values, rows, centers[:, None] + spreads[pools])
+    if is_category:  # labels have no neighbours
+        keys = np.where(rows >= _OWN_SPREAD_ROWS, np.arange(len(rows)), -1)
+    else:
+        keys = (np.cumsum(rows) - rows / 2) * max(1, len(cells) // _POOL_ROWS) // len(cells)
+    _, pools = np.unique(keys, return_inverse=True)
+    spreads = np.array([np.quantile(deviations[pools[groups] == pool], ENDS) for pool in range(pools.max() + 1)])
+    return Marginal(rows, centers[:, None] + spreads[pools])
 
 
 def typical_cells(table: Table) -> np.ndarray:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from lprm.distributions.distribution import Distribution
-from lprm.evaluation.importance import Marginal
+from lprm.evaluation.bands import Bands
 from lprm.tables.schema import Column
 
 BLUE, ORANGE = "#2563a8", "#d9730d"
-LEAST_SHARE = 0.005  # of the rows, that a point of a band must stand for. With fewer, the band is jagged.
 MOST_LABELS, LABEL_LENGTH = 12, 22
 
 
@@ -47,32 +46,37 @@ def calibration(curve: Sequence[float]) -> Any:
     return axes
 
 
-def bands(column: Column, marginal: Marginal) -> Any:
+def bands(column: Column, found: Bands) -> Any:
     """The target's median and central intervals against one column."""
-    axes, present = new_axes(3.6, 2.7), np.flatnonzero(~np.isnan(marginal.values))
-    if column.kind in ("category", "boolean"):
-        shown = present[np.argsort(-marginal.rows[present], kind="stable")[:MOST_LABELS]]
-        shown = shown[np.argsort(marginal.bands[shown, 2])]
-        (low, lower, median, upper, high), places = marginal.bands[shown].T, np.arange(len(shown))
+    axes, (low, lower, median, upper, high) = new_axes(3.6, 2.7), found.quantiles.T
+    if found.labels:
+        places = median.argsort(kind="stable").argsort()
         axes.barh(places, high - low, 0.7, low, color=BLUE, alpha=0.18)
         axes.barh(places, upper - lower, 0.7, lower, color=BLUE, alpha=0.35)
         axes.vlines(median, places - 0.35, places + 0.35, color=BLUE, linewidth=2)
-        labels = column.categories or ["no", "yes"]
-        axes.set_yticks(places, [_short(labels[int(value)]) for value in marginal.values[shown]], parse_math=False)
+        axes.set_yticks(places, [_short(label) for label in found.labels], parse_math=False)
         axes.use_sticky_edges = False
+        _number_ticks(axes.xaxis, 3)
     else:
-        present = present[marginal.rows[present] >= LEAST_SHARE * marginal.rows[present].sum()]
-        x, (low, lower, median, upper, high) = marginal.values[present], marginal.bands[present].T
-        x = x.astype("datetime64[s]") if column.kind == "date" else x
+        x = found.values.astype("datetime64[s]") if column.kind == "date" else found.values
         axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
         axes.fill_between(x, lower, upper, color=BLUE, alpha=0.35, linewidth=0)
         axes.plot(x, median, ".-", color=BLUE, markersize=3)
-    axes.tick_params(labelsize=8)
-    if column.kind == "date":
-        axes.tick_params(axis="x", labelrotation=30)
-    else:
-        axes.locator_params(axis="x", nbins=5)
+        _number_ticks(axes.yaxis, 5)
+        if column.kind == "date":
+            axes.tick_params(axis="x", labelrotation=30)
+        else:
+            _number_ticks(axes.xaxis, 4, integer=not (x % 1).any())
+    axes.tick_params(labelsize=9)
     return axes
+
+
+def _number_ticks(axis: Any, most: int, integer: bool = False) -> None:
+    """Whole figures, without a factor or an offset in a corner. A year gets no thousands separator."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(most, integer=integer, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{value + 0.0:{',' if abs(value) >= 1e4 else ''}.12g}")
 
 
 def density(axes: Any, answer: Distribution, row: int, ends: Sequence[float], **style: Any) -> None:
@@ -83,7 +87,7 @@ def density(axes: Any, answer: Distribution, row: int, ends: Sequence[float], **
 
 
 def example(answer: Distribution, row: int, truth: float) -> Any:
-    axes = new_axes(3.6, 2.0)
+    axes = new_axes(3.6, 1.6)
     seen = np.append(answer.quantiles([0.003, 0.997])[row], truth)
     low, high = np.nanmin(seen), np.nanmax(seen)
     margin = max(0.05 * (high - low), 1e-6 * max(abs(low), 1e-6))
@@ -92,8 +96,8 @@ def example(answer: Distribution, row: int, truth: float) -> Any:
         axes.axvline(truth, color=ORANGE)
     axes.set(yticks=[], ylim=(0, None))
     axes.spines["left"].set_visible(False)
-    axes.tick_params(labelsize=8)
-    axes.locator_params(axis="x", nbins=5)
+    axes.tick_params(labelsize=9)
+    _number_ticks(axes.xaxis, 4)
     return axes
 
 

@@ -1,52 +1,112 @@
-"""One self-contained page on how a model answers for a table."""
+"""One self-contained page on how a model answers for a table, for a reader who is no statistician."""
+
+from functools import partial
+from itertools import islice
+from typing import Any
 
 import jinja2
 import numpy as np
 
+from lprm import figures
 from lprm.corpus.shards.folder import Shards
-from lprm.evaluation import atlas, importance, plots
-from lprm.evaluation.metrics import score
+from lprm.evaluation import atlas, bands, metrics, plots, waterfall
+from lprm.evaluation.overview import ENDS, Overview, evenly
 from lprm.evaluation.samples import Sample
-from lprm.figures import figure
 from lprm.inference.predictor import Predictor
 
-MOST_LISTED, N_BANDS, N_EXAMPLES = 30, 6, 6
+MOST_LISTED, N_BANDS = 15, 6
+N_EXAMPLES, MOST_EXAMPLES = 3, 6  # a file of no more than the latter has all its rows shown
+LEAST_SCORED = 30  # rows with a target. On fewer, scores are mostly luck.
+N_WIDTH_PARTS = 3
+LEAST_WIDTH_SHARE = 0.02  # of the average interval's width, that a cell must add or take to be named
 
 
-def render(predictor: Predictor, sample: Sample, ranking: importance.Ranking, shards: Shards | None = None) -> str:
+def render(predictor: Predictor, scored: Sample, overview: Overview, shards: Shards | None = None) -> str:
     """The page as HTML. `shards` give real rows for the map of a model with several tables."""
-    table, model, processor = sample.table, predictor.model, predictor.processor
-    drawable = [ranked for ranked in ranking.columns if not np.isnan(ranked.marginal.values).all()][:N_BANDS]
-
-    predictions = predictor.quantile_function(sample.cells)
-    distribution = predictor.to_distribution(predictions, sample.cells)
-    evenly_spaced = np.unique((np.arange(N_EXAMPLES) + 0.5) * len(distribution) // N_EXAMPLES).astype(int)
-    example_rows = distribution.quantile(0.5).argsort()[evenly_spaced]
-    examples = predictor.to_distribution(predictions.take(example_rows), sample.cells[example_rows])
-    scores = None
-    if len(labelled := np.flatnonzero(~np.isnan(sample.targets))):
-        of_labelled = predictor.to_distribution(predictions.take(labelled), sample.cells[labelled])
-        scores = score(of_labelled, sample.targets[labelled])
-    points, n_stand_ins = atlas.map_tables(model, processor, sample, shards) if len(processor.tables) > 1 else ({}, 0)
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("lprm.evaluation", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    table, processor, sample = scored.table, predictor.processor, overview.sample
+    points, n_stand_ins = (
+        atlas.map_tables(predictor.model, processor, scored, shards) if len(processor.tables) > 1 else ({}, 0)
     )
-    environment.filters |= {"figure": figure, "count": "{:,}".format}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lprm.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {
+        "amount": partial(figures.amount, scale=table.target.scale),
+        "count": "{:,}".format,
+        "percent": "{:.2%}".format,
+    }
+    importance = overview.importance()
     return environment.get_template("report.html.jinja").render(
+        table=table,
         sample=sample,
-        head=model.config.head,
-        caveat=ranking.caveat,
-        ranked=[(column.name, weight, width) for column, weight, width, _ in ranking.columns[:MOST_LISTED]],
-        n_unlisted=len(ranking.columns[MOST_LISTED:]),
-        bands=[(column.name, plots.as_uri(plots.bands(column, marginal))) for column, _, _, marginal in drawable],
-        examples=[
-            (sample.places[row] + 1, plots.as_uri(plots.example(examples, index, sample.targets[row])))
-            for index, row in enumerate(example_rows)
-        ],
-        scores=scores and scores.means(),
-        calibration=scores and plots.as_uri(plots.calibration(scores.calibration_curve())),
+        scored=scored,
+        overview=overview,
+        absent=[column.name for column, own in zip(table.columns, sample.cells.T, strict=True) if np.isnan(own).all()],
+        importance=importance[:MOST_LISTED],
+        n_unlisted=len(table.columns) - MOST_LISTED if len(importance) > MOST_LISTED else 0,
+        bands=_band_pictures(predictor, overview),
+        examples=_examples(predictor, overview),
+        n_labelled=int(np.isfinite(scored.targets).sum()),
+        scores=_scores(predictor, scored),
         table_map=points and plots.as_uri(plots.table_map(points, table.name)),
         n_mapped=len(points),
         n_stand_ins=n_stand_ins,
     )
+
+
+def _band_pictures(predictor: Predictor, overview: Overview) -> list[tuple[str, str]]:
+    """The name and the picture of each of the most important columns that has groups of rows to compare."""
+    sample = overview.sample
+    draws = predictor.predict(sample.cells).quantiles(bands.DRAW_LEVELS)
+    pictures = (
+        (name, plots.as_uri(plots.bands(sample.table.columns[place], found)))
+        for name, place, _ in overview.importance()
+        if place is not None and (found := bands.bands(sample, place, draws))
+    )
+    return list(islice(pictures, N_BANDS))
+
+
+def _examples(predictor: Predictor, overview: Overview) -> list[dict[str, Any]]:
+    """A low, a middling and a high prediction, or every row of a short file in its order."""
+    sample, n_rows = overview.sample, len(overview.rows)
+    indices = overview.rows.argsort() if n_rows <= MOST_EXAMPLES else evenly(np.arange(n_rows), N_EXAMPLES)
+    rows = overview.rows[indices]
+    answers, examples = predictor.predict(sample.cells[rows]), []
+    for position, (index, row) in enumerate(zip(indices, rows, strict=True)):
+        widths = overview.parts(overview.widths.contributions[index])[:N_WIDTH_PARTS]
+        truth = sample.targets[row]
+        examples.append(
+            {
+                "number": sample.places[row] + 1,
+                "mean": answers.mean()[position],
+                "ends": answers.quantiles(ENDS)[position],
+                "truth": None if np.isnan(truth) else truth,
+                "steps": waterfall.steps(overview, index),
+                "widths": [part for part in widths if abs(part.amount) > LEAST_WIDTH_SHARE * overview.widths.base],
+                "cells": [(column.name, sample.text(row, place)) for place, column in enumerate(sample.table.columns)],
+                "density": plots.as_uri(plots.example(answers, position, truth)),
+            }
+        )
+    return examples
+
+
+def _scores(predictor: Predictor, sample: Sample) -> dict[str, Any] | None:
+    """The model's scores, and those of a baseline that answers every row with the distribution of these targets."""
+    labelled = np.isfinite(sample.targets)
+    if labelled.sum() < LEAST_SCORED:
+        return None
+    answers, targets = predictor.predict(sample.cells[labelled]), sample.targets[labelled]
+
+    def means(quantiles: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        own = {key: float(terms.mean()) for key, terms in metrics.quantile_errors(quantiles, targets).items()}
+        width, errors = quantiles[:, 2] - quantiles[:, 0], predictions - targets
+        return own | {"width": width.mean(), "bias": errors.mean(), "rmse": np.sqrt(np.square(errors).mean())}
+
+    return {
+        "model": means(answers.quantiles(metrics.LEVELS), answers.mean()),
+        "baseline": means(np.quantile(targets, metrics.LEVELS, method="inverted_cdf")[None], targets.mean()),
+        "calibration": plots.as_uri(plots.calibration(metrics.score(answers, targets).calibration_curve())),
+    }

@@ -9,9 +9,11 @@ import pandas as pd
 from lprm import hashing
 from lprm.errors import LprmError
 from lprm.evaluation.importance import rows_wanted
+from lprm.figures import figure
 from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
+from lprm.tables.cells.text import is_present, match_names, tidy
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
@@ -19,15 +21,29 @@ from lprm.tables.targets import find_targets
 
 # Importance needs no labels, so it uses the rows of all splits if the scored split has fewer than this.
 ENOUGH_ROWS = 1_000
+LONGEST_NUMBER = 12  # in characters, that is shown as it was written
 
 
 class Sample(NamedTuple):
     table: Table
     cells: np.ndarray
+    written: np.ndarray  # of objects: the cells as the file has them, and None for a column that it lacks
     targets: np.ndarray  # NaN where there is none
     places: np.ndarray  # each row's position in the whole table, from 0
     total: int  # how many rows the sample was drawn from
     split: str | None
+
+    def text(self, row: int, place: int) -> str:
+        """A cell for a reader: as the file spells it, but without the last digits of a long fraction."""
+        written, cell = self.written[row, place], self.cells[row, place]
+        text, kind = "" if pd.isna(written) is True else tidy(written), self.table.columns[place].kind
+        if np.isnan(cell):
+            return f"{text} (read as missing)" if is_present(text) else "missing"
+        if kind == "number" and len(text) > LONGEST_NUMBER and cell % 1:
+            return f"{figure(cell)} {self.table.columns[place].unit}".rstrip()
+        if kind == "date":
+            return text.removesuffix(" 00:00:00")
+        return text.removesuffix(".0") if isinstance(written, float) else text
 
 
 def sample_frames(
@@ -44,14 +60,14 @@ def sample_frames(
         targets = find_targets(frame, known, report, locale)
         targets = np.full(len(frame), np.nan) if targets is None else targets
         cells, places, seen = parse_cells(frame, known, report, locale), seen + np.arange(len(frame)), seen + len(frame)
+        written = _as_written(frame, known)
         masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}
         if splits is not None:
             masks |= {"test": splits == TEST, "validation": splits == VALIDATION}
         for split, rows in masks.items():
             if count := int(rows.sum()):
-                kept[split] = _merged(
-                    kept.get(split), Sample(known, cells[rows], targets[rows], places[rows], count, split)
-                )
+                new = Sample(known, cells[rows], written[rows], targets[rows], places[rows], count, split)
+                kept[split] = _merged(kept.get(split), new)
     report.warn()
     if not kept:
         raise LprmError(f"{where} has no rows.")
@@ -62,8 +78,17 @@ def sample_frames(
 def _merged(old: Sample | None, new: Sample) -> Sample:
     """Keep the rows whose positions hash lowest, so that the sample does not depend on how the file is chunked."""
     parts = [new] if old is None else [old, new]
-    cells, targets, places = (
-        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "targets", "places")
+    cells, written, targets, places = (
+        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "written", "targets", "places")
     )
-    rows = np.sort(hashing.uniform(0, places).argsort()[: rows_wanted(new.table)])
-    return Sample(new.table, cells[rows], targets[rows], places[rows], sum(part.total for part in parts), new.split)
+    rows, total = np.sort(hashing.uniform(0, places).argsort()[: rows_wanted(new.table)]), sum(p.total for p in parts)
+    return Sample(new.table, cells[rows], written[rows], targets[rows], places[rows], total, new.split)
+
+
+def _as_written(frame: pd.DataFrame, table: Table) -> np.ndarray:
+    found = match_names([column.name for column in table.columns], frame.columns)
+    written = np.full((len(frame), len(table.columns)), None, object)
+    for index, column in enumerate(table.columns):
+        if column.name in found:
+            written[:, index] = frame[found[column.name]].to_numpy(object)
+    return written

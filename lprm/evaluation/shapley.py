@@ -5,7 +5,7 @@ the interventional values of the `shap` package. The network could be asked abou
 seldom drops more than one cell of a row, and its answers for small sets are poor.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +19,17 @@ from lprm.tables.schema import Table
 
 BASE = "base"
 # The background's size, by the most network passes that it may take to bring in all the cells of one row.
-BACKGROUND_ROWS = {10: 48, 20: 24, 200: 16}
+BACKGROUND_ROWS = {12: 48, 48: 24, 400: 16}
 LEAST_BACKGROUND_ROWS = 8
-CHUNK_PATHS = 4_096  # walked side by side
+IN_CONTEXT_PASSES = 4  # an answer of the in-context model costs at most about as much as this many passes
+CHUNK_PASSES = 30_000  # between two reports of progress
 
 Progress = Callable[[float, str], None]
 
 
 class Explanation(NamedTuple):
     base: float  # the mean answer for the background rows
-    contributions: np.ndarray  # (rows, columns). A row's add up to its answer minus `base`.
+    contributions: np.ndarray  # (rows, columns or groups). A row's add up to its answer minus `base`.
 
     def frame(self, table: Table, index: pd.Index | None = None) -> pd.DataFrame:
         """The base, then a column for each input. An input that the model does not use contributes 0."""
@@ -50,67 +51,76 @@ def check_level(quantile: float | None) -> float | None:
     return float(check_levels(quantile))
 
 
-def passes_per_path(table: Table) -> int:
-    """The network's passes from one background row to one row, a cell at a time."""
-    return len(table.columns) * (table.monotone.n_vertices() if table.monotone else 1)
+def passes_per_answer(predictor: Predictor) -> int:
+    """How many times a network runs for one row."""
+    model, monotone = predictor.model, predictor.table.monotone
+    n_networks = IN_CONTEXT_PASSES if model.n_stored_rows else model.config.n_members
+    return n_networks * (monotone.n_vertices() if monotone else 1)
+
+
+def background_size(predictor: Predictor) -> int:
+    """It depends on the model alone, so that a row's values are the same among any other rows."""
+    passes = len(predictor.table.columns) * passes_per_answer(predictor)
+    return next((size for most, size in BACKGROUND_ROWS.items() if passes <= most), LEAST_BACKGROUND_ROWS)
 
 
 def explain(
     predictor: Predictor,
     cells: np.ndarray,
-    level: float | None = None,
+    levels: Sequence[float | None] = (None,),
     n_background: int | None = None,
+    groups: np.ndarray | None = None,
     progress: Progress = lambda done, status: None,
-) -> Explanation:
-    """Explain each row's mean or, given a `level`, that quantile.
+) -> list[Explanation]:
+    """Explain each row's quantile at each of the `levels`, where None stands for the mean.
 
     A path leads from a background row to the row, one cell at a time, and credits each step to its column. Each
     background row starts two paths, in a random order of the columns and in its reverse. Together they share out the
     interactions of two columns exactly, so only those of three or more are estimated. All rows take the same paths.
+
+    `groups` gives each column a number from 0. The columns of a group then take one step and get one contribution.
     """
-    table, (n_rows, n_columns) = predictor.table, cells.shape
-    if n_background is None:
-        sizes = (size for most, size in BACKGROUND_ROWS.items() if passes_per_path(table) <= most)
-        n_background = next(sizes, LEAST_BACKGROUND_ROWS)
+    groups = np.arange(cells.shape[1]) if groups is None else groups
+    n_rows, n_groups = len(cells), len(np.unique(groups))
 
     def answer(rows: np.ndarray) -> np.ndarray:
         chunks = (chunk for _, chunk in predictor.predict_chunks(rows))
-        return np.concatenate([chunk.mean() if level is None else chunk.quantile(level) for chunk in chunks])
+        return np.vstack([np.column_stack([c.mean() if q is None else c.quantile(q) for q in levels]) for c in chunks])
 
-    starts = background.draw(table, n_background)
-    orders = np.random.default_rng(0).random(starts.shape).argsort(axis=1)
-    start_answers = answer(starts)
-    paths = Paths(np.tile(starts, (2, 1)), np.tile(start_answers, 2), np.vstack([orders, orders[:, ::-1]]))
+    starts = background.draw(predictor.table, n_background or background_size(predictor))
+    orders = np.random.default_rng(0).random((len(starts), n_groups)).argsort(axis=1)
+    bases = answer(starts)
+    paths = Paths(np.tile(starts, (2, 1)), np.tile(bases, (2, 1)), np.vstack([orders, orders[:, ::-1]]), groups)
 
-    contributions, ends = np.zeros((n_rows, n_columns)), answer(cells)
-    size = max(1, min(CHUNK_PATHS // len(paths.starts), CHUNK_PATHS // max(passes_per_path(table), 1) // 4))
+    contributions = np.zeros((n_rows, n_groups, len(levels)))
+    size = max(1, CHUNK_PASSES // max(1, paths.orders.size * passes_per_answer(predictor)))
     for first in range(0, n_rows, size):
-        rows = slice(first, first + size)
-        contributions[rows] = _walk(answer, paths, cells[rows], ends[rows])
+        contributions[first : first + size] = _walk(answer, paths, cells[first : first + size])
         progress(min(1.0, (first + size) / n_rows), "")
-    return Explanation(float(start_answers.mean()), contributions)
+    return [Explanation(float(base), contributions[..., index]) for index, base in enumerate(bases.mean(axis=0))]
 
 
 class Paths(NamedTuple):
     starts: np.ndarray  # (paths, columns), the background row of each
-    answers: np.ndarray  # (paths,), for those rows
-    orders: np.ndarray  # (paths, columns), the column that each step brings in
+    answers: np.ndarray  # (paths, levels), for those rows
+    orders: np.ndarray  # (paths, groups), the group that each step brings in
+    groups: np.ndarray  # (columns,)
 
 
-def _walk(answer: Callable[[np.ndarray], np.ndarray], paths: Paths, cells: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Each column's mean step over the paths, (rows, columns). `ends` are the answers for the rows themselves."""
-    each_path = np.arange(len(paths.starts))
+def _walk(answer: Callable[[np.ndarray], np.ndarray], paths: Paths, cells: np.ndarray) -> np.ndarray:
+    """Each group's mean step over the paths: (rows, groups, levels)."""
+    each_path, ends = np.arange(len(paths.starts)), answer(cells)
     mixed = np.tile(paths.starts, (len(cells), 1, 1))  # (rows, paths, columns)
     differs = (mixed != cells[:, None]) & ~(np.isnan(mixed) & np.isnan(cells[:, None]))
-    n_left = differs.sum(axis=2)
-    answers, steps = np.tile(paths.answers, (len(cells), 1)), np.zeros(mixed.shape)
-    for columns in paths.orders.T:
-        mixed[:, each_path, columns] = cells[:, columns]
-        changed = differs[:, each_path, columns]  # where the cell was the row's already, the answer stays
-        n_left -= changed
-        new_answers = np.where(n_left == 0, ends[:, None], answers)
-        if (unknown := changed & (n_left > 0)).any():
+    answers = np.tile(paths.answers, (len(cells), 1, 1))  # (rows, paths, levels)
+    steps = np.zeros((len(cells), *paths.orders.shape, ends.shape[1]))
+    for groups in paths.orders.T:
+        brought = differs & (paths.groups == groups[:, None])  # where a cell is the row's already, the answer stays
+        mixed, differs = np.where(brought, cells[:, None], mixed), differs & ~brought
+        arrived = ~differs.any(axis=2)
+        new_answers = np.where(arrived[..., None], ends[:, None], answers)
+        if (unknown := brought.any(axis=2) & ~arrived).any():
             new_answers[unknown] = answer(mixed[unknown])
-        steps[:, each_path, columns] = new_answers - answers
+        steps[:, each_path, groups] = new_answers - answers
         answers = new_answers
     return steps.mean(axis=1)

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import pickle
@@ -7,6 +8,7 @@ import shutil
 import sys
 from contextlib import nullcontext
 from html.parser import HTMLParser
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,13 +18,22 @@ from scipy.stats import norm
 
 from lprm import Distribution, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
-from lprm.evaluation import importance
+from lprm.evaluation import bands, importance, overview, shapley
+from lprm.evaluation.samples import sample_frames
 from lprm.hub.folders import Bundle
+from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.files import layout
+from tests.browser import measure
 from tests.helpers import assert_one_message, houses, succeed
 
 STRONG, WEAK, IDLE = '<script>alert("x")</script>', "$\\frac{a$ & {{ 7 * 7 }}", "面積"
 LABELS = np.array(["$\\nope$", "</svg><b>", "a\x01b", "東京"])
+
+
+@pytest.fixture(autouse=True)
+def few_passes(monkeypatch):
+    monkeypatch.setattr(overview, "MOST_ROWS", overview.LEAST_ROWS)
+    monkeypatch.setattr(shapley, "BACKGROUND_ROWS", {})
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +74,9 @@ def test_planted_columns_are_ranked_also_after_saving(planted, cli, monkeypatch)
         np.testing.assert_array_equal(copy.feature_importances_, model.feature_importances_)
     monkeypatch.setattr(layout, "CHUNK_CELLS", 3000)
     told = json.loads(cli("explain", folder / "model", folder / "t.csv", "--json")[1])
-    assert list(told) == ["importance"] and list(told["importance"])[:2] == [STRONG, WEAK]
+    sizes = told["mean_absolute_contribution"]
+    assert list(told["importance"])[:2] == list(sizes)[:2] == [STRONG, WEAK]
+    assert sizes[STRONG] == pytest.approx(3 * (2 / np.pi) ** 0.5, rel=0.2) and sizes[IDLE] < sizes[STRONG] / 20
     assert {"same": 0} | told["importance"] == pytest.approx(weights, rel=1e-4)
     assert "script" not in Bundle.load(folder / "model").trunk().record.model_dump_json()
 
@@ -76,8 +89,111 @@ def test_pooling_finds_the_true_widths_and_is_not_fooled_by_rare_labels():
     assert importance._pooled(x, False, draws).width() == pytest.approx(unit * 1.25**0.5, rel=0.04)
     for idle, is_category in ((rare, True), (np.where(rare < 500, np.nan, rare), False)):
         assert importance._pooled(idle, is_category, draws).width() == pytest.approx(unit * 5.25**0.5, rel=0.04)
-    bands = importance._pooled(spread, False, Distribution(spread[:, None] * KNOTS).quantiles(importance._LEVELS)).bands
-    np.testing.assert_allclose(bands[:, -1] - bands[:, 0], unit * np.array([0.2, 2.0]), rtol=0.02)
+    draws = Distribution(spread[:, None] * KNOTS).quantiles(importance._LEVELS)
+    for n_rows, is_category in ((4000, False), (300, True)):
+        ends = importance._pooled(spread[:n_rows], is_category, draws[:n_rows]).ends
+        np.testing.assert_allclose(ends[:, 1] - ends[:, 0], unit * np.array([0.2, 2.0]), rtol=0.02)
+
+
+def test_a_band_is_the_mixture_of_its_rows_answers(fitted):
+    """Brute force: at each end of a band, the mean of its rows' distribution functions is that end's level."""
+    frame = houses(300, seed=3)
+    frame = frame[(frame.City != "New York") | (frame["Living area"] < 500)]  # a rare label, with a narrow band
+    sample, _ = sample_frames(fitted.processor_, [(frame, NO_LOCALE)], "houses", None)
+    answers, names = fitted.predict_dist(frame), [column.name for column in sample.table.columns]
+    city, area = (
+        bands.bands(sample, names.index(name), answers.quantiles(bands.DRAW_LEVELS)) for name in ("City", "Living area")
+    )
+    bins = bands.groups_of(frame["Living area"].to_numpy(), False)
+    assert sorted(city.labels) == sorted(set(frame.City)) and min(map(len, bins)) >= bands.BIN_ROWS
+    assert (np.diff([frame["Living area"].iloc[rows].agg(["min", "max"]) for rows in bins], axis=0) > 0).all()
+    groups = [*((frame.City == label).to_numpy() for label in city.labels), *bins]
+    for rows, quantiles in zip(groups, [*city.quantiles, *area.quantiles], strict=True):
+        np.testing.assert_allclose([answers.cdf(end)[rows].mean() for end in quantiles], bands.LEVELS, atol=0.002)
+
+
+@pytest.mark.parametrize("quantile", [None, 0.9])
+@pytest.mark.slow
+def test_the_rows_are_those_of_the_estimator(quantile, fitted, saved, cli, tmp_path, monkeypatch):
+    frame = houses(5, seed=6).assign(id=["=1+1", *"bcde"])
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 21)
+    more = ["--quantile", quantile, "--keep", "id,City", "--out", tmp_path / "why.csv"] if quantile else []
+    status, out, _ = cli("explain", saved, tmp_path / "new.csv", "--rows", *more)
+    told = pd.read_csv(tmp_path / "why.csv" if quantile else io.StringIO(out))
+    if quantile:
+        assert told.pop("id")[0] == "'=1+1" and told.pop("City (cell)").tolist() == frame.City.tolist()
+    assert status == 0
+    pd.testing.assert_frame_equal(told, fitted.explain(frame, quantile), atol=1.0)  # of prices near 500,000, in float32
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--quantile", 0.9], "goes with --rows"),
+        (["--rows", "--quantile", 90], "between 0 and 1"),
+        (["--rows", "--json"], "leave out --rows"),
+        (["--rows", "--out", "why.html"], "leave out --rows"),
+        (["--rows", "--out", "new.csv", "--overwrite"], "would replace the input"),
+        (["--rows", "--keep", "Cty"], 'Did you mean "City"'),
+    ],
+)
+def test_a_wrong_request_is_refused(arguments, words, saved, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    houses(2).to_csv("new.csv", index=False)
+    assert_one_message(cli("explain", saved, "new.csv", *arguments), words)
+
+
+@pytest.mark.slow
+def test_one_row_gets_its_own_explanation_and_no_scores(fitted, saved, cli, tmp_path):
+    (row := houses(1, seed=8).assign(City="SÃO Paulo", rooms="many")).to_csv(tmp_path / "one.csv", index=False)
+    with pytest.warns(LprmWarning, match="rooms"):
+        _, out, _ = cli("explain", saved, tmp_path / "one.csv", "--out", tmp_path / "one.html")
+        page, told = Page(tmp_path / "one.html"), fitted.explain(row).iloc[0]
+    shown = [f"{told.base:,.0f}", f"{abs(told.City):,.0f}", f"{told.sum():,.0f}", "SÃO Paulo", "many (read as missing)"]
+    assert all(text in out and text in page.text for text in shown)
+    assert "too few to judge" in page.text and "Baseline" not in page.text and len(page.links) == 1
+
+
+@pytest.mark.slow
+def test_the_rest_of_a_wide_table_is_explained_as_one(planted, cli, monkeypatch):
+    monkeypatch.setattr(overview, "MOST_COLUMNS", 3)
+    monkeypatch.setattr(overview, "LEADING_COLUMNS", 2)
+    lines = cli("explain", planted[0] / "model", planted[0] / "t.csv")[1].splitlines()
+    names, sizes = zip(*(line.rsplit(maxsplit=1) for line in lines[1:]), strict=True)
+    assert names == (STRONG, WEAK, "2 other columns") and float(sizes[0]) > 10 * float(sizes[2])
+
+
+@pytest.mark.slow
+def test_the_page_keeps_to_the_constraints_and_scores_beside_a_baseline(cli, tmp_path):
+    (frame := houses(40)).to_csv(tmp_path / "houses.csv", index=False)
+    model = NiaqueRegressor(None, n_members=1, max_steps=20, monotone={"Living area": -1})
+    with pytest.warns(LprmWarning, match="Check the direction"):
+        model.fit(frame[["Living area"]], frame.price).save_pretrained(tmp_path / "model")
+    cli("explain", tmp_path / "model", tmp_path / "houses.csv", "--out", tmp_path / "page.html")
+    text = Page(tmp_path / "page.html").text
+    shown = re.search(r"Average miss\D+([\d,]+)\s+([\d,]+)", text).groups()
+    medians = model.predict_quantiles(frame, [0.5])[:, 0], frame.price.median()
+    misses = [(frame.price - median).abs().mean() for median in medians]
+    assert [float(figure.replace(",", "")) for figure in shown] == pytest.approx(misses, abs=1)
+    assert "As Living area grows, its answer never rises." in text
+
+
+@pytest.mark.slow
+def test_a_browser_shows_the_page_whole_on_a_phone_and_on_a_desk(planted, cli, tmp_path):
+    cli("explain", planted[0] / "model", planted[0] / "t.csv", "--out", tmp_path / "page.html")
+    script = """{
+        overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+        pictures: [...page.images].map(image => image.naturalWidth && image.width),
+        bars: [...page.querySelectorAll("#importance .track *")].map(bar => bar.offsetWidth),
+        steps: [...page.querySelectorAll("article:first-of-type .track *")].map(s => [s.offsetLeft, s.offsetWidth]),
+        text: page.body.innerText,
+    }"""
+    for seen in measure(tmp_path / "page.html", [360, 1200], script):
+        assert seen["overflow"] == 0 and min(seen["pictures"]) >= 250 and STRONG in seen["text"]
+        assert seen["bars"] == sorted(seen["bars"], reverse=True) and seen["bars"][0] > 200
+        for (left, width), (next_left, next_width) in pairwise(seen["steps"]):  # each bar starts where one ends
+            assert np.abs(np.subtract.outer([left, left + width], [next_left, next_left + next_width])).min() <= 3
 
 
 @pytest.mark.parametrize("change", ["few rows", "no column", "few test rows"])
@@ -104,7 +220,7 @@ def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_p
         inverse = {name: 1 / np.diff(fitted.predict_dist(frame[[name]]).interval(0.95)).mean() for name in frame}
     assert told["importance"] == pytest.approx({k: v / sum(inverse.values()) for k, v in inverse.items()}, rel=1e-3)
     page = Page(tmp_path / "a.html")
-    assert "unreliable" in page.text and "Calibration" not in page.text and "zürich" in page.drawn
+    assert "How good" not in page.text and "Zürich" in page.drawn
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):
@@ -113,7 +229,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):
     page = Page(tmp_path / "report.html")
     assert status == 0 and STRONG in out.splitlines()[1] and not page.tags & {"script", "i", "u", "b", "link"}
     assert all(name in page.text for name in (STRONG, WEAK, IDLE, "<i>y in <u>t", "CRPS"))
-    assert all(label in page.drawn for label in ("$\\nope$", "</svg><b>", "東京")) and len(page.links) == 4 + 6 + 1
+    assert all(label in page.drawn for label in ("$\\nope$", "</svg><b>", "東京")) and len(page.links) == 3 + 4 + 1
     assert_one_message(cli(*arguments, tmp_path / "report.html"), "--overwrite")
     assert_one_message(cli(*arguments, planted[0] / "t.csv", "--overwrite"), ".html")
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +18,8 @@ from tools.explaining.truths import TRUTHS, Truth, exact_values, true_values
 class Oracle(Predictor):
     """Answers with the true distribution, so that any error is the explanation's own."""
 
+    model = SimpleNamespace(n_stored_rows=0, config=SimpleNamespace(n_members=1))
+
     def __init__(self, truth, n_columns):
         features, y = truth.draw(2000, n_columns, seed=0)
         self.truth, self.spread = truth, y.std()
@@ -28,7 +32,7 @@ class Oracle(Predictor):
 @pytest.mark.parametrize("name", TRUTHS)
 def test_contributions_are_the_true_shapley_values(name):
     oracle, (rows, _) = Oracle(TRUTHS[name], 6), TRUTHS[name].draw(20, 6, seed=1)
-    found = shapley.explain(oracle, rows.to_numpy()).contributions
+    found = shapley.explain(oracle, rows.to_numpy())[0].contributions
     errors = (found - true_values(oracle.truth, rows)) / oracle.spread
     most = 0.08 if name == "three together" else 0.04  # 48 background rows are balanced in pairs of columns only
     assert np.sqrt((errors**2).mean(axis=0)).max() < most and not found[:, 4:].any()
@@ -38,12 +42,19 @@ def test_pairs_are_shared_out_exactly_against_the_background():
     oracle, cells = Oracle(TRUTHS["pairs"], 4), TRUTHS["pairs"].draw(5, 4, seed=1)[0].to_numpy()
     others = background.draw(oracle.table, 12)
     exact = exact_values(lambda mask: oracle.truth.mean(np.where(mask, cells[:, None], others).T).mean(axis=0), 4)
-    np.testing.assert_allclose(shapley.explain(oracle, cells, n_background=12).contributions, exact, atol=1e-6)
+    np.testing.assert_allclose(shapley.explain(oracle, cells, n_background=12)[0].contributions, exact, atol=1e-6)
+
+
+def test_a_group_of_columns_gets_one_contribution():
+    oracle, cells = Oracle(TRUTHS["pairs"], 4), TRUTHS["pairs"].draw(5, 4, seed=1)[0].to_numpy()
+    [alone], [grouped] = (shapley.explain(oracle, cells, groups=groups) for groups in (None, np.array([2, 2, 0, 1])))
+    expected = np.c_[alone.contributions[:, 2:], alone.contributions[:, :2].sum(axis=1)]
+    np.testing.assert_allclose(grouped.contributions, expected, atol=1e-6)
 
 
 def test_two_quantiles_tell_which_cell_widens_the_interval():
     oracle = Oracle(Truth(lambda x: 2 * x[0], 2, noise=lambda x: np.where(x[1] > 0, 3.0, 1.0)), 2)
-    low, high = (shapley.explain(oracle, np.array([[1.0, 1.0], [1.0, -1.0]]), q).contributions for q in (0.1, 0.9))
+    low, high = (each.contributions for each in shapley.explain(oracle, np.array([[1.0, 1], [1, -1]]), [0.1, 0.9]))
     np.testing.assert_allclose(high - low, [[0, 2.563], [0, -2.563]], atol=0.11)  # 2 * 1.2816 * (3 - 2)
 
 

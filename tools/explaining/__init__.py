@@ -1,1 +1,1 @@
-"""The benchmarks of docs/explaining.md."""
+"""The benchmarks of explanations and of monotone constraints."""

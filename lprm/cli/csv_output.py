@@ -1,0 +1,63 @@
+"""The CSV that a command writes, with a line for each row of its input."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from lprm import storage
+from lprm.errors import LprmError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+
+def check(out: Path, source: Path, overwrite: bool, command: str) -> None:
+    """Refuse an output that cannot be written, or should not be."""
+    storage.check_file(out, overwrite)
+    if out.suffix.lower() in (".xlsx", ".parquet", ".jsonl", ".tsv", ".gz", ".zip"):
+        raise LprmError(f"{command} writes plain CSV, so {out} would not be what its name says. End it in .csv.")
+    if out.resolve() == source.resolve():
+        raise LprmError(f"--out would replace the input, {source}. Choose another name, and copy columns with --keep.")
+
+
+@contextmanager
+def opened(out: Path | None) -> Iterator[TextIO]:
+    """A file that appears only when it is whole, or else standard output."""
+    if out is None:
+        yield sys.stdout
+        return
+    with storage.new_file(out) as partial, partial.open("w", encoding="utf-8", newline="") as output:
+        yield output
+
+
+def kept_columns(frame: "pd.DataFrame", keep: list[str], source: Path) -> list[object]:
+    """The columns to copy, from either `--keep a --keep b` or `--keep a,b`."""
+    from lprm.tables.cells.text import find_column
+
+    names = [name for text in keep for name in ([text] if text in list(frame.columns) else text.split(","))]
+    return list(dict.fromkeys(find_column(frame, name, source) for name in names))
+
+
+def write(output: TextIO, kept: "pd.DataFrame", answers: "Mapping[str, np.ndarray]", header: bool) -> None:
+    """Add some rows: the cells that are copied from the input, and then the answers."""
+    import pandas as pd
+
+    if clash := [name for name in kept if name in answers]:
+        raise LprmError(
+            f'--keep "{clash[0]}" has the name of a column of the answer. Keep a copy of it that has another name.'
+        )
+    frame = pd.DataFrame({name: kept[name].map(_inert).to_numpy() for name in kept} | dict(answers))
+    frame.rename(columns=_inert).to_csv(output, header=header, index=False, lineterminator="\n")
+
+
+def _inert(cell: Any) -> str:
+    """A cell as text, with a leading quote if a spreadsheet would otherwise run it as a formula."""
+    import pandas as pd
+
+    text = "" if pd.isna(cell) is True else str(cell).replace("\r\n", "\n").replace("\r", "\n")
+    is_formula = re.match(r"\t|\s*[=+\-@＝＋－＠]", text) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
+    return f"'{text}" if is_formula else text
