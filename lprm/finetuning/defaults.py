@@ -26,8 +26,8 @@ _EMBEDDING_RATE_FACTOR, _MOST_EMBEDDING_RATE = 2.0, 0.02  # embeddings learn at 
 _USUAL_COLUMNS = 14  # a wider table gets smaller batches, so that it takes no longer
 _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many tokens do
 
-_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (200, 300, 400, 700), (64, 96, 96, 128)
-STUDENT_KNOT_SCALE = 0.3
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (380, 500, 700, 1_100), (64, 96, 96, 128)
+STUDENT_SHAPE = {"width": 64, "knot_scale": 0.3}  # in the same time, more steps do better than more width
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 
@@ -74,7 +74,7 @@ def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
         seed=seed,
         optimizer="muon",
         muon_iterations=3,
-        learning_rate=0.01,
+        learning_rate=0.025,
         embedding_rate=_EMBEDDING_RATE_FACTOR,
     )
 

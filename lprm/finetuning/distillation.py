@@ -22,7 +22,7 @@ from lprm.training.recipe import TrainSettings
 
 LEVELS_PER_ROW = 4
 TAIL_SHARE = 0.2  # of the levels, which are drawn evenly in probit(level), so that the tails are learned too
-INCOMPLETE_SHARE = 0.12  # of the rows, which lose some of their cells
+INCOMPLETE_SHARE = 0.08  # of the rows, which lose some of their cells
 _LEVELS = torch.special.ndtr(torch.tensor(INNER))
 _MASSES = torch.cat([torch.zeros(1), (_LEVELS[1:] + _LEVELS[:-1]) / 2, torch.ones(1)]).diff().float()
 

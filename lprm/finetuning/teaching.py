@@ -15,7 +15,7 @@ from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.finetuning import in_context
 from lprm.finetuning.candidates import Progress, best_candidate
-from lprm.finetuning.defaults import STUDENT_KNOT_SCALE, student_settings
+from lprm.finetuning.defaults import STUDENT_SHAPE, student_settings
 from lprm.finetuning.distillation import Lessons, distil
 from lprm.finetuning.ensemble import join_members
 from lprm.finetuning.folds import Fold, make_folds
@@ -152,7 +152,7 @@ def _lessons(setup: FitSetup, solved: in_context.SolvedFit, members: Members, sh
 def _distil(setup: FitSetup, lessons: Lessons, progress: Callable[[float], None]) -> tuple[NiaqueModel, TrainSettings]:
     """The students as one model, and the settings that the last one was trained with."""
     options, table, targets = setup.options, setup.processor.table(), setup.training_rows.targets
-    changes = {"head": options.head, **options.head_sizes, "knot_scale": STUDENT_KNOT_SCALE}
+    changes = {"head": options.head, **options.head_sizes, **STUDENT_SHAPE}
     shape = default_shape().model_copy(update=changes | {"n_members": 1, "reader_width": 0})
     n_students, deadline = options.n_members or 1, setup.began + TEACHING_TIME * (setup.deadline - setup.began)
 
