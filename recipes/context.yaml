@@ -9,13 +9,13 @@ data:
   episode_rows: 400
   synthetic_share: 0.75 # with 1, the run needs no shards
 train:
-  steps: 3600
+  steps: 7200
   batch_size: 12 # episodes
   muon_iterations: 3
   learning_rate: 0.0025
   warmup: 0.02
   weight_decay: 0.02
   log_every: 50
-  eval_every: 1200
-  checkpoint_every: 225
+  eval_every: 1800
+  checkpoint_every: 450
   keep_checkpoints: 16

@@ -15,7 +15,7 @@ from tools.lprm101.few_rows import IN_CONTEXT, Fits, fits_of, log_ratios, measur
 from tools.results import versions_of
 
 SIZES, SEEDS = (50, 200, 800), (0,)
-STEPS = (225, 900)  # the checkpoints of the recipe `context` that are scored
+STEPS = (450, 1_800)  # the checkpoints of the recipe `context` that are scored
 
 
 def runs(bench: Bench) -> list[Fits]:

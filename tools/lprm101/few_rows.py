@@ -20,6 +20,7 @@ from tools.results import Origin, Result, Results, versions_of
 
 SEEDS = {50: 3, 200: 3, 800: 2}  # how many, at each number of rows
 BASELINE = "0.3.0"  # the release whose pinned results every arm is compared with
+TIMED_STRIDE = 3  # times are compared on one table in this many
 IN_CONTEXT, NO_STEP = "in context", "default, no step"
 ARMS: dict[str, Callable[..., DistributionRegressor]] = {
     "scratch": partial(NiaqueRegressor, None),
@@ -95,7 +96,15 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
 def runs(bench: Bench) -> list[Fits]:
     """The arms take turns on each table, so that a slow spell of the machine hits all."""
     turns = [arms for n_rows in SEEDS for arms in zip(*(fits_of(bench, arm, n_rows) for arm in ARMS), strict=True)]
-    return [replace(fits, tasks=[task]) for arms in turns for task in bench.held_out for fits in arms]
+    turns.sort(key=lambda arms: arms[0].seed)
+    store, timed = Results(bench.results, "few-rows"), bench.held_out[::TIMED_STRIDE]
+
+    def is_needed(fits: Fits, task: Task) -> bool:
+        """Where scratch is pinned, it runs again only as a clock."""
+        return fits.name != "scratch" or (fits.seed == 0 and task in timed) or not store.baseline(fits.method, BASELINE)
+
+    pairs = ((fits, task) for arms in turns for task in bench.held_out for fits in arms)
+    return [replace(fits, tasks=[task]) for fits, task in pairs if is_needed(fits, task)]
 
 
 def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str], list[list[object]], list[str]]:
@@ -104,6 +113,7 @@ def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str]
     versions = []
     for n_rows in SEEDS:
         scratch, former = (_baseline(bench, arm, n_rows) for arm in ("scratch", "default"))
+        clock = measured(fits_of(bench, "scratch", n_rows), bench.results)
         for arm in arms:
             ours = measured(fits_of(bench, arm, n_rows), bench.results)
             if not (crps := log_ratios(ours, scratch, "crps")):
@@ -115,11 +125,13 @@ def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str]
                     f"{np.exp(np.median(crps)):.3f}",
                     f"{sum(log < 0 for log in crps)} of {len(crps)}",
                     f"{np.exp(worst):.2f}",
+                    f"{np.exp(np.mean(log_ratios(ours, clock, 'seconds'))):.3f}",
                     f"{np.mean([own.figures['coverage95'] for own in ours.values()]):.1f}",
                 ]
             )
             versions.append(versions_of(ours.values()))
-    return ["Rows", "Model", "Seeds", "CRPS / scratch's", "Median", "Wins", "Worst", "Coverage"], rows, versions
+    header = ["Rows", "Model", "Seeds", "CRPS / scratch's", "Median", "Wins", "Worst", "Time / scratch's", "Coverage"]
+    return header, rows, versions
 
 
 def _baseline(bench: Bench, arm: str, n_rows: int) -> dict[tuple[str, int], Result]:
