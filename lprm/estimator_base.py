@@ -18,6 +18,7 @@ from lprm.errors import LprmError
 from lprm.evaluation import importance, shapley
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle
+from lprm.inference.export import export
 from lprm.inference.predictor import Predictor
 from lprm.models.base import LprmModel
 from lprm.tables import arrays, summary
@@ -145,6 +146,30 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             Whether to replace a model that is there. A folder that holds other files is never replaced.
         """
         self._bundle().save(Path(path).expanduser(), overwrite)
+
+    def export(self, path: str | Path, quantiles: ArrayLike = (0.05, 0.5, 0.95), overwrite: bool = False) -> None:
+        """Write an ONNX file, which gives the same answers with onnxruntime alone. It needs the extra "export".
+
+        The file has an input of shape (rows,) for each column that the model uses, named as the column: a double for
+        a number, a boolean or a date in seconds since 1970, with NaN for a missing cell, and a string for a label,
+        with "" for a missing cell. Its outputs are "mean", (rows,), and "quantiles", (rows, levels).
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. It appears whole or not at all.
+        quantiles : array-like of shape (n_levels,), default=(0.05, 0.5, 0.95)
+            The levels of the output "quantiles", each strictly between 0 and 1.
+        overwrite : bool, default=False
+            Whether to replace a file that is there.
+
+        Raises
+        ------
+        LprmError
+            If the model is that of a `NiaqueContextRegressor`, or the file would answer differently from it.
+        """
+        check_is_fitted(self, "model_")
+        export(Predictor(self.model_, self.processor_, self.table_name_), Path(path).expanduser(), quantiles, overwrite)
 
     def push_to_hub(
         self,

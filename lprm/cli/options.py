@@ -17,6 +17,7 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Table = Annotated[str | None, Option(help="Which of the model's tables, if the columns do not tell.")]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Token = Annotated[str | None, Option(help="A Hub token. By default HF_TOKEN, or that of `hf auth login`.")]
+Quantiles = Annotated[str, Option(help="Levels between 0 and 1, separated by commas.")]
 Nproc = Annotated[int, Option(min=1, max=1024, help="Processes on this machine. More than one runs on DeepSpeed.")]
 
 Encoding = Annotated[str | None, Option(help="The file's text encoding, such as cp1250 or shift_jis.")]
@@ -32,6 +33,17 @@ def check_exists(path: Path) -> None:
     """Commands call this before their slow imports, so that a mistyped path fails at once."""
     if not path.exists():
         raise LprmError(f"No such file or folder: {path}.")
+
+
+def levels(text: str) -> list[float]:
+    """From the value of --quantiles."""
+    from lprm.distributions.distribution import check_levels
+
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise LprmError(f'--quantiles takes levels such as 0.05,0.5,0.95, and got "{text}".') from None
+    return check_levels(numbers).tolist()
 
 
 def file_options(

@@ -19,7 +19,7 @@ def predict(
     model: options.Model,
     file: Annotated[Path, Argument(help="A table file.")],
     table: options.Table = None,
-    quantiles: Annotated[str, Option(help="Levels between 0 and 1, separated by commas.")] = "0.05,0.5,0.95",
+    quantiles: options.Quantiles = "0.05,0.5,0.95",
     exceeds: Annotated[float | None, Option(help="Add the chance that the target is above this.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output.")] = None,
     out: Annotated[Path | None, Option(help="A CSV file, in place of standard output.")] = None,
@@ -41,7 +41,7 @@ def predict(
     from lprm.tables.cells.report import ParseReport
     from lprm.tables.files.formats import load_chunks
 
-    levels = _levels(quantiles)
+    levels = options.levels(quantiles)
     if exceeds is not None and math.isnan(exceeds):
         raise LprmError("--exceeds takes a number.")
     if out is not None:
@@ -73,13 +73,3 @@ def _answers(distribution: "Distribution", levels: list[float], exceeds: float |
     if exceeds is not None:
         columns["p_exceeds"] = distribution.exceedance(exceeds)
     return columns
-
-
-def _levels(text: str) -> list[float]:
-    from lprm.distributions.distribution import check_levels
-
-    try:
-        levels = [float(part) for part in text.split(",")]
-    except ValueError:
-        raise LprmError(f'--quantiles takes levels such as 0.05,0.5,0.95, and got "{text}".') from None
-    return check_levels(levels).tolist()

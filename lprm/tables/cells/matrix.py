@@ -103,13 +103,18 @@ def _as_in_file(column: Column, name: str, locale: Locale, marks: set[Mark]) -> 
     return column if mark == column.decimal else column.model_copy(update={"decimal": mark})
 
 
-def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
+def label_codes(column: Column) -> dict[str, float]:
+    """The cell of each label that a column of categories knows."""
     index = {name: float(code) for code, name in enumerate(column.categories)}
     index_of_alias: dict[str, float] = {}  # a two-valued column may come back as booleans
     for spellings in (("true", "yes", "1"), ("false", "no", "0")):
         if len(index) <= 2 and (known := [word for word in spellings if word in index]):
             index_of_alias |= dict.fromkeys(spellings, index[known[0]])
-    index = index_of_alias | index
+    return index_of_alias | index
+
+
+def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
+    index = label_codes(column)
     values = np.array([index.get(label, np.nan) for label in raw.once(labels_of)])
     report.add_rows(column.name, len(raw), bool(raw.counts.any()) or not np.isnan(values).all())
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():

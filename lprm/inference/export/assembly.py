@@ -1,0 +1,87 @@
+"""The whole file: `Predictor.predict`, from named columns to the mean and the quantiles."""
+
+import json
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import helper
+from scipy.special import ndtri
+
+import lprm
+from lprm.inference.export import monotone, network
+from lprm.inference.export.adjusting import adjust
+from lprm.inference.export.cells import cells_of, takes_text
+from lprm.inference.export.graph import Array, Graph, hstack, in_chunks
+from lprm.inference.export.targets import Targets, exposure_of
+from lprm.inference.predictor import Predictor
+from lprm.tables.schema import Table
+
+OUTPUTS = ("mean", "quantiles")
+OPSETS = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
+IR_VERSION = 8  # the oldest that has these opsets, so that older runtimes load the file
+CHUNK_ANSWERS = 256  # whose quantile functions are held at once
+
+
+def input_names(table: Table) -> list[str]:
+    """Of each column. One that has no name, or that of an output, gets underscores after it."""
+    names = [column.name for column in table.columns]
+    for index, name in enumerate(names):
+        if name in ("", *OUTPUTS):
+            while name in ("", *OUTPUTS, *names):
+                name += "_"
+            names[index] = name
+    return names
+
+
+def assemble(predictor: Predictor, levels: np.ndarray) -> onnx.ModelProto:
+    table, prefix = predictor.table, "t"
+    names = input_names(table)
+    while any(name.startswith(prefix) for name in names):
+        prefix += "#"
+    graph, inputs = Graph(prefix), {}
+    place_of = {name: place for place, name in enumerate(table.inputs)}
+    for index, column in sorted(enumerate(table.columns), key=lambda pair: place_of.get(pair[1].name, 0)):
+        inputs[index] = graph.input(names[index], object if takes_text(column) else float, ["rows"])
+    cells = cells_of([inputs[index] for index in sorted(inputs)], table.columns)
+
+    most_rows = max(1, CHUNK_ANSWERS // (table.monotone.n_vertices() if table.monotone else 1))
+    answers = in_chunks(partial(_answers, predictor, levels), cells, len(names), most_rows)
+    if (index := table.exposure_index()) is not None:  # where the predictor raises an error
+        answers = np.where(cells[:, [index]] > 0, answers, np.nan)
+    outputs = dict(zip(OUTPUTS, (answers[:, 0], answers[:, 1:]), strict=True))
+    model = helper.make_model(
+        graph.finish(outputs, [["rows"], ["rows", len(levels)]]),
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=IR_VERSION,
+        producer_name="lprm",
+        producer_version=lprm.__version__,
+    )
+    kinds = {name: column.kind for name, column in zip(names, table.columns, strict=True)}
+    about = {"target": table.target.name, "quantiles": json.dumps(levels.tolist()), "kinds": json.dumps(kinds)}
+    helper.set_model_props(model, about)
+    return model
+
+
+def _answers(predictor: Predictor, levels: np.ndarray, cells: Array) -> Array:
+    """The mean, and then the quantiles: (rows, 1 + levels)."""
+    unconstrained = partial(_unconstrained, predictor)
+    if predictor.table.monotone:
+        targets = monotone.predict(unconstrained, predictor.table, predictor.tokenizer, cells)
+    else:
+        targets = unconstrained(cells)
+    return hstack([targets.mean(), targets.at(ndtri(levels)[None])])
+
+
+def _unconstrained(predictor: Predictor, cells: Array) -> Targets:
+    tokenizer = predictor.tokenizer
+
+    def targets_of(cells: Array) -> Targets:
+        line = adjust(network.predict_cells(predictor.model, tokenizer, cells), predictor.table, cells)
+        return Targets.of(line, tokenizer.label_map, exposure_of(cells, tokenizer))
+
+    if tokenizer.exposure_column is None:
+        return targets_of(cells)
+    is_exposure = np.arange(len(predictor.table.columns)) == tokenizer.exposure_column
+    rates = targets_of(np.where(is_exposure, tokenizer.typical_exposure, cells)).mean() / tokenizer.typical_exposure
+    return targets_of(cells).with_means(rates * exposure_of(cells, tokenizer))

@@ -1,0 +1,82 @@
+"""From the file's inputs to cells, as `cells.matrix.parse_cells` does for typed columns."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from lprm.errors import LprmError
+from lprm.inference.export.graph import Array, in_chunks, op
+from lprm.inference.export.letters import NINE, POINT, ZERO, Alphabet, letters_of
+from lprm.tables.cells.matrix import MAX_MAGNITUDE, label_codes
+from lprm.tables.schema import Column
+
+CHUNK_LABELS = 8_192  # that are read at once. Each is padded to the length of the longest among them.
+
+
+def takes_text(column: Column) -> bool:
+    return column.kind == "category"
+
+
+def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
+    """(rows, columns), from a vector for each column."""
+    numeric = [index for index, column in enumerate(columns) if not takes_text(column)]
+    labelled = [index for index, column in enumerate(columns) if column.kind == "category"]
+    parts = []
+    if numeric:
+        numbers = _side_by_side([inputs[index] for index in numeric])
+        parts.append(np.where(np.abs(numbers) < np.inf, numbers.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), np.nan))
+    if labelled:
+        labels = _side_by_side([inputs[index] for index in labelled])
+        read = partial(_codes, [columns[index] for index in labelled])
+        parts.append(in_chunks(read, labels, len(labelled), max(1, CHUNK_LABELS // len(labelled))))
+    return np.concatenate(parts, axis=1)[:, np.argsort(numeric + labelled)]
+
+
+def _side_by_side(vectors: Sequence[Array]) -> Array:
+    return np.concatenate([vector[:, None] for vector in vectors], axis=1)
+
+
+def _codes(columns: Sequence[Column], labels: Array) -> Array:
+    """Each label's index among the categories of its column, or NaN: (rows, columns)."""
+    known = [label_codes(column) for column in columns]
+    alphabet = Alphabet(label for codes in known for label in codes)
+    offsets = np.random.default_rng(1).integers(2**60, size=len(columns))  # so that all columns share one table
+    code_of: dict[int, int] = {}
+    for column, codes, offset in zip(columns, known, offsets.tolist(), strict=True):
+        for label, code in codes.items():
+            if code_of.setdefault(alphabet.hash_of(label) + offset, int(code)) != code:
+                raise LprmError(
+                    f'An exported file could not tell the label "{label}" of column "{column.name}" from another '
+                    "that looks the same. Spell them alike, or further apart, and fit again."
+                )
+
+    texts = np.concatenate([labels.reshape(-1), ["."]])  # one that is not empty
+    distinct, _, places = texts.graph.add("Unique", [texts], [object, np.int64, np.int64], sorted=0)
+    ids = alphabet.read(distinct)
+    if any(label.isdecimal() for codes in known for label in codes):
+        ids = _without_idle_zeros(ids)
+    letters = letters_of(ids)
+    hashes = alphabet.terms(*letters).sum(axis=1)[places[:-1]].reshape(-1, len(columns))
+    found = op(
+        "ai.onnx.ml.LabelEncoder",
+        hashes + offsets,
+        keys_int64s=list(code_of),
+        values_int64s=list(code_of.values()),
+        default_int64=-1,
+    )
+    return np.where(found < 0, np.nan, found.astype(float))
+
+
+def _without_idle_zeros(ids: Array) -> Array:
+    """As `text.label`: "007" and "7.0" become "7"."""
+    letters = letters_of(ids)
+    is_digit, is_nonzero = (ids >= ZERO) & (ids <= NINE), (ids > ZERO) & (ids <= NINE)
+    n_points = (ids == POINT).cumsum(axis=1)
+    in_front = is_digit & (n_points == 0)
+    n_in_front = in_front.sum(axis=1, keepdims=True)
+    is_other = (letters.ids > 0) & ~is_digit & ~(ids == POINT)
+    faults = is_other | (letters.after_space > 0) | (n_points > 1) | (is_nonzero & (n_points > 0))
+    is_whole = (faults.sum(axis=1, keepdims=True) == 0) & (n_in_front > 0)
+    is_leading = (is_nonzero.cumsum(axis=1) == 0) & (in_front.cumsum(axis=1) < n_in_front)
+    return np.where(is_whole & (is_leading | (n_points > 0)), 0, ids)

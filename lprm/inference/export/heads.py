@@ -1,0 +1,157 @@
+"""The heads of `models.heads`: from the members' vectors to each row's uncalibrated quantile function."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import gammaln, ndtr
+
+from lprm.distributions import grid, quantile_function
+from lprm.inference.export import special
+from lprm.inference.export.graph import Array, hstack, interpolate, op, sort
+from lprm.inference.export.layers import array, linear, relu
+from lprm.inference.export.lines import GRID, Line
+from lprm.models.heads import bernstein, gaussian, likelihood, mixture
+
+
+class Head(NamedTuple):
+    """A head in two steps. The first is in float32, and the second in float64."""
+
+    raw: Callable[[Any, Array], Array]  # from a member's head and its vectors to (rows, `size`)
+    pool: Callable[[Sequence[Array], int, float], Line]  # from all members' raw outputs, `size` and the least scale
+    size: Callable[[Any], int]  # of a member's head
+
+
+class _Density(NamedTuple):
+    tails: Callable[[Array], tuple[Array, Array]]
+    landmarks: Array
+    n_landmarks: int
+
+
+def _quantiles(head: Any, features: Array) -> Array:
+    z = grid.INNER
+    terms = np.column_stack([np.ones(len(z)), *([2 * ndtr(z) - 1, z / 2] if head.probit else [ndtr(z)])])
+    width, readout = head.readout.in_features, array(head.readout.weight)[0]
+    b, prediction = features, array(head.readout.bias)
+    for r, block in enumerate(head.blocks):
+        film = np.vstack([array(block.film.bias), array(block.film.weight).T])
+        gain, shift = 1 + terms @ film[:, :width], terms @ film[:, width:]  # (levels, width)
+        weight, bias = readout @ array(block.output.weight), readout @ array(block.output.bias)
+        n_levels = len(z) if r else 1  # the first block's layers run once for all levels
+        u = relu(linear(block.input, b)).reshape(-1, n_levels, width)
+        h = u * gain + shift
+        for layer in block.layers:
+            h = relu(linear(layer, h.reshape(-1, width))).reshape(-1, len(z), width)
+        if block.layers:
+            prediction = h @ weight + bias + prediction
+        else:  # without forming h, which the last block then never needs
+            own = (u * (gain * weight)).sum(axis=2) if r else u[:, 0] @ (gain * weight).T
+            prediction = own + (shift @ weight + bias + prediction)
+        if block.skip is not None:
+            b = relu(linear(block.skip, b).reshape(-1, n_levels, width) + h).reshape(-1, width)
+    return prediction
+
+
+def _pool_quantiles(raws: Sequence[Array], size: int, least_scale: float) -> Line:
+    """After its sort, `grid.complete` is linear. Its matrix is found from its answers to rising steps."""
+    mean = sum(sort(raw, size) for raw in raws) / len(raws)
+    steps = np.triu(np.ones((size + 1, size)))
+    *answers, offset = grid.complete(torch.from_numpy(steps)).numpy()
+    return Line(mean @ np.linalg.solve(steps[:-1], np.array(answers) - offset) + offset)
+
+
+def _parameters(head: Any, features: Array) -> Array:
+    for layer in head.layers:
+        features = features + relu(linear(layer, features))
+    return likelihood.GAIN * linear(head.output, features)
+
+
+def _mean_and_constant(head: Any, features: Array) -> Array:
+    return hstack([_parameters(head, features), gaussian.CONSTANT_GAIN * array(head.spread.weight)])
+
+
+def _pool_normals(raws: Sequence[Array], size: int, least_scale: float) -> Line:
+    return Line(sum(raw[:, :1] + (least_scale + _positive(raw[:, 1:])) * GRID for raw in raws) / len(raws))
+
+
+def _mixture(raw: Array, size: int, least_scale: float) -> _Density:
+    n = size // 3
+    logits, offsets, scales = (raw[:, 1 + part * n : 1 + (part + 1) * n] for part in range(3))
+    scales = least_scale + 0.7 * _positive(scales)
+    means = raw[:, :1] + offsets + np.linspace(-1, 1, n + 2)[1:-1] * (scales.sum(axis=1, keepdims=True) / n)
+    weights, means, scales = op("Softmax", logits)[:, None], means[:, :, None], scales[:, :, None]
+
+    def tails(y: Array) -> tuple[Array, Array]:
+        below, above = special.tails((y[:, None] - means) / scales)  # (rows, components, points)
+        return (weights @ below)[:, 0], (weights @ above)[:, 0]
+
+    n_landmarks = n * len(mixture._LANDMARKS)
+    return _Density(tails, (means + scales * np.array(mixture._LANDMARKS)).reshape(-1, n_landmarks), n_landmarks)
+
+
+def _bernstein(raw: Array, size: int, least_scale: float) -> _Density:
+    order, knee = size - 4, bernstein.KNEE
+    location, span, shift, easing = (raw[:, part : part + 1] for part in range(4))
+    easing = bernstein.MOST_EASING / (1 + np.exp(-2 * easing))
+    slopes = bernstein.FIRST_SPAN * (bernstein.LEAST_SLOPE + _positive(raw[:, 4:]))
+    span = bernstein.FIRST_SPAN * _positive(span) + least_scale * slopes.max(axis=1, keepdims=True)
+    theta = hstack([np.zeros((1, 1)), slopes.cumsum(axis=1)]) / order
+    theta = theta - theta[:, [order // 2]] - shift
+    k = np.arange(order, dtype=float)
+    log_binomials = gammaln(order) - gammaln(k + 1) - gammaln(order - k)
+    coefficients = np.concatenate([theta[:, :-1, None], slopes[:, :, None]], axis=2)  # (rows, order, 2)
+
+    def tails(y: Array) -> tuple[Array, Array]:
+        u = 0.5 + (y - location) / span
+        t = u.clip(bernstein._EDGE, 1 - bernstein._EDGE)
+        both = op("Softmax", np.log(t / (1 - t))[:, :, None] * k + log_binomials) @ coefficients
+        z = both[:, :, 0] + both[:, :, 1] * (t / order + u - t)
+        return special.tails(z - easing * (special.softplus(3 * (z - knee)) - special.softplus(3 * (-z - knee))) / 3)
+
+    far = knee + 5 / (1 - easing)
+    low = ((-far - theta[:, :1]) / slopes[:, :1]).clip(max=-0.1)
+    high = 1 + ((far - theta[:, -1:]) / slopes[:, -1:]).clip(min=0.1)
+    u = hstack([low, np.array([bernstein._LANDMARKS]), high])
+    return _Density(tails, location + span * (u - 0.5), len(bernstein._LANDMARKS) + 2)
+
+
+def _traced(density: Callable[[Array, int, float], _Density]) -> Callable[[Sequence[Array], int, float], Line]:
+    return lambda raws, size, least_scale: _trace([density(raw, size, least_scale) for raw in raws])
+
+
+def _trace(densities: Sequence[_Density]) -> Line:
+    """As `quantile_function.trace`, of the mean of the densities."""
+    bulk, reach = quantile_function._BULK, quantile_function._REACH
+
+    def rising_z(y: Array, n_knots: int) -> Array:
+        below, above = (sum(side) / len(densities) for side in zip(*(d.tails(y) for d in densities), strict=True))
+        z = special.depth_of(np.minimum(below, above)) * np.sign(below - above)
+        for step in 2 ** np.arange(math.ceil(math.log2(n_knots))):  # the running maximum
+            z = np.maximum(z, z[:, (np.arange(n_knots) - step).clip(min=0)])
+        return z + quantile_function._STRICT * np.arange(n_knots)
+
+    n_knots = sum(density.n_landmarks for density in densities)
+    y = sort(hstack([density.landmarks for density in densities]), n_knots)
+    for n_next in quantile_function._TRACING_KNOTS:
+        z = rising_z(y, n_knots)
+        ends = interpolate(np.array([[-bulk, bulk]]), z, y)
+        low, high = ends[:, :1], ends[:, 1:]
+        length = special.asinh(z.clip(-reach, reach) / bulk) + 1.5 * (y.clip(low, high) - low) / (high - low)
+        shares = np.linspace(1e-6, 1 - 1e-6, n_next)
+        y, n_knots = interpolate(length[:, :1] + shares * (length[:, -1:] - length[:, :1]), length, y), n_next
+    return Line(y, rising_z(y, n_knots), n_knots)
+
+
+def _positive(raw: Array) -> Array:
+    return special.softplus(2 * raw) / math.log(2)
+
+
+HEADS = {
+    "quantile": Head(_quantiles, _pool_quantiles, lambda head: len(grid.INNER)),
+    "bernstein": Head(_parameters, _traced(_bernstein), lambda head: head.output.out_features),
+    "mixture": Head(_parameters, _traced(_mixture), lambda head: head.output.out_features),
+    "gaussian": Head(_parameters, _pool_normals, lambda head: 2),
+    "gaussian-constant": Head(_mean_and_constant, _pool_normals, lambda head: 2),
+}
