@@ -148,7 +148,8 @@ def test_an_index_from_pandas_or_r_costs_neither_the_header_nor_a_row(text, name
 
 
 def test_a_stated_header_is_obeyed(tmp_path):
-    sparse = load(tmp_path / "t.csv", "1,,,\n,,,\n3,4,5,6\n7,8,9,10\n", header=False)
+    with pytest.warns(LprmWarning, match="empty rows inside"):
+        sparse = load(tmp_path / "t.csv", "1,,,\n,,,\n3,4,5,6\n7,8,9,10\n", header=False)
     assert sparse.column_1.tolist() == ["1", "", "3", "7"]
     years = load(tmp_path / "t.csv", "Sales,,\n2010,2015,2030\n1,2,3\n", header=True)
     assert list(years.columns) == ["2010", "2015", "2030"] and len(years) == 1
@@ -216,6 +217,16 @@ def test_a_workbook_with_several_sheets_asks_which(tmp_path):
     assert len(load_table(tmp_path / "t.xlsx", FileOptions(sheet="new"))[0]) == 40
 
 
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Read me": ["Prices are in dollars."]}).to_excel(book, sheet_name="notes", index=False)
+        FRAME.to_excel(book, sheet_name="sales", index=False)
+    with pytest.warns(LprmWarning, match='Only sheet "sales".*--sheet'):
+        assert_reads_as_the_frame(tmp_path / "t.xlsx")
+    assert list(load_table(tmp_path / "t.xlsx", FileOptions(sheet="notes"))[0]) == ["Read me"]
+
+
 def test_a_row_of_empty_cells_is_a_row_only_inside_the_table(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n,\n1,2\n,\n\n3,4\n,\n")
-    assert load_table(tmp_path / "t.csv")[0].a.tolist() == ["", "1", "", "3"]
+    with pytest.warns(LprmWarning, match="empty rows inside"):
+        assert load_table(tmp_path / "t.csv")[0].a.tolist() == ["", "1", "", "3"]

@@ -128,6 +128,7 @@ def test_one_stray_comma_in_the_target_is_one_bad_cell():
     ("name", "cells", "expected", "named"),
     [
         ("dot", ["1,234", "2,5", "8k"], [1234, NAN, 8000], '"2,5".*--decimal'),
+        ("dot", ["1,234.50-", "7.5-", "2015-", "12.-"], [-1234.5, -7.5, NAN, NAN], '"2015-"'),
         ("dot", ["1.2m", "yes"], [NAN, NAN], '"1.2m"'),
         ("dot", ["7 mi", "$5"], [7, 5], '"7 mi" is ignored'),
         ("day first", ["02/11/2023", "03/25/2023"], [day("2023-11-02"), NAN], '"03/25/2023".*day first'),
@@ -201,3 +202,9 @@ def test_columns_that_0_3_0_stored_are_parsed_as_they_were():
         table, garage=["None", "Detached"], zip=["01234", 90210], pay=["8k", "9"], born=["14/03/68", "14/03/69"]
     )
     np.testing.assert_array_equal(cells, [[NAN, 0, 8, day("2068-03-14")], [1, 1, 9, day("1969-03-14")]])
+
+
+def test_serial_numbers_are_dates_only_under_the_name_of_a_date():
+    frame = pd.DataFrame(dict.fromkeys(["Day", "sale_date", "visits per day"], 45_000 + 7 * np.arange(12)))
+    with pytest.warns(LprmWarning, match='"visits per day".*--kind'):
+        assert [column.kind for column in fit_table("t", frame, TARGET).columns] == ["date", "date", "number"]

@@ -19,7 +19,7 @@ FEW_LABELS = 20  # a column with no more than this keeps even the labels that it
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?|nr\.?|num)|.*[a-z]I[Dd]"
 )
-_DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([ _.-].*)?)|.*[a-z]Date")
+_DATE_NAME = re.compile(r"(?i:(.*[ _.-])?(date|datum|fecha|datetime|timestamp)([ _.-].*)?|day)|.*[a-z]Date")
 _DIGITS_AND_LETTER = re.compile(r"\d+([A-Za-z])")
 _SERIALS = (32_874, 54_789)  # the years 1990 to 2049, as a spreadsheet counts days
 

@@ -24,7 +24,8 @@ _SYMBOLS = "$€£¥₹₩₽₺₪฿₫"
 _CURRENCY = re.compile(rf"[a-z]{{0,2}}[{_SYMBOLS}]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sar|rs\.?|kr\.?")
 _NUMBER = re.compile(
     rf"""(?P<debit>\()? (?P<sign>[-+−])? \ ? (?P<currency>{_CURRENCY.pattern})? \ ?
-    (?P<late_sign>[-−])? (?P<digits>\d(?:[\d.,'’ ]*\d)?\.?|[.,]\d+) (?:e(?P<exponent>[-+]?\d{{1,9}}))? (?P<gap>\ ?)
+    (?P<late_sign>[-−])? (?P<digits>\d(?:[\d.,'’ ]*\d)?\.?|[.,]\d+) (?:e(?P<exponent>[-+]?\d{{1,9}}))?
+    (?P<last_sign>(?<=\d)-(?!\S))? (?P<gap>\ ?)
     (?P<unit>[%‰°{_SYMBOLS}][a-z]? | /?[^\W\d_](?:[^\W\d_]|[./ ]){{0,14}}?[23]?)?
     (?:\ ?@.*)? (?(debit)\))""",
     re.VERBOSE | re.IGNORECASE,
@@ -168,7 +169,9 @@ def _split(text: str) -> _Cell | None:
         return None
     if not (marks := tuple(mark for mark, digits in _DIGITS.items() if digits.fullmatch(match["digits"]))):
         return None
-    sign = -1.0 if match["debit"] or match["late_sign"] or match["sign"] in ("-", "−") else 1.0
+    if match["last_sign"] and not has_mark(match["digits"]):  # "7.50-" is a debit, but "2-" a grade and "2015-" a span
+        return None
+    sign = -1.0 if any(match.group("debit", "late_sign", "last_sign")) or match["sign"] in ("-", "−") else 1.0
     currency, suffix = ((match[name] or "").casefold().strip(" .") for name in ("currency", "unit"))
     if _CURRENCY.fullmatch(suffix):
         currency = suffix

@@ -88,8 +88,7 @@ def load_chunks(path: Path, options: FileOptions | None = None) -> Iterator[tupl
 def _uncompressed(path: Path) -> Path:
     if path.suffix.lower() not in COMPRESSIONS:
         return path
-    inner = path.with_suffix("")
-    return inner if inner.suffix.lower() in FORMATS else path.with_suffix(".csv")
+    return inner if (inner := path.with_suffix("")).suffix.lower() in FORMATS else path.with_suffix(".csv")
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -175,11 +174,14 @@ def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
     if options.sheet is not None and options.sheet not in book.sheet_names:
         raise LprmError(f'No sheet "{options.sheet}" in {path}. {suggestion(options.sheet, book.sheet_names)}')
-    filled = [options.sheet] if options.sheet else [n for n in book.sheet_names if book.get_sheet_by_name(n).height]
-    if len(filled) > 1:
-        raise LprmError(f"{path} has the sheets {listing(filled)}. Choose one with --sheet.")
-    for name in filled:
-        rows = ([_cell_text(cell, options.decimal) for cell in row] for row in book.get_sheet_by_name(name).to_python())
+    sheets = [book.get_sheet_by_name(name) for name in ([options.sheet] if options.sheet else book.sheet_names)]
+    filled = [sheet for sheet in sheets if sheet.height]
+    if len(tables := [sheet for sheet in filled if sheet.width > 1] or filled) > 1:
+        raise LprmError(f"{path} has the sheets {listing(sheet.name for sheet in filled)}. Choose one with --sheet.")
+    for sheet in tables:
+        if len(filled) > 1:
+            warn(f'Only sheet "{sheet.name}" of {path} has several columns, so it is used. For another, pass --sheet.')
+        rows = ([_cell_text(cell, options.decimal) for cell in row] for row in sheet.to_python())
         yield from frames_of(rows, path, options.header, options.n_dropped)
 
 

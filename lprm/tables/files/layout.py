@@ -102,8 +102,7 @@ def _is_units(row: Row, numeric: list[int]) -> bool:
 
 def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path: Path) -> Iterator[Row]:
     """Rows of one width. A blank line is never a row. A row of empty cells is one, unless only such rows follow."""
-    empty = [""] * width
-    last: Row = []
+    empty, last, has_gaps = [""] * width, Row(), False
     n_empty, word_was_seen = 0, False  # "Total" further up is a label like any other
     for number, row in enumerate(rows, first_number):
         if not (row and row[0].strip()) and not _filled(row):
@@ -119,9 +118,10 @@ def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path:
         if last:
             word_was_seen = word_was_seen or bool(_TOTAL.fullmatch(last[0].strip()))
             yield last
-        for _ in range(n_empty):
-            yield empty
-        last, n_empty = row, 0
+        yield from [empty] * n_empty
+        last, n_empty, has_gaps = row, 0, has_gaps or n_empty > 0
+    if has_gaps and width > 1:
+        warn(f"{path} has empty rows inside its table. They are kept, so that each answer stays beside its row.")
     if last and _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())) and not word_was_seen:
         warn(f'The last row of {path} starts with "{word}", so it is taken for a totals row and left out.')
     elif last:
