@@ -3,12 +3,20 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option, echo
+from typer import Argument, Exit, Option, echo
 
 from lprm.cli import console, options
+from lprm.errors import LprmError
 from lprm.figures import figure
+
+if TYPE_CHECKING:
+    from lprm.evaluation.metrics import Scores
+    from lprm.evaluation.monitoring import Monitor
+    from lprm.hub.record import Record
+
+Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 
 def evaluate(
@@ -16,6 +24,11 @@ def evaluate(
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table with the target, or a folder of shards.")],
     table: options.Table = None,
     split: Annotated[Literal["train", "validation", "test"] | None, Option(help="By default test.")] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Also score each group. A date goes by period.")] = None,
+    period: Annotated[Period | None, Option(help="For --by. By default it is set by the span of the dates.")] = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit with 1 if coverage or bias is off by more than chance explains.")
+    ] = False,
     as_json: options.Json = False,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -28,9 +41,14 @@ def evaluate(
 ) -> None:
     """Score a model: on a file in the target's units, on shards with each target scaled to [0, 10]."""
     options.check_exists(data)
+    if period and by is None:
+        raise LprmError("--period needs --by, with a column of dates.")
+    if data.is_dir() and (check or by is not None):
+        raise LprmError(f"--by and --check take a file of one table, and {data} is a folder.")
 
     from lprm.corpus.shards.folder import Shards
     from lprm.evaluation.metrics import pooled
+    from lprm.evaluation.monitoring import Monitor
     from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
     from lprm.inference.devices import pick_device
@@ -38,20 +56,68 @@ def evaluate(
 
     bundle = Bundle.load(model, revision=revision, token=token)
     network = bundle.model.to(pick_device(device))
+    monitor = Monitor(data, by) if check or by is not None else None
     if data.is_dir():
         shards = Shards(data)
         shards.verify()
         by_table = evaluate_shards(network, bundle.processor, shards, split or "test", table)
     else:
         frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
-        by_table = evaluate_frames(network, bundle.processor, frames, data, split, table)
-    total = pooled(by_table)
+        by_table = evaluate_frames(network, bundle.processor, frames, data, split, table, monitor)
+
+    total, found = pooled(by_table), dict[str, Any]()
+    if monitor and by is not None:
+        groups = monitor.by_group(period).to_dict("index")
+        found["groups"] = {name: _finite(scores) for name, scores in groups.items()}
+    if monitor and check:
+        found["check"] = _verdict(monitor, bundle.record)
     if as_json:
         tables = {name: _finite(scores.means() | scores.checks()) for name, scores in by_table.items()}
-        echo(json.dumps(_finite(total.means() | total.checks()) | {"tables": tables}))
-        return
-    named = [*by_table.items(), *[("all, pooled", total)] * (len(by_table) > 1)]
-    unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
+        echo(json.dumps(_finite(total.means() | total.checks()) | {"tables": tables} | found))
+    else:
+        unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
+        _show_scores([*by_table.items(), *[("all, pooled", total)] * (len(by_table) > 1)], unit)
+        if by is not None:
+            console.say("By group. bias is the median less the target.")
+            echo(_table(list(groups.items()), by))
+        if check:
+            _show_verdict(found["check"])
+    if check and not found["check"]["passed"]:
+        raise Exit(1)
+
+
+def _verdict(monitor: "Monitor", record: "Record | None") -> dict[str, Any]:
+    from lprm.evaluation.checks import check
+
+    table = monitor.table
+    scored = record.results.by_table.get(table.name, {}) if record and record.results else {}
+    checks = check(monitor.outcomes(), table, scored.get("rows"))
+    return {
+        "passed": all(each.passed for each in checks),
+        "checks": [each._asdict() | {"passed": each.passed} for each in checks],
+        "drifted": [drift._asdict() for drift in monitor.histograms.drifted()] if table.profiles else None,
+    }
+
+
+def _show_verdict(verdict: dict[str, Any]) -> None:
+    console.say("Beside what chance explains. bias_z is in standard deviations, and positive if answers are too high.")
+    rows = [
+        [each["name"], "ok" if each["passed"] else "FAILED", *(f"{each[key]:.2f}" for key in ("value", "low", "high"))]
+        for each in verdict["checks"]
+    ]
+    echo(console.table(["check", "", "value", "from", "to"], rows, left=2))
+    if verdict["drifted"]:
+        console.say("The columns that have drifted most, and the per cent of rows by which each differs from training.")
+        rows = [[drift["column"], drift["change"], f"{100 * drift['share']:.0f}"] for drift in verdict["drifted"]]
+        echo(console.table(["column", "now", "drift"], rows, left=2))
+    elif verdict["drifted"] is None:
+        console.say("To name the columns that have drifted, fine-tune the model: this one stores no histograms.")
+    else:
+        console.say("No column has drifted by more than chance explains.")
+    console.say("The check passed." if verdict["passed"] else "The check failed. Use lprm recalibrate, or fit again.")
+
+
+def _show_scores(named: "list[tuple[str, Scores]]", unit: str) -> None:
     console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
     echo(_table([(name, scores.means()) for name, scores in named]))
     console.say(
@@ -61,9 +127,9 @@ def evaluate(
     echo(_table([(name, scores.checks()) for name, scores in named]))
 
 
-def _table(rows: list[tuple[str, dict[str, float]]]) -> str:
+def _table(rows: list[tuple[str, dict[str, float]]], title: str = "table") -> str:
     cells = [[name, *("-" if math.isnan(value) else figure(value) for value in row.values())] for name, row in rows]
-    return console.table(["table", *rows[0][1]], cells)
+    return console.table([title, *rows[0][1]], cells)
 
 
 def _finite(scores: dict[str, float]) -> dict[str, float | None]:

@@ -10,6 +10,7 @@ import numpy as np
 from lprm import figures
 from lprm.corpus.shards.folder import Shards
 from lprm.evaluation import atlas, bands, metrics, plots, waterfall
+from lprm.evaluation.over_time import over_time
 from lprm.evaluation.overview import ENDS, Overview, evenly
 from lprm.evaluation.samples import Sample
 from lprm.inference.predictor import Predictor
@@ -109,4 +110,5 @@ def _scores(predictor: Predictor, sample: Sample) -> dict[str, Any] | None:
         "model": means(answers.quantiles(metrics.LEVELS), answers.mean()),
         "baseline": means(np.quantile(targets, metrics.LEVELS, method="inverted_cdf")[None], targets.mean()),
         "calibration": plots.as_uri(plots.calibration(metrics.score(answers, targets).calibration_curve())),
+        "over_time": over_time(sample.table, sample.cells[labelled], answers, targets),
     }

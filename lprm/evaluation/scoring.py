@@ -9,6 +9,7 @@ import pandas as pd
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing, warn, without_target
 from lprm.evaluation.metrics import Scores, score
+from lprm.evaluation.monitoring import Monitor
 from lprm.inference.predictor import Network, Predictor
 from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.matrix import cells_to_frame
@@ -63,6 +64,7 @@ def evaluate_frames(
     where: Path | str,
     split: Split | None = None,
     table: str | None = None,
+    monitor: Monitor | None = None,
 ) -> dict[str, Scores]:
     """Score in the target's units. If there is a `split` column, only one split is scored: by default the test."""
     scores, report, unlabelled = Scores(), ParseReport(), 0
@@ -80,7 +82,10 @@ def evaluate_frames(
         elif split is not None:
             report.add(f'{where} has no "split" column, so all its rows are scored.')
         predictor = Predictor(model, processor, known.name)
-        scores += score(predictor.predict(predictor.parse(frame, report, locale)), targets)
+        answers = predictor.predict(cells := predictor.parse(frame, report, locale))
+        scores += score(answers, targets)
+        if monitor and len(targets):
+            monitor.add(known, frame, locale, cells, answers, targets)
     if known is None or not scores.rows:
         which = "" if splits is None else f"{split or 'test'} "
         raise LprmError(f"{where} has no {which}rows with a target to score.")

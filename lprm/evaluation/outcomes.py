@@ -1,0 +1,73 @@
+"""How each row's answer turned out, in a few numbers that can be kept for a whole file."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+from scipy.stats import norm
+
+from lprm.distributions.distribution import Distribution
+from lprm.evaluation.metrics import LEVELS, quantile_errors
+from lprm.inference import adjusting
+from lprm.tables.schema import Table
+
+BANDS = (80, 95)  # central intervals, in per cent
+SHOWN = (*(f"coverage{band}" for band in BANDS), "bias", "crps")
+FURTHEST_Z = 3.0  # a target further out counts as if it were here, so that one wild row decides nothing
+
+
+def date_index(table: Table) -> int | None:
+    """Which column orders the rows in time: the time column, or else the first date."""
+    dates = (index for index, column in enumerate(table.columns) if column.kind == "date")
+    return table.time_index() if table.timeline else next(dates, None)
+
+
+def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets: np.ndarray) -> pd.DataFrame:
+    """A row for each row, with the columns of `SHOWN` and these:
+
+    - "z": how far the answer was too high, as the normal score of the target's level. It should be standard normal.
+    - "z_variance": the variance of "z" for a right answer. It is below 1 where the target has a point mass.
+    - "widening": the factor by which the answer was widened for its horizon.
+    - "horizon" and "time".
+
+    A target on a point mass is spread evenly over that mass, so a count's coverage can be held to the stated one.
+    """
+    errors = quantile_errors(answers.quantiles(LEVELS), targets)
+    last = np.nan_to_num(answers.cdf(targets))
+    first = last - np.nan_to_num(answers.probability(targets))
+    columns = {}
+    for band in BANDS:
+        ends = np.array([[100 - band], [100 + band]]) / 200
+        below = np.where(ends > last, 1.0, (ends - first).clip(0) / (last - first).clip(1e-300)).clip(max=1)
+        columns[f"coverage{band}"] = 100 * (below[1] - below[0])
+
+    low, high = ndtri(np.clip([first, last], 1e-12, 1 - 1e-12))
+    mass = ndtr(high) - ndtr(low)
+    is_spread, mass = mass > 1e-6, mass.clip(min=1e-6)
+    z = np.where(is_spread, (norm.pdf(low) - norm.pdf(high)) / mass, high)
+    within = 1 + (low * norm.pdf(low) - high * norm.pdf(high)) / mass - z**2
+    index = date_index(table)
+    columns |= {
+        "bias": errors["bias"],
+        "crps": errors["crps"],
+        "z": -z.clip(-FURTHEST_Z, FURTHEST_Z),
+        "z_variance": 1 - np.where(is_spread, within, 0).clip(0, 1),
+        "widening": _widening(table, cells, answers),
+        "horizon": table.horizon(cells),
+        "time": np.full(len(cells), np.nan) if index is None else cells[:, index],
+    }
+    return pd.DataFrame(columns)
+
+
+def by_group(outcomes: pd.DataFrame, groups: pd.Categorical) -> pd.DataFrame:
+    """The number of rows and the means of `SHOWN`, for each group that has rows."""
+    grouped = outcomes.groupby(groups, observed=True)
+    return pd.concat([grouped.size().rename("rows"), grouped[list(SHOWN)].mean()], axis=1)
+
+
+def _widening(table: Table, cells: np.ndarray, answers: Distribution) -> np.ndarray:
+    if table.timeline is None:
+        return np.ones(len(cells))
+    label_map, exposure = table.target.label_map(), table.exposure_of(cells)
+    low, high = (label_map.labels(answers.quantile(ndtr(z)), exposure) for z in (-1, 1))
+    shared = (2 * adjusting.level_spread(table, cells) / (high - low).clip(min=1e-12)).clip(max=0.99)
+    return np.sqrt(np.polynomial.polynomial.polyval(table.horizon(cells), adjusting.DOUBT) / (1 - shared**2))
