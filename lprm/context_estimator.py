@@ -9,6 +9,7 @@ import torch
 
 from lprm.estimator_base import DistributionRegressor
 from lprm.finetuning import constraints
+from lprm.finetuning.forecasting import with_timeline
 from lprm.finetuning.in_context import fit_in_context, load_pretrained
 from lprm.finetuning.inheritance import remembered_options
 from lprm.finetuning.inputs import FitInputs
@@ -44,6 +45,8 @@ class NiaqueContextRegressor(DistributionRegressor):
         As in `NiaqueRegressor`.
     exposure_column : str, optional
         A column of positive numbers, such as the time at risk, to which the expected target is proportional.
+    time_column : str, optional
+        To predict rows that are later by this column: follow the trend, and calibrate on later rows.
     calibrate : bool, default=True
         Whether to correct the intervals by the answers for each training row as if it had been left out.
     device : str, default="auto"
@@ -90,6 +93,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         bounds: tuple[float | None, float | None] | None = None,
         target_kind: str = "auto",
         exposure_column: str | None = None,
+        time_column: str | None = None,
         calibrate: bool = True,
         device: str = "auto",
         table_name: str = "table",
@@ -102,6 +106,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         self.bounds = bounds
         self.target_kind = target_kind
         self.exposure_column = exposure_column
+        self.time_column = time_column
         self.calibrate = calibrate
         self.device = device
         self.table_name = table_name
@@ -137,11 +142,12 @@ class NiaqueContextRegressor(DistributionRegressor):
             options.table_name,
             options.kinds,
             check_bounds(options.bounds),
+            time_column=options.time_column,
             target_kind=options.target_kind,
             exposure_column=options.exposure_column,
             constrained=list(directions),
         )
-        data = inputs.parse(stated)
+        data = with_timeline(inputs.parse(stated))
         directions = constraints.checked_directions(directions, data.table)
         with torch.inference_mode(False), torch.no_grad(), float32_default():
             bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), data, options)

@@ -47,7 +47,8 @@ class NiaqueRegressor(DistributionRegressor):
     group_column : str, optional
         Validate on whole groups of this column, to predict for groups not seen. The column is then not a feature.
     time_column : str, optional
-        Validate on the latest rows by this column, to predict later ones.
+        To predict rows that are later by this column: follow the trend, widen with the horizon, and validate on
+        rolling origins.
     time_budget : float, optional
         The most seconds that `fit` should take.
     n_members : int, optional

@@ -18,12 +18,16 @@ from lprm.errors import LprmError
 from lprm.evaluation import importance, shapley
 from lprm.hub import publishing
 from lprm.hub.folders import Bundle
+from lprm.inference import recalibrating
 from lprm.inference.export import export
 from lprm.inference.predictor import Predictor
 from lprm.models.base import LprmModel
 from lprm.tables import arrays, summary
+from lprm.tables.cells.locale import NO_LOCALE
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.frames import as_frame, has_names
 from lprm.tables.schema import Table
+from lprm.tables.targets import require_targets
 
 
 class DistributionRegressor(RegressorMixin, BaseEstimator):
@@ -118,6 +122,57 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         predictor, features = self._prepare(X)
         [explanation] = shapley.explain(predictor, predictor.parse(features), [level])
         return explanation.frame(predictor.table, features.index)
+
+    def outside_training(self, X: Any) -> pd.DataFrame:
+        """Flag the cells that lie outside what training saw. The answers for their rows are widened.
+
+        A number or a date is outside if it is further beyond the training range than a larger sample would explain,
+        or is negative in a column that never was. Each column is judged alone. A model of lprm 0.3.0 flags nothing.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame of bool, of shape (n_samples, n_features_in_)
+            With the index of X. `.any(axis=1)` gives a flag for each row.
+        """
+        predictor, features = self._prepare(X)
+        table, report = predictor.table, ParseReport(warns_of_outside=False)
+        flags = table.excess(predictor.parse(features, report)) > 0
+        report.warn()
+        frame = pd.DataFrame(flags, features.index, [column.name for column in table.columns])
+        return frame.reindex(columns=table.inputs, fill_value=False)
+
+    def recalibrate(self, X: Any, y: Any) -> Self:
+        """Correct the shift and each side's spread from recent rows, with no training.
+
+        Call it after each period, with that period's rows. The intervals then also adapt to how often they missed, as
+        in adaptive conformal inference. Later rows count more, and a correction goes only as far as the rows warrant.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            Rows that the model was not trained on. They are ordered by the time column, or else by a date that has
+            moved past the training rows. Without either, the latest come last. Of more than 2,000, a sample is used.
+        y : array-like of shape (n_samples,)
+            Their targets. Rows without one are left out, with a warning.
+
+        Returns
+        -------
+        self
+        """
+        predictor, features = self._prepare(X)
+        name, report = predictor.table.target.name, ParseReport()
+        column = arrays.target_of(y, len(features)).to_frame(name)
+        targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
+        cells, targets = recalibrating.with_targets(predictor.parse(features, report), targets)
+        report.warn()
+        bundle = self._bundle().recalibrated(recalibrating.recalibrated(predictor, cells, targets))
+        self.processor_, self._record = bundle.processor, bundle.record
+        return self
 
     @property
     def feature_importances_(self) -> np.ndarray:

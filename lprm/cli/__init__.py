@@ -11,7 +11,20 @@ from typing import Annotated
 import typer
 
 from lprm import __version__
-from lprm.cli import console, evaluate, explain, export, finetune, predict, pretrain, publish, quickstart, shard, tables
+from lprm.cli import (
+    console,
+    evaluate,
+    explain,
+    export,
+    finetune,
+    predict,
+    pretrain,
+    publish,
+    quickstart,
+    recalibrate,
+    shard,
+    tables,
+)
 from lprm.errors import LprmError, LprmWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +36,7 @@ for command in (
     finetune.finetune,
     predict.predict,
     evaluate.evaluate,
+    recalibrate.recalibrate,
     explain.explain,
     export.export,
     publish.publish,

@@ -35,7 +35,7 @@ def finetune(
         list[str] | None, Option(metavar="COLUMN=up|down", help="The answer only rises, or only falls, as it grows.")
     ] = None,
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
-    time_column: Annotated[str | None, Option(help="Validate on the latest rows by this column.")] = None,
+    time_column: Annotated[str | None, Option(help="To predict later rows: follow the trend by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
     max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 takes no step.")] = None,
     verbose: Annotated[bool, Option("--verbose/--quiet", help="Whether to show the progress.")] = True,

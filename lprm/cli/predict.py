@@ -22,6 +22,9 @@ def predict(
     quantiles: options.Quantiles = "0.05,0.5,0.95",
     exceeds: Annotated[float | None, Option(help="Add the chance that the target is above this.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output.")] = None,
+    flag_outside: Annotated[
+        bool, Option("--flag-outside", help="Add whether each row is outside what training saw.")
+    ] = False,
     out: Annotated[Path | None, Option(help="A CSV file, in place of standard output.")] = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -59,6 +62,8 @@ def predict(
                 continue
             for rows, distribution in predictor.predict_chunks(cells):
                 answers = _answers(distribution, levels, exceeds)
+                if flag_outside:
+                    answers["outside"] = predictor.table.excess(cells[rows]).any(axis=1)
                 csv_output.write(output, frame[kept].iloc[rows], answers, header=not n_rows)
                 n_rows += len(distribution)
     report.warn()

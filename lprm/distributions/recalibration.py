@@ -26,6 +26,7 @@ class Recalibration(BaseModel):
     margin: float = 0.0  # the log of a last stretch of both sides, which makes up for the misses of earlier periods
     last_excess: float | None = None  # by how much the last period's share of misses was too high
     known_until: float | None = None  # the latest time among the rows so far, if they have one
+    n_rows: float = 0.0  # about how many rows' evidence it rests on
 
     def correct(self, answers: QuantileFunction) -> QuantileFunction:
         answers = stretch(answers, self.lower, self.upper, self.by_levels, self.offset)

@@ -35,8 +35,8 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
         held_out = random.permutation(np.flatnonzero(data.is_validation))
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
-        backtests = _backtests(data.times, ORIGINS[: max(2, n_members)], random)
-        return [*[Fold(np.arange(n), np.empty(0, int))] * n_members, *backtests]
+        whole = Fold(np.arange(n), np.empty(0, int))
+        return [*[whole] * n_members, *backtests(data.times, ORIGINS[: max(2, n_members)], random)]
 
     n_parts = max(n_members if n_members > 2 else 5, -(-n // MOST_HELD_OUT))
     if data.groups is None:
@@ -47,7 +47,7 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
     return [Fold(np.flatnonzero(~rows), random.permutation(np.flatnonzero(rows))) for rows in held_out_masks]
 
 
-def _backtests(times: np.ndarray, shares: Sequence[float], random: np.random.Generator) -> list[Fold]:
+def backtests(times: np.ndarray, shares: Sequence[float], random: np.random.Generator) -> list[Fold]:
     """Rolling origins: each fold trains on the rows before its origin, and is validated on those up to the next."""
     origins = np.unique(np.quantile(times, shares, method="higher").clip(min=times[times > times.min()].min()))
     folds = []

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lprm.finetuning.terms import follows_time
+from lprm.finetuning.time_gap import warn_of_time_gap
 from lprm.finetuning.trend import fit_timeline
 from lprm.tables.cells.dates import DAY
 from lprm.tables.dataset import TrainingData
@@ -16,8 +17,13 @@ _LEAST_SPANS = {"day of year": 360 * DAY, "weekday": 7 * DAY, "time of day": DAY
 
 
 def with_timeline(data: TrainingData) -> TrainingData:
-    """Give the table a timeline, if its time column is one that the model will be shown."""
+    """Give the table a timeline, if its time column is one that the model will be shown.
+
+    Without a time column, warn if the table seems to need one.
+    """
     if data.times is None:
+        if data.groups is None and not data.is_validation.any():
+            warn_of_time_gap(data)
         return data
     table = data.table
     is_time = [column.name == data.time_column and column.kind in ("number", "date") for column in table.columns]

@@ -14,6 +14,7 @@ from lprm.distributions import calibration, grid
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 from lprm.evaluation.metrics import score
+from lprm.finetuning.folds import ORIGINS, backtests
 from lprm.finetuning.inheritance import column_options
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle, base_name
@@ -87,6 +88,13 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
     if data.is_validation.any():
         unseen = rows.take(random.permutation(np.flatnonzero(data.is_validation))[:CALIBRATION_ROWS])
         answers, scored_rows = fit.predictor.quantile_function(unseen.cells), "validation rows"
+    elif data.times is not None:
+        folds = backtests(data.times, ORIGINS, random)
+        later = [fold.validation[: CALIBRATION_ROWS // len(folds)] for fold in folds]
+        earlier = (solve(pretrained, processor, rows.take(fold.train), options.seed, device) for fold in folds)
+        parts = [own.predictor.quantile_function(rows.cells[asked]) for own, asked in zip(earlier, later, strict=True)]
+        unseen, answers = rows.take(np.concatenate(later)), QuantileFunction.concatenate(parts)
+        scored_rows = "later rows of backtests (with the level known)"
 
     if options.calibrate:
         fitted = calibrating.fit_calibration(answers, unseen, tokenizer)

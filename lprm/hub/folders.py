@@ -13,6 +13,7 @@ from lprm.hub.record import Record
 from lprm.inference.devices import float32_default
 from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
 
 
 @dataclass
@@ -44,6 +45,13 @@ class Bundle:
                 (folder / locate.RECORD).write_text(self.record.model_dump_json(indent=1) + "\n", encoding="utf-8")
             title = title or (name or path.resolve().name).rpartition("/")[2]
             write_card(folder, self.model, self.processor, self.record, name or path.resolve().name, title)
+
+    def recalibrated(self, table: Table) -> "Bundle":
+        """With this recalibrated table in place of the one of its name. The record counts the recalibrations."""
+        processor = self.processor.with_tables(list({**self.processor.tables, table.name: table}.values()))
+        if record := self.record and self.record.model_copy(deep=True):
+            record.recipe["recalibrations"] = record.recipe.get("recalibrations", 0) + 1
+        return Bundle(self.model, processor, record)
 
     def trunk(self) -> "Bundle":
         """Only what all tables share."""

@@ -19,7 +19,7 @@ from scipy.special import ndtr
 from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.recalibration import Recalibration
-from lprm.errors import LprmError
+from lprm.errors import LprmError, warn, without_target
 from lprm.inference import adjusting
 from lprm.inference.predictor import Predictor
 from lprm.tables.schema import Table
@@ -39,11 +39,19 @@ _Z = np.linspace(-4.5, 4.5, 61)  # at which a mean is summed
 Statistic = Callable[[Recalibration], np.ndarray]  # each row's term of a mean that should be 0
 
 
+def with_targets(cells: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a target. The others get a warning."""
+    labelled = ~np.isnan(targets)
+    if not labelled.any():
+        raise LprmError("There is no row with a target to recalibrate on.")
+    if not labelled.all():
+        warn(without_target(int((~labelled).sum())))
+    return cells[labelled], targets[labelled]
+
+
 def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray) -> Table:
     """The predictor's table, with a recalibration that has taken in these rows. All of them have a target."""
     table = predictor.table
-    if not len(targets):
-        raise LprmError("There is no row with a target to recalibrate on.")
     times = times_of(table, cells)
     order = np.arange(len(targets)) if times is None else np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable")
     ages = 1 - (np.arange(len(order)) if times is None else _ranks(times[order])) / len(order)
@@ -55,6 +63,7 @@ def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray) -
     old = table.recalibration or Recalibration(by_levels=table.target.labels is not None)
     rows = _RecentRows(predictor, cells, targets, 0.5 ** (ages[kept] / HALF_LIFE))
     new = _with_margin(rows.corrected(old), rows.excess_misses(old), table.timeline is not None)
+    new = new.model_copy(update={"n_rows": float(rows.n_effective + old.n_rows / 2)})
     if times is not None:
         new = new.model_copy(update={"known_until": max(float(np.nanmax(times)), old.known_until or -math.inf)})
     return table.model_copy(update={"recalibration": new})

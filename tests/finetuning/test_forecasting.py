@@ -1,10 +1,13 @@
 """Fits with a time column: the trend, and bands that widen with the horizon."""
 
+import copy
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from lprm import NiaqueRegressor
+from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor
 from lprm.finetuning.forecasting import with_timeline
 from lprm.tables.dataset import TableOptions, prepare
 
@@ -52,3 +55,38 @@ def test_noise_and_seasons_are_not_taken_for_a_trend(seed):
     for y in (noise, noise + 5 * np.sin(np.arange(900) * 2 * np.pi / 365.25)):
         trend = trend_of(days(900), y)
         assert trend is None or trend.slope == 0
+
+
+@pytest.mark.slow
+def test_the_in_context_estimator_follows_a_trend_too():
+    X, y = days(180), 1000 + np.arange(180) + NOISE * np.random.default_rng(0).normal(size=180)
+    model = NiaqueContextRegressor(time_column="day").fit(X[:150], y[:150])
+    assert np.sqrt(np.mean((model.predict(X[150:]) - y[150:]) ** 2)) < 1.5 * NOISE
+    assert np.isfinite(NiaqueContextRegressor(time_column="day").fit(X[:3], y[:3]).predict(X[3:4])).all()
+
+
+def test_recalibrating_each_period_keeps_the_coverage_of_a_wandering_level(rising):
+    model, random, X = copy.copy(rising[0]), np.random.default_rng(1), days(900)
+    y = 1000 + np.arange(900) + NOISE * random.normal(size=900)
+    y[500:] += 2 * random.normal(size=400).cumsum()
+
+    def covered(forecaster, rows):
+        low, high = forecaster.predict_quantiles(X[rows], [0.1, 0.9]).T
+        return np.mean((low <= y[rows]) & (y[rows] <= high))
+
+    shares = []
+    for period in (slice(start, start + 20) for start in range(500, 900, 20)):
+        shares.append(covered(model, period))
+        model.recalibrate(X[period], y[period])
+    assert covered(rising[0], slice(500, None)) < 0.5 and np.mean(shares) == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_table_that_changes_with_its_date_gets_a_warning_without_a_time_column():
+    def parse(y):
+        return with_timeline(prepare(days(400), pd.Series(y, name="y"), np.ones(400), None, TableOptions("t")))
+
+    noise = NOISE * np.random.default_rng(0).normal(size=400)
+    with pytest.warns(LprmWarning, match='set time_column="day"'):
+        parse(np.arange(400) + noise)
+    with warnings.catch_warnings(action="error"):
+        parse(noise)

@@ -19,6 +19,8 @@ def variables_of(cells: np.ndarray, tokenizer: Tokenizer) -> np.ndarray:
     for slot, part in tokenizer.dates:
         present = ~np.isnan(variables[:, slot])
         variables[present, slot] = PARTS[part](variables[present, slot])
+    if timeline := tokenizer.table.timeline:  # what happens after the last time is the trend's to say
+        variables[:, tokenizer.time_slots] = variables[:, tokenizer.time_slots].clip(timeline.first, timeline.last)
     return variables
 
 

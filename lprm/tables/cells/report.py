@@ -15,6 +15,7 @@ MANY_ROWS = 10  # a column that is empty in so many rows, and filled in none, is
 class ParseReport:
     """Collects the problems met in all the chunks of a table, so that `warn` names each one once."""
 
+    warns_of_outside: bool = True  # False for a caller that reports those rows itself
     _absent: dict[str, None] = field(default_factory=dict)  # a dict serves as an ordered set
     _filled: set[str] = field(default_factory=set)
     _n_empty: Counter[str] = field(default_factory=Counter)
@@ -59,7 +60,7 @@ class ParseReport:
                 f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
                 + self._explanations[name]
             )
-        if self._outside:
+        if self._outside and self.warns_of_outside:
             warn(
                 f"Outside what training saw, in {counted(self._n_outside, 'row')}: "
                 f"column {listing(name for name, _ in self._outside.most_common())}. Those answers are widened, and "

@@ -1,0 +1,59 @@
+"""`lprm recalibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lprm.cli import console, options
+from lprm.errors import LprmError, counted
+from lprm.figures import figure
+
+
+def recalibrate(
+    model: options.Model,
+    file: Annotated[Path, Argument(help="Recent rows, with the target. Without a date, the latest come last.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder for the recalibrated model.")],
+    table: options.Table = None,
+    device: options.Device = "auto",
+    revision: options.Revision = None,
+    token: options.Token = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Correct a model's shift and spread from recent rows, with no training."""
+    options.check_exists(file)
+    if file.is_dir():
+        raise LprmError(f"lprm recalibrate takes one file of recent rows, and {file} is a folder.")
+
+    from lprm.evaluation.metrics import score
+    from lprm.hub.folders import Bundle, check_replaceable
+    from lprm.inference import recalibrating
+    from lprm.inference.predictor import Predictor
+    from lprm.tables.cells.report import ParseReport
+    from lprm.tables.files.formats import load_table
+    from lprm.tables.targets import require_targets
+
+    check_replaceable(out.expanduser(), overwrite)
+    bundle = Bundle.load(model, revision=revision, token=token)
+    frame, locale = load_table(file, options.file_options(encoding, decimal, day_first, header, sheet))
+    before = Predictor(bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device)
+    report = ParseReport()
+    targets = require_targets(frame, before.table, report, locale, file)
+    cells, targets = recalibrating.with_targets(before.parse(frame, report, locale), targets)
+    report.warn()
+    bundle = bundle.recalibrated(recalibrating.recalibrated(before, cells, targets))
+    bundle.save(out.expanduser(), overwrite)
+
+    shown = slice(None, None, -(-len(targets) // recalibrating.MOST_ROWS))
+    after, lines = Predictor(before.model, bundle.processor, before.table.name), []
+    for name, predictor in (("before", before), ("after", after)):
+        scores = score(predictor.predict(cells[shown]), targets[shown])
+        means, checks = scores.means(), scores.checks()
+        lines.append([name, *map(figure, (100 - checks["below80"] - checks["above80"], means["bias"], means["crps"]))])
+    console.say(console.table(["", "coverage80", "bias", "crps"], lines))
+    console.say(f"Saved the model, recalibrated on {counted(len(targets), 'row')}, in {out}. Judge it on later rows.")
