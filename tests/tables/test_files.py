@@ -107,6 +107,12 @@ def test_labels_survive_their_encoding(encoding, words, tmp_path):
         assert load_table(tmp_path / "t.csv")[0].name.tolist() == words * 5
 
 
+def test_a_few_euro_signs_are_not_taken_for_cyrillic(tmp_path):
+    text = "name,area,price\n" + "".join(f"€{5 + i},{i}1.25,{i}7.50\n" for i in range(6))
+    with pytest.warns(LprmWarning, match="As cp1252"):
+        assert load(tmp_path / "t.csv", text, "cp1252").name[0] == "€5"
+
+
 @pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("shift_jis", "東京")])
 def test_another_code_page_is_never_garbled_in_silence(encoding, word, tmp_path):
     path = tmp_path / "t.csv"

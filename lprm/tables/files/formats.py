@@ -31,7 +31,7 @@ from lprm.tables.frames import as_frame
 FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjson")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 SEPARATORS: dict[str, Mark | None] = {",": ".", ";": ",", "\t": None, "|": None}  # each with its usual decimal mark
-# With more code pages to choose from, the library takes Western tables for Central European or Japanese ones.
+# In order of preference. Given more, or left to rank them by language, the library misreads Western tables.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 SAMPLE_BYTES = 4 << 20
 _FOREIGN_WORD = re.compile(r'[a-zA-Z]{0,9}([^\x00-\x7f])[^\s,;|"]{0,9}')
@@ -107,9 +107,9 @@ def _encoding(path: Path) -> str:
         sample = file.read(SAMPLE_BYTES)
         if rest := file.readline(SAMPLE_BYTES):  # end on a whole character, also where one has two or four bytes
             sample += rest + bytes(-len(rest) % 4)
-    guesses = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
-    if not (guess := next((guess for guess in guesses if guess.encoding == "utf_8"), guesses.best())):
+    if not (guesses := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)):
         raise LprmError(f"{path} is not text in a known encoding. Save it as UTF-8, or pass --encoding.")
+    guess = min(guesses, key=lambda guess: (guess.encoding != "utf_8", guess.chaos, ENCODINGS.index(guess.encoding)))
     if guess.encoding != "utf_8" and not guess.bom:
         words = listing({word[1]: word[0] for word in _FOREIGN_WORD.finditer(str(guess))}.values() or [str(guess)[:9]])
         warn(f"{path} is not UTF-8. As {guess.encoding}, it has {words}. If that is garbled, pass --encoding.")
