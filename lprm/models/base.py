@@ -49,6 +49,23 @@ class LprmModel(PreTrainedModel):
         Called on `LprmModel`, it picks the class from the config's `model_type`. Called on a subclass, it refuses a
         model of another type. Only safetensors are loaded. The files must match their checksums, if the config has
         any, and the tensors must be exactly those that the config describes.
+
+        Parameters
+        ----------
+        pretrained_model_name_or_path : str or Path
+            A model folder, a Hub id such as "owner/name", or "default" for the model in the package.
+        *args, **kwargs
+            As for `transformers.PreTrainedModel.from_pretrained`, such as `revision` and `token`.
+
+        Returns
+        -------
+        LprmModel
+            In evaluation mode. It holds copies of the tensors, so the files may then be replaced.
+
+        Raises
+        ------
+        LprmError
+            If the model cannot be found, is damaged, or is of another kind.
         """
         hub_options = {key: kwargs.pop(key) for key in locate.HUB_OPTIONS if key in kwargs}
         folder = locate.locate(pretrained_model_name_or_path, **hub_options)
@@ -117,7 +134,18 @@ class LprmModel(PreTrainedModel):
     def save_pretrained(
         self, save_directory: str | Path, state_dict: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
-        """Write the weights, and the config with checksums. The inherited method would import DeepSpeed, and print."""
+        """Write the weights, and the config with checksums. Save the processor in the same folder afterwards.
+
+        Parameters
+        ----------
+        save_directory : str or Path
+            The folder, which is made if need be.
+        state_dict : dict of str to Tensor, optional
+            The tensors to write in place of the model's own.
+        **kwargs
+            Other options of `transformers` are ignored, but for `push_to_hub=True`, which is refused.
+        """
+        # The inherited method would import DeepSpeed, and print.
         if kwargs.get("push_to_hub"):
             self.push_to_hub()
         self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
@@ -127,6 +155,7 @@ class LprmModel(PreTrainedModel):
         checksums.write_config(Path(save_directory), json.loads(self.config.to_json_string()))
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Always raise `LprmError`: a network is published with its processor, by the estimator or `lprm publish`."""
         raise LprmError(
             "A network is of no use without its processor. Save both in one folder, and publish that with "
             "`lprm publish`, or with NiaqueRegressor.from_pretrained(folder).push_to_hub(repo_id)."

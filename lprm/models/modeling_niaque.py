@@ -162,6 +162,7 @@ class NiaqueModel(LprmModel):
             self.config.update({"full_calibration": True, "format_version": 2})
 
     def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
+        """The gap between the standardised target's values in each row's table, or None if the head needs none."""
         return None if self.resolution is None else self.resolution[table_ids].float()
 
     def forward(
@@ -271,6 +272,7 @@ class NiaqueModel(LprmModel):
         return model
 
     def has_head_of(self, settings: Any) -> bool:
+        """Whether a config, or a recipe's model section, names this model's head at the same size."""
         return all(getattr(self.config, key) == getattr(settings, key) for key in ("head", *self.head_type.keys))
 
 

@@ -101,7 +101,10 @@ class QuantileHead(Head):
         levels: torch.Tensor | None = None,
         resolution: Resolution = None,
     ) -> torch.Tensor:
-        """The pinball loss of each row, averaged over its `levels`. Its expectation is half the CRPS."""
+        """The pinball loss of each row, averaged over its `levels`. Its expectation is half the CRPS.
+
+        The parameters and the result are those of `Head.loss`. `resolution` is ignored.
+        """
         levels = _even(LOSS_LEVELS, labels) if levels is None else levels
         return pinball(as_column(labels, features) - self(features, torch.special.ndtri(levels)), levels).mean(dim=1)
 
