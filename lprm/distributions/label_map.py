@@ -34,6 +34,12 @@ class LabelMap:
         zero = self.zero / self.divisor(exposure) ** self.power if self.integer else self.zero
         return np.where(targets == 0, (zero - self.center) / self.scale, labels) if self.zero else labels
 
+    def room(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+        """How far each target's label can move, up or down, and still stand for it. It is 0 without a point mass."""
+        labels = self.labels(targets, exposure)
+        room = np.minimum(self.upper_edge(targets, exposure) - labels, labels - self.lower_edge(targets, exposure))
+        return np.where(np.isfinite(room), room.clip(min=0), 0)
+
     def divisor(self, exposure: Exposure) -> Exposure:
         return exposure + self.base_exposure
 

@@ -29,6 +29,7 @@ from lprm.tables.processor import NiaqueProcessor
 
 MOST_ROWS = 20_000  # whose solved process takes 1 GB
 CALIBRATION_ROWS = 2_000
+JITTER = 0.75  # how much of the range that stands for a count, or for 0, its rows' labels are spread over
 PRIOR_ROWS = 150  # the weight of the uncalibrated answers, which pretraining has calibrated over many tables
 
 
@@ -57,10 +58,13 @@ def solve(
 ) -> SolvedFit:
     """Find the process's settings for these rows of the processor's one table."""
     tokenizer = processor.tokenizer(processor.table().name)
-    order = np.random.default_rng(seed).permutation(len(rows.targets))
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(rows.targets))
     rows = rows.take(order)
     variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
-    labels = tokenizer.labels(rows.targets, rows.cells)
+    # A process takes many equal labels as proof that there is no noise, and then overfits. So ties are broken.
+    room = tokenizer.label_map.room(rows.targets, tokenizer.exposure_of(rows.cells))
+    labels = tokenizer.labels(rows.targets, rows.cells) + room * random.uniform(-JITTER, JITTER, len(order))
     weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
     kept = screen(variables, is_category, labels)
     arrays = variables[:, kept], labels, weights.astype(float), is_category[kept]

@@ -14,7 +14,7 @@ COUNT_RANGE = 60  # the most that the middle 80% of a count spans. Wider integer
 ZERO_SHARE = 0.01  # of the rows. More zeros than this, and than one, make an amount.
 SKEWED = 2.0  # a skewness above this makes a positive target an amount
 POWERS, SKEW_LEFT = (1.0, 1 / 2, 1 / 3), 1.0  # the first power that leaves at most this skewness is used
-ZERO_GAP = 0.25  # from the label of 0 up to the labels of positive amounts, in standard deviations
+ZERO_GAP = 0.25  # from the label of 0 up to the labels of positive targets, in standard deviations
 BASE_EVENTS = 3.0  # that are expected in `LabelMap.base_exposure`
 END_ROWS, END_SHARE = 20, 0.25  # a count ends at a value that has this many rows, and this share of its neighbour's
 
@@ -56,8 +56,10 @@ def _fit_labels(values: np.ndarray, kind: str, exposure: np.ndarray | None, powe
     divisor = 1.0 if exposure is None else exposure + base
     rates = values / divisor
     power = power or next((p for p in POWERS if _skewness(rates[rates > 0] ** p) <= SKEW_LEFT), POWERS[-1])
-    # For a count, the label at which 0 turns into 1 lies midway between theirs.
-    zero = 2 * 0.5**power - 1 if kind == "count" else -ZERO_GAP * (float((rates**power).std()) or 1.0)
+    if kind == "count":  # 0 lies as far below the label at which it turns into 1 as 1 lies above it, or farther
+        zero = 0.5**power - max(1 - 0.5**power, ZERO_GAP * float((values**power).std()) * (values == 0).any())
+    else:
+        zero = -ZERO_GAP * (float((rates**power).std()) or 1.0)
     spread = fit_target("", LabelMap(power=power, zero=zero, integer=kind == "count").labels(values, divisor))
     return Labels(
         center=spread.center, scale=spread.scale, power=power, zero=zero, base_exposure=base, typical_exposure=typical

@@ -62,3 +62,14 @@ def test_a_stated_kind_is_obeyed_or_refused():
     ):
         with pytest.raises(LprmError, match=words):
             described(values, kind)
+
+
+@pytest.mark.parametrize("kind", ["count", "amount"])
+def test_a_label_that_moves_within_its_room_keeps_its_target(kind):
+    random = np.random.default_rng(0)
+    values = (random.random(300) < 0.5) * random.poisson(25, 300).astype(float)
+    label_map = describe_target(fit_target("y", values), values, values[:0], kind).label_map()
+    labels, room = label_map.labels(values), label_map.room(values)
+    for share in (-0.99, 0.99):
+        np.testing.assert_allclose(label_map.targets(labels + share * room), values)
+    assert room[values == 0].min() > 0.2 and (room[values > 0] > 1e-9).all() == (kind == "count")
