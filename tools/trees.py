@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -77,16 +78,18 @@ class Trees:
     def _caution(self, objective: str) -> dict[str, Any]:
         return {"max_delta_step": 1.0} if self.cautious and objective == "spread" else {}
 
-    def _lightgbm(self, objective: Objective, train: Part, validation: Part) -> Predictor:
+    def booster(self, train: Part, validation: Part, **loss: Any) -> Any:
+        """One model of LightGBM."""
         import lightgbm
 
-        def one(**loss: Any) -> Any:
-            settings = {"learning_rate": self.rate, "num_leaves": 2**self.depth - 1, "seed": self.seed, "verbose": -1}
-            settings |= {"bagging_fraction": SAMPLED, "bagging_freq": 1, "num_threads": self.threads}
-            rows, stop = lightgbm.Dataset(train.x, train.y), lightgbm.early_stopping(PATIENCE, verbose=False)
-            judged = [rows.create_valid(validation.x, validation.y)]
-            return lightgbm.train(settings | loss, rows, self.most_trees, judged, callbacks=[stop])
+        settings = {"learning_rate": self.rate, "num_leaves": 2**self.depth - 1, "seed": self.seed, "verbose": -1}
+        settings |= {"bagging_fraction": SAMPLED, "bagging_freq": 1, "num_threads": self.threads}
+        rows, stop = lightgbm.Dataset(train.x, train.y), lightgbm.early_stopping(PATIENCE, verbose=False)
+        judged = [rows.create_valid(validation.x, validation.y)]
+        return lightgbm.train(settings | loss, rows, self.most_trees, judged, callbacks=[stop])
 
+    def _lightgbm(self, objective: Objective, train: Part, validation: Part) -> Predictor:
+        one = partial(self.booster, train, validation)
         if isinstance(objective, str):
             model = one(objective={"mean": "regression", "spread": "gamma"}[objective], **self._caution(objective))
             return lambda x: model.predict(x, num_threads=self.threads)

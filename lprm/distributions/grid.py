@@ -24,7 +24,10 @@ def complete(inner: torch.Tensor) -> torch.Tensor:
 def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
     """Linear interpolation of (xs, ys) at x, row by row. Beyond the ends, the outer segments are extended."""
     xs, ys = torch.broadcast_tensors(xs, ys)  # (rows, points)
-    x = x.expand(len(xs), -1).contiguous()  # (rows, queries)
-    right = torch.searchsorted(xs.contiguous(), x).clamp(1, xs.shape[1] - 1)
-    x0, x1, y0, y1 = xs.gather(1, right - 1), xs.gather(1, right), ys.gather(1, right - 1), ys.gather(1, right)
+    x = x.expand(len(xs), -1)  # (rows, queries)
+    if x.stride(0) == xs.stride(0) == 0:  # all rows share both, so one search serves them all
+        x, xs = x[:1], xs[:1]
+    right = torch.searchsorted(xs.contiguous(), x.contiguous()).clamp(1, xs.shape[1] - 1)
+    x0, x1 = (xs.gather(1, side) for side in (right - 1, right))
+    y0, y1 = (ys.gather(1, side.expand(len(ys), -1)) for side in (right - 1, right))
     return y0 + (x - x0) / (x1 - x0) * (y1 - y0)

@@ -24,6 +24,7 @@ from lprm.finetuning.validation import UncalibratedFit
 from lprm.hub.folders import Bundle, base_name
 from lprm.hub.record import COLUMN_OPTIONS, Compute, Record, Results, TableRecord, versions
 from lprm.inference import devices
+from lprm.inference.economising import use_fewest_levels
 from lprm.inference.predictor import Predictor
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.heads import HEADS
@@ -108,6 +109,8 @@ def _fit(setup: FitSetup, data: TrainingData, given_teacher: NiaqueContextModel 
 
     teacher = _teacher(setup, data, given_teacher)
     fit = teaching.teach(setup, data, teacher, progress) if teacher else train_members(setup, progress)
+    if options.max_steps != 0:  # a stored reader goes on inferring the very model that it always did
+        use_fewest_levels(fit.model, setup.processor, setup.training_rows.cells)
     if options.calibrate:
         prior_rows = in_context.PRIOR_ROWS if fit.is_distilled else 0.0
         scores = fit.validation.calibrate(fit.model, fit.predictions, setup.training_rows, prior_rows)

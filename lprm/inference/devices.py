@@ -1,5 +1,6 @@
 """Which device to run on, and in which precision."""
 
+import copy
 import ctypes
 import os
 import platform
@@ -7,7 +8,9 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -16,6 +19,7 @@ from lprm.settings import Precision
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_COPIES: WeakKeyDictionary[Any, tuple[object, Any]] = WeakKeyDictionary()  # of each model, with what it was made of
 
 
 def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
@@ -33,6 +37,18 @@ def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
         )
     check_build(torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index), torch.cuda.get_arch_list())
     return torch.device("cuda", index)
+
+
+def on_device(model: Any, device: torch.device) -> Any:
+    """The model if it is there, or else a copy. That is kept while the model lives, and made anew if it has changed."""
+    if model.device == device:
+        return model
+    tensors = chain(model.parameters(), model.buffers())
+    versions = [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+    state = device, getattr(model.config, "decoder_levels", None), versions
+    if model not in _COPIES or _COPIES[model][0] != state:
+        _COPIES[model] = state, copy.deepcopy(model).to(device)
+    return _COPIES[model][1]
 
 
 def check_build(name: str, capability: tuple[int, int], built_for: list[str]) -> None:

@@ -1,6 +1,5 @@
 """`Predictor`: the one way from rows of a table to their predicted distributions."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any, Protocol, cast
 
@@ -13,7 +12,7 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.inference import monotone
 from lprm.inference.adjusting import adjust
-from lprm.inference.devices import float32_default, pick_device
+from lprm.inference.devices import float32_default, on_device, pick_device
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
@@ -44,16 +43,14 @@ class Predictor:
     table : str, optional
         The table's name. It may be left out if the model has only one.
     device : str, optional
-        "auto", "cpu", "cuda" or "cuda:N". If the model is elsewhere, a copy of it is moved there. By default the
+        "auto", "cpu", "cuda" or "cuda:N". If the model is elsewhere, a copy of it is kept there. By default the
         model runs where it is.
     """
 
     def __init__(
         self, model: Network, processor: NiaqueProcessor, table: str | None = None, device: str | None = None
     ) -> None:
-        self.model = cast(Any, model)
-        if device is not None and (wanted := pick_device(device)) != self.model.device:
-            self.model = copy.deepcopy(self.model).to(wanted)
+        self.model = cast(Any, model) if device is None else on_device(model, pick_device(device))
         self.processor = processor
         self.table = processor.table(table)
         self.tokenizer = processor.tokenizer(self.table.name)
@@ -96,15 +93,16 @@ class Predictor:
     @float32_default()
     def quantile_function(self, cells: np.ndarray) -> QuantileFunction:
         """Each row's quantile function of the standardised target, on the CPU."""
-        was_training = self.model.training
-        self.model.eval()
+        if was_training := self.model.training:
+            self.model.eval()
         try:
             parts = [
                 self.model.predict_cells(cells[rows], self.tokenizer).cpu()
-                for rows in batches(cells, self.model.device)
+                for rows in batches(cells, self.model.device, getattr(self.model, "cpu_batch_rows", None))
             ]
         finally:
-            self.model.train(was_training)
+            if was_training:
+                self.model.train()
         return QuantileFunction.concatenate(parts)
 
     def to_distribution(self, standardised: QuantileFunction, cells: np.ndarray) -> Distribution:
@@ -129,9 +127,9 @@ class Predictor:
         return torch.cat([self.model.embed(**tensors).float().cpu() for tensors in inputs]).numpy()
 
 
-def batches(cells: np.ndarray, device: torch.device) -> Iterator[np.ndarray]:
+def batches(cells: np.ndarray, device: torch.device, cpu_rows: int | None = None) -> Iterator[np.ndarray]:
     """The indices of each batch's rows. A table without rows is one empty batch."""
-    most = BATCH_ROWS[device.type]
+    most = cpu_rows if cpu_rows and device.type == "cpu" else BATCH_ROWS[device.type]
     size = min(most, most * CELLS_PER_ROW // (cells.shape[1] + 1))
     return (np.arange(start, min(start + size, len(cells))) for start in range(0, len(cells) or 1, size))
 

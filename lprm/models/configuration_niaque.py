@@ -50,6 +50,9 @@ class NiaqueConfig(PreTrainedConfig):
         The width of the reader, a multiple of 16. At 0 the model has none.
     full_calibration : bool, default=False
         Whether the weights hold the two-sided calibration of format 2. Calibrating a model sets it.
+    decoder_levels : {7, 9, 13, 21, 41}, default=41
+        How many levels the quantile head computes for a prediction. A monotone cubic curve gives the others.
+        Fine-tuning sets the fewest that leave the answers nearly as they are.
     **kwargs
         Passed to `transformers.PreTrainedConfig`.
     """
@@ -80,6 +83,7 @@ class NiaqueConfig(PreTrainedConfig):
         n_attention_heads: int = 4,
         reader_width: int = 0,
         full_calibration: bool = False,
+        decoder_levels: int = 41,
         **kwargs: Any,
     ) -> None:
         self.width = width
@@ -98,6 +102,7 @@ class NiaqueConfig(PreTrainedConfig):
         self.n_attention_heads = n_attention_heads
         self.reader_width = reader_width
         self.full_calibration = full_calibration
+        self.decoder_levels = decoder_levels
         self.n_members = n_members
         self.n_tables = n_tables
         self.n_variables = n_variables

@@ -12,10 +12,11 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from lprm import auto
-from lprm.distributions import absence, calibration
+from lprm.distributions import absence, calibration, thinning
 from lprm.distributions.distribution import check_levels
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError, suggestion
+from lprm.models import dense
 from lprm.models.base import LprmModel
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
@@ -25,6 +26,7 @@ from lprm.models.reader.network import Reader
 from lprm.models.reader.sets import Quiet
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
+from lprm.tables.tokens import VARIABLE
 
 
 @dataclass
@@ -81,6 +83,7 @@ class NiaqueModel(LprmModel):
     """
 
     config_class = NiaqueConfig
+    cpu_batch_rows = 1024  # for `Predictor`. The encoder and the head cut a batch into chunks of their own.
     base_model_prefix = "niaque"
     main_input_name = "variable_ids"
     positive_config_keys = ("width", "n_blocks", "n_layers", "n_members", "n_attention_heads")
@@ -96,6 +99,7 @@ class NiaqueModel(LprmModel):
         self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
         self.head_type: type[Head] = HEADS[config.head]
         self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
+        self._tell_heads_their_levels()
         self.post_init()
 
     @torch.no_grad()
@@ -141,8 +145,29 @@ class NiaqueModel(LprmModel):
 
     def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
         """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
-        output = self(**tokenizer(cells).tensors(self.device))
-        return QuantileFunction(output.grid, output.grid_z)
+        if not dense.suits(self.members[0], cells):
+            output = self(**tokenizer(cells).tensors(self.device))
+            return QuantileFunction(output.grid, output.grid_z)
+        line = self._calibrated(dense.encode(self.members, cells, tokenizer), torch.tensor([tokenizer.table_id]))
+        if self.calibration.shape[1] < calibration.FULL_SIZE:
+            return line
+        rows, slots = np.nonzero(~np.isnan(cells[:, tokenizer.columns]))
+        present = torch.from_numpy(tokenizer.blank_words[slots, VARIABLE]), torch.from_numpy(rows)
+        return absence.widen(line, self._spread_of_absent(*present, len(cells)))
+
+    def set_decoder_levels(self, n_levels: int) -> None:
+        """Store how many levels the quantile head computes. Fewer than all make this a model of format 2."""
+        self.config.decoder_levels = n_levels
+        if n_levels < thinning.LEVEL_COUNTS[-1]:
+            self.config.format_version = 2
+        self._tell_heads_their_levels()
+
+    def _tell_heads_their_levels(self) -> None:
+        n_levels = getattr(self.config, "decoder_levels", thinning.LEVEL_COUNTS[-1])  # lprm 0.3.0 pickled none
+        if n_levels not in thinning.LEVEL_COUNTS:
+            raise LprmError(f"decoder_levels must be one of {thinning.LEVEL_COUNTS}, not {n_levels!r}.")
+        for member in self.members:
+            member.head.n_levels = n_levels
 
     def set_calibration(self, table_id: int, numbers: torch.Tensor) -> None:
         """Store one table's calibration. One of the full size makes this a model of format 2."""
@@ -220,12 +245,17 @@ class NiaqueModel(LprmModel):
             loss = (torch.stack(losses).mean(dim=0) * shares).sum()
         if fitting:
             return NiaqueOutput(loss=loss)
-        line = self.head_type.pool([member.head for member in self.members], features, resolution)
-        line = calibration.apply(line, self.calibration[table_ids].double(), resolution)
+        line = self._calibrated(features, table_ids)
         if self.calibration.shape[1] == calibration.FULL_SIZE:
             line = absence.widen(line, self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
         answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
         return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
+
+    def _calibrated(self, features: Sequence[torch.Tensor], table_ids: torch.Tensor) -> QuantileFunction:
+        """The ensemble's answers, from each member's vectors. `table_ids` is (rows or 1,)."""
+        resolution = self.resolution_of(table_ids)
+        line = self.head_type.pool([member.head for member in self.members], features, resolution)
+        return calibration.apply(line, self.calibration[table_ids].double(), resolution)
 
     def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
         """For each row, the spreads of the variables that it lacks, added as variances: (rows,)."""
@@ -253,7 +283,8 @@ class NiaqueModel(LprmModel):
         only if they give `reader_width`.
         """
         config = copy.deepcopy(self.config)
-        config.update({"reader_width": 0, "full_calibration": False, "format_version": 1} | changes)
+        uncalibrated = {"full_calibration": False, "decoder_levels": thinning.LEVEL_COUNTS[-1], "format_version": 1}
+        config.update({"reader_width": 0, **uncalibrated} | changes)
         config.n_members, config.n_tables = len(members), len(tables)
         config.n_variables, config.n_categories = len(variables), len(categories)
         model = NiaqueModel(config)

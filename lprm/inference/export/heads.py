@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.special import gammaln, ndtr
 
-from lprm.distributions import grid, quantile_function
+from lprm.distributions import grid, quantile_function, thinning
 from lprm.inference.export import special
 from lprm.inference.export.graph import Array, hstack, interpolate, op, sort
 from lprm.inference.export.layers import array, linear, relu
@@ -31,7 +31,7 @@ class _Density(NamedTuple):
 
 
 def _quantiles(head: Any, features: Array) -> Array:
-    z = grid.INNER
+    z = thinning.probits(head.n_levels)
     terms = np.column_stack([np.ones(len(z)), *([2 * ndtr(z) - 1, z / 2] if head.probit else [ndtr(z)])])
     width, readout = head.readout.in_features, array(head.readout.weight)[0]
     b, prediction = features, array(head.readout.bias)
@@ -56,8 +56,8 @@ def _quantiles(head: Any, features: Array) -> Array:
 
 def _pool_quantiles(raws: Sequence[Array], size: int, least_scale: float) -> Line:
     """After its sort, `grid.complete` is linear. Its matrix is found from its answers to rising steps."""
-    mean = sum(sort(raw, size) for raw in raws) / len(raws)
-    steps = np.triu(np.ones((size + 1, size)))
+    mean = thinning.fill(sum(sort(raw, size) for raw in raws) / len(raws), size)
+    steps = np.triu(np.ones((len(grid.INNER) + 1, len(grid.INNER))))
     *answers, offset = grid.complete(torch.from_numpy(steps)).numpy()
     return Line(mean @ np.linalg.solve(steps[:-1], np.array(answers) - offset) + offset)
 
@@ -149,7 +149,7 @@ def _positive(raw: Array) -> Array:
 
 
 HEADS = {
-    "quantile": Head(_quantiles, _pool_quantiles, lambda head: len(grid.INNER)),
+    "quantile": Head(_quantiles, _pool_quantiles, lambda head: head.n_levels),
     "bernstein": Head(_parameters, _traced(_bernstein), lambda head: head.output.out_features),
     "mixture": Head(_parameters, _traced(_mixture), lambda head: head.output.out_features),
     "gaussian": Head(_parameters, _pool_normals, lambda head: 2),

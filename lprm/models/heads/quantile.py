@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from lprm.distributions import grid
+from lprm.distributions import grid, thinning
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.heads.base import Head, Resolution, as_column
@@ -49,6 +49,8 @@ class QuantileHead(Head):
     probit_levels : bool, default=True
         Whether FiLM sees probit(q) as well as q, which separates the levels in the tails.
     """
+
+    n_levels = len(grid.INNER)  # that a prediction computes: see `distributions/thinning.py`
 
     def __init__(self, width: int, n_blocks: int = 2, n_layers: int = 1, probit_levels: bool = True) -> None:
         super().__init__()
@@ -112,9 +114,11 @@ class QuantileHead(Head):
     def pool(
         cls, heads: Sequence[Any], features: Sequence[torch.Tensor], resolution: Resolution = None
     ) -> QuantileFunction:
-        z = features[0].new_tensor(grid.INNER, dtype=torch.float32)[None]
-        grids = [grid.complete(head._in_chunks(x, z).double()) for head, x in zip(heads, features, strict=True)]
-        return QuantileFunction(torch.stack(grids).mean(dim=0))
+        n_levels = heads[0].n_levels
+        z = features[0].new_tensor(thinning.probits(n_levels), dtype=torch.float32)[None]
+        answers = torch.stack([head._in_chunks(x, z) for head, x in zip(heads, features, strict=True)])
+        mean = answers.sort(dim=2).values.double().mean(dim=0)
+        return QuantileFunction(grid.complete(thinning.fill(mean, n_levels, mean.new_tensor)))
 
     @classmethod
     def validation_terms(

@@ -1,0 +1,92 @@
+import copy
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from scipy.interpolate import PchipInterpolator
+from scipy.special import ndtri
+
+from lprm import Distribution, LprmError, NiaqueConfig, NiaqueModel, NiaqueProcessor
+from lprm.distributions import thinning
+from lprm.distributions.grid import INNER, KNOTS
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.inference import economising
+from lprm.inference.devices import on_device
+from lprm.inference.predictor import Predictor
+from lprm.models import dense
+from lprm.training.niaque.initialization import new_model
+from lprm.training.recipe import default_shape
+from tests.helpers import houses
+
+
+@pytest.fixture(scope="module")
+def cells(fitted):
+    whole = Predictor(fitted.model_, fitted.processor_).parse(houses(600))[:300]
+    return np.where(np.random.default_rng(0).random(whole.shape) < 0.2, np.nan, whole)
+
+
+def assert_both_ways_agree(model, tokenizer, cells):
+    assert dense.suits(model.members[0], cells)
+    with torch.no_grad():
+        quick, usual = model.predict_cells(cells, tokenizer), model(**tokenizer(cells).tensors())
+    np.testing.assert_allclose(quick.y, usual.grid, rtol=1e-4, atol=1e-4)
+
+
+def test_many_rows_get_the_answers_that_the_network_gives(fitted, cells):
+    assert_both_ways_agree(fitted.model_, fitted.processor_.tokenizer("houses"), cells)
+
+
+@pytest.mark.parametrize("shape", [{"n_blocks": 1}, {"n_blocks": 3, "n_layers": 2}, {"head": "mixture", "n_knots": 2}])
+def test_that_holds_for_any_shape_and_table(fitted, cells, shape, monkeypatch):
+    monkeypatch.setattr(dense, "CHUNK_VALUES", 10_000)
+    table = fitted.processor_.table()
+    processor = NiaqueProcessor([table.model_copy(update={"name": "other", "family": "other"}), table])
+    settings = default_shape().model_copy(update=shape | {"width": 16, "reader_width": 0, "knot_scale": 0.4})
+    model, random = new_model(settings, processor, 0).eval(), np.random.default_rng(0)
+    for parameter in model.parameters():  # biases, knots and categories start at zero
+        parameter.data += parameter.new_tensor(random.normal(0, 0.1, parameter.shape))
+    assert_both_ways_agree(model, processor.tokenizer("houses"), cells)
+
+
+@pytest.mark.parametrize("n_levels", thinning.LEVEL_COUNTS[:-1])
+def test_the_curve_between_levels_is_scipys_and_never_falls(n_levels):
+    z, random = thinning.probits(n_levels), np.random.default_rng(0)
+    quantiles = (random.exponential(size=(50, n_levels)) ** 3 * (random.random((50, n_levels)) < 0.8)).cumsum(axis=1)
+    filled, inside = thinning.fill(quantiles, n_levels), np.abs(INNER) <= z[-2]  # the ends have another rule
+    np.testing.assert_allclose(filled[:, inside], PchipInterpolator(z, quantiles, axis=1)(INNER[inside]), atol=1e-9)
+    assert np.diff(filled).min() > -1e-12
+    np.testing.assert_allclose(thinning.fill(2 * z[None] + 1, n_levels)[0], 2 * INNER + 1, atol=1e-12)
+
+
+def test_the_excess_crps_is_that_over_draws_from_the_truth():
+    draws = ndtri((np.arange(4000) + 0.5) / 4000)
+    truth, off = KNOTS[None], 0.05 + 1.1 * KNOTS[None]
+    scores = [Distribution(line.repeat(4000, axis=0)).crps(draws).mean() for line in (off, truth)]
+    excess = economising.excess_crps(*(QuantileFunction(torch.from_numpy(line)) for line in (off, truth)))
+    assert excess == pytest.approx(scores[0] / scores[1] - 1, rel=0.05)
+
+
+def test_a_fit_keeps_as_few_levels_as_its_answers_allow(fitted, saved, cells, monkeypatch):
+    assert NiaqueModel.from_pretrained(saved).members[0].head.n_levels == fitted.model_.config.decoder_levels < 41
+    assert fitted.model_.trunk().config.decoder_levels == 41
+    monkeypatch.setattr(economising, "MOST_EXCESS", 1e-12)
+    (model := copy.deepcopy(fitted.model_)).set_decoder_levels(41)
+    economising.use_fewest_levels(model, fitted.processor_, cells)
+    assert model.config.decoder_levels == 41
+    with pytest.raises(LprmError, match="decoder_levels must be one of"):
+        NiaqueModel(NiaqueConfig(decoder_levels=8))
+
+
+def test_a_model_is_copied_to_another_device_only_when_it_has_changed(fitted):
+    model, elsewhere = copy.deepcopy(fitted.model_), torch.device("meta")
+    assert on_device(model, torch.device("cpu")) is model
+    first = on_device(model, elsewhere)
+    assert first.device == elsewhere and on_device(model, elsewhere) is first
+    model.calibration[0, 0] += 1
+    second = weakref.ref(on_device(model, elsewhere))
+    assert second() is not first
+    del model
+    gc.collect()
+    assert second() is None
