@@ -37,9 +37,10 @@ def quick(**options):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:n_components is not used")  # the checks set it on whatever has that parameter
-@parametrize_with_checks([quick(max_steps=40)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
+@parametrize_with_checks([quick(max_steps=2)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+    must_learn = check.func.__name__ == "check_regressors_train"
+    check(quick(max_steps=40) if must_learn else estimator)
 
 
 def test_it_learns_and_its_intervals_hold(fitted):

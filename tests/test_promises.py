@@ -30,18 +30,16 @@ rows = st.lists(
 
 
 @pytest.fixture(
-    scope="module", params=["trained", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)]
+    scope="module", params=["fitted", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)]
 )
-def fitted(fitted, request):
+def model(request):
     """Every way to fit keeps the promises."""
     frame = houses(600)
-    if request.param == "distilled":
-        return request.getfixturevalue("distilled")
     if request.param == "in context":
         return NiaqueContextRegressor().fit(frame[:90].drop(columns="price"), frame.price[:90])
     if request.param == "read":
         return NiaqueRegressor(n_members=2, max_steps=0).fit(frame.drop(columns="price"), frame.price)
-    return fitted
+    return request.getfixturevalue(request.param)
 
 
 def quick(**options):
@@ -49,38 +47,43 @@ def quick(**options):
 
 
 @given(rows, levels)
-def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(fitted, frame, asked):
+def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(model, frame, asked):
     asked = sorted(asked)
-    quantiles = fitted.predict_quantiles(frame, asked)
-    assert np.isfinite(quantiles).all() and (np.diff(quantiles) >= 0).all() and np.isfinite(fitted.predict(frame)).all()
-    np.testing.assert_array_equal(fitted.predict_quantiles(frame, asked[-1:]), quantiles[:, -1:])
+    quantiles = model.predict_quantiles(frame, asked)
+    assert np.isfinite(quantiles).all() and (np.diff(quantiles) >= 0).all() and np.isfinite(model.predict(frame)).all()
+    np.testing.assert_array_equal(model.predict_quantiles(frame, asked[-1:]), quantiles[:, -1:])
 
 
 @given(st.lists(st.integers(0, len(X) - 1), min_size=1, max_size=20), st.permutations(list(X.columns)))
-def test_a_row_ignores_other_rows_and_the_order_of_columns(fitted, chosen, columns):
-    alone = fitted.predict_quantiles(X.iloc[chosen][columns], LEVELS)
-    np.testing.assert_allclose(alone, fitted.predict_quantiles(X, LEVELS)[chosen], rtol=1e-5)
+def test_a_row_ignores_other_rows_and_the_order_of_columns(model, chosen, columns):
+    alone = model.predict_quantiles(X.iloc[chosen][columns], LEVELS)
+    np.testing.assert_allclose(alone, model.predict_quantiles(X, LEVELS)[chosen], rtol=1e-5)
 
 
 @given(st.text(min_size=1).map("new {}!".format))
-def test_an_unseen_category_is_a_missing_cell(fitted, label):
-    np.testing.assert_array_equal(fitted.predict(X[:3].assign(City=label)), fitted.predict(X[:3].assign(City=None)))
+def test_an_unseen_category_is_a_missing_cell(model, label):
+    np.testing.assert_array_equal(model.predict(X[:3].assign(City=label)), model.predict(X[:3].assign(City=None)))
 
 
 @given(st.sampled_from(["Living area", "City"]), st.integers(0, 150))
-def test_a_missing_column_widens_the_answer_and_is_named(fitted, column, first):
+def test_a_missing_column_widens_the_answer_and_is_named(model, column, first):
     frame = X[first : first + 50]
     with pytest.warns(LprmWarning, match=column):
-        without = fitted.predict_dist(frame.drop(columns=column))
-    assert np.diff(without.interval(0.9)).mean() > np.diff(fitted.predict_dist(frame).interval(0.9)).mean()
+        without = model.predict_dist(frame.drop(columns=column))
+    assert np.diff(without.interval(0.9)).mean() > np.diff(model.predict_dist(frame).interval(0.9)).mean()
+
+
+@pytest.fixture(scope="module")
+def unmoved():
+    return quick().fit(X, houses(200, seed=5).price).predict_quantiles(X, LEVELS)
 
 
 @settings(max_examples=6)
 @given(st.integers(-12, 12), st.floats(-1e4, 1e4))
-def test_shifting_and_rescaling_the_target_does_the_same_to_the_answer(power, shift):
+def test_shifting_and_rescaling_the_target_does_the_same_to_the_answer(unmoved, power, shift):
     y, scale = houses(200, seed=5).price, 10.0**power
     moved = quick().fit(X, scale * (y + 1e6 * shift)).predict_quantiles(X, LEVELS) / scale - 1e6 * shift
-    np.testing.assert_allclose(moved, quick().fit(X, y).predict_quantiles(X, LEVELS), atol=1e-3 * y.std())
+    np.testing.assert_allclose(moved, unmoved, atol=1e-3 * y.std())
 
 
 def test_a_column_may_change_its_type_after_fitting():
