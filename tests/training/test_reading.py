@@ -105,7 +105,7 @@ def test_validation_sets_the_share_of_members_that_are_read():
         ({"pretrained": None}, (X, Y), "a model with a reader"),
         ({"head": "gaussian"}, (X, Y), '"quantile"'),
         ({}, (X[:15], Y[:15]), "not 15"),
-        ({}, (np.arange(1001.0)[:, None], np.arange(1001) % 7), "not 1,001"),
+        ({}, (np.arange(1001.0)[:, None] / 2, np.arange(1001) % 7), "not 1,001"),
         ({}, (pd.DataFrame(np.random.default_rng(0).random((60, 101))), Y), "100 variables"),
         ({}, (X, Y, np.arange(1, 61)), "equal weight"),
     ],
