@@ -73,7 +73,8 @@ def test_the_wheel_with_all_extras_runs_the_quick_start(repository, tmp_path):
     succeed([sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository])
     (wheel,) = tmp_path.glob("*.whl")
     assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"lprm"}
-    out = succeed([install(wheel, "all", tmp_path / "env"), "quickstart", "--nproc", 2, "train.steps=10"], cwd=tmp_path)
+    brief = ["train.steps=10", "model.width=16", "model.embedding_size=8", "model.n_blocks=1"]
+    out = succeed([install(wheel, "all", tmp_path / "env"), "quickstart", "--nproc", 2, *brief], cwd=tmp_path)
     assert all(words in out for words in ("true price", "CRPS", "coverage", "Dry run", "Try next"))
     assert '"engine": "deepspeed"' in (tmp_path / "lprm-quickstart/run/run.json").read_text()
     assert (tmp_path / "lprm-quickstart/finetuned/model.safetensors").exists()

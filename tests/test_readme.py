@@ -19,10 +19,11 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
+def test_the_code_runs(page, brief_lessons, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
-    monkeypatch.setattr(defaults, "_STEPS", [10] * len(defaults._STEPS))
+    for name in ("_STEPS", "_STUDENT_STEPS"):
+        monkeypatch.setattr(defaults, name, [10] * len(getattr(defaults, name)))
     exec("\n".join(BLOCK.findall(page.read_text("utf-8"))), {})
     printed = capsys.readouterr().out
     assert printed and "nan" not in printed

@@ -27,8 +27,15 @@ import tempfile
 import threading
 from pathlib import Path
 
-# Not DeepSpeed, which picks its device when it is imported.
+# What `lprm` sets before its imports. DeepSpeed picks its device when it is imported, so warm ranks run on the CPU.
+IMPORT_ENVIRONMENT = {
+    "DEEPSPEED_LOG_LEVEL": "error",
+    "DS_ACCELERATOR": "cpu",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
 PRELOADED = [
+    *["deepspeed"] * (sys.platform == "linux"),
     "lprm.cli",
     "lprm.estimator",
     "lprm.pretraining.trainer",
@@ -52,7 +59,7 @@ def warm_python():
         server = subprocess.Popen(
             [sys.executable, "-m", __name__, "server", str(listener.fileno()), executable],
             cwd=Path(__file__).parents[1],
-            env=os.environ | {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"},  # as `lprm` does
+            env=os.environ | IMPORT_ENVIRONMENT,
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
         )
