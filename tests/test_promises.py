@@ -46,6 +46,7 @@ def quick(**options):
     return NiaqueRegressor(**{"n_members": 1, "max_steps": 10, **options})
 
 
+@pytest.mark.filterwarnings("ignore:Outside what training saw")  # most of these rows are, on purpose
 @given(rows, levels)
 def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(model, frame, asked):
     asked = sorted(asked)
