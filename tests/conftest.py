@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import shutil
+import sys
 import tempfile
 import warnings
 from unittest import mock
@@ -14,6 +15,8 @@ import pytest
 from lprm import LprmWarning
 from tests.hub_server import Hub
 
+if "huggingface_hub.constants" in sys.modules:
+    raise pytest.UsageError("huggingface_hub was imported before tests/conftest.py, so tests would reach the real Hub.")
 HUB = Hub()  # every test and every process that a test starts sees this as the Hub
 HF_HOME = tempfile.mkdtemp(prefix="lprm-test-hub-")
 atexit.register(shutil.rmtree, HF_HOME, ignore_errors=True)
