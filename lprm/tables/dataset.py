@@ -88,10 +88,10 @@ def prepare(
         groups = _groups(RawColumn(features[name := find_column(features, options.group_column)]))
         kinds[str(name)] = "drop"  # the rows to be predicted come from other groups
     if options.time_column is not None:
-        time_column = find_column(features, options.time_column)
+        time_column = str(find_column(features, options.time_column))
         times, are_numbers = _times(RawColumn(features[time_column]), locale)
         if are_numbers and time_column not in [find_column(features, name) for name in kinds]:
-            kinds[str(time_column)] = "number"  # though it may look like an identifier
+            kinds[time_column] = "number"  # though it may look like an identifier
     described = fit_target(str(target.name), targets[training], format.unit, format.decimal)
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})

@@ -87,7 +87,7 @@ def parse_dates(raw: RawColumn, format: DateFormat) -> Parsed:
     if format.day_first is None:
         clock = np.where(_is_ambiguous(raw), np.nan, clock)
     swapped = (is_ordered == 0) & np.asarray(first > 12 if format.day_first is None else format.day_first)
-    month, day = np.where(swapped, second, first), np.where(swapped, first, second)
+    month, day = np.where(swapped, np.stack([second, first]), np.stack([first, second]))
     year = np.where(year < 100, format.first_year + (year - format.first_year) % 100, year)
     months = (12 * (year - 1970) + month - 1).astype(int).astype("datetime64[M]")
     start, end = ((months + step).astype("datetime64[D]").astype(float) for step in (0, 1))
