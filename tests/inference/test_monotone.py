@@ -101,3 +101,10 @@ def test_a_constraint_of_the_command_goes_with_like(cli, tmp_path):
         related.fit(frame.drop(columns=["price", "garden"]), frame.price)
     assert falls(related, "rooms", np.linspace(20, -20, 81)) <= 1e-8
     assert related.set_params(monotone={}).fit(frame[["rooms"]], frame.price).processor_.table().monotone is None
+
+
+@pytest.mark.slow
+def test_a_distilled_fit_obeys(brief_lessons):
+    frame, areas = houses(60), np.linspace(-5000, 9000, 141)
+    model = NiaqueRegressor(max_steps=20, monotone={"Living area": 1}).fit(frame.drop(columns="price"), frame.price)
+    assert model._record.recipe["in_context_share"] and falls(model, "Living area", areas) <= 1e-8

@@ -1,0 +1,34 @@
+"""How long `explain` takes for 100 rows of 20 columns."""
+
+import time
+from collections.abc import Iterator
+
+import torch
+
+from lprm import NiaqueContextRegressor, NiaqueRegressor
+from lprm.evaluation import shapley
+from lprm.inference.predictor import Predictor
+from tools.explaining.truths import TRUTHS
+
+HEADER = ["Model", "Background rows", "Rows timed", "Seconds of one core for 100 rows"]
+
+
+def rows() -> Iterator[list[str]]:
+    """The time does not depend on how long a network was trained, so the networks take few steps."""
+    torch.set_num_threads(1)
+    X, y = TRUTHS["pairs"].draw(1_100, 20, seed=0)
+    kinds = dict.fromkeys(X, "number")  # so that no idle column is left out
+    one = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
+    for name, estimator, n_rows in (
+        ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 100),
+        ("four networks, as a default fit of more rows has", NiaqueRegressor(**one | {"n_members": 4}), 100),
+        ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 25),
+        ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 10),
+        ("one network, three monotone columns", NiaqueRegressor(**one, monotone=[1, 1, 1] + [0] * 17), 10),
+    ):
+        model = estimator.fit(X[:1_000], y[:1_000])
+        began = time.process_time()
+        model.explain(X[-n_rows:])
+        seconds = (time.process_time() - began) * 100 / n_rows
+        size = shapley.background_size(Predictor(model.model_, model.processor_))
+        yield [name, str(size), str(n_rows), f"{seconds:.0f}"]
