@@ -79,7 +79,7 @@ class NiaqueRegressor(DistributionRegressor):
     monotone : mapping of str to {1, -1}, optional
         Columns with whose growth the answer must never fall (1) or never rise (-1), such as {"area": 1, "age": -1}.
         That is guaranteed for the mean and every quantile, at any value. A list gives 1, -1 or 0 for each column.
-        Prediction then runs the network up to 8 times for one such column, 16 for two, and 27 for more.
+        Prediction then runs the network 8 to 16 times for one such column, 16 to 72 for two, and 27 to 240 for more.
     verbose : bool, default=False
         Whether `fit` shows a progress bar on standard error.
 

@@ -89,7 +89,9 @@ def finetune(
 
     with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
         bundle = _fit(set_up(base, data, options, deadline), data, teacher, progress)
-    return FitResult(constrain(bundle, data, directions, options.device) if directions else bundle, like_report)
+    if directions:
+        bundle = constrain(bundle, data, directions, options.device, deadline)
+    return FitResult(bundle, like_report)
 
 
 def _related_table(base: Bundle | None, like: str | None) -> Table | None:

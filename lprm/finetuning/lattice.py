@@ -1,5 +1,7 @@
 """Fitting what `inference.monotone` needs: each constrained column's average effect, and the lattice's vertices."""
 
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from scipy.special import ndtri
 from lprm.distributions import absence
 from lprm.distributions.distribution import Distribution, labels_of
 from lprm.distributions.grid import KNOTS
+from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import warn
 from lprm.hub.folders import Bundle
@@ -19,43 +22,80 @@ from lprm.inference.predictor import Predictor
 from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Axis, Curve, Monotone, Table
 
-# The vertices on each axis, by the number of axes. A prediction runs the network once for each vertex of the lattice.
-SHAPES = {1: (8,), 2: (4, 4), 3: (3, 3, 3)}
+# The lattices to try, by the number of constrained columns. A prediction runs the network once for each vertex.
+SHAPES = {
+    1: [(8,), (16,)],
+    2: [(4, 4), (6, 6), (9, 8)],
+    3: [(3, 3, 3), (5, 4, 4), (6, 6, 5)],
+    4: [(3, 3, 3), (4, 3, 3, 3), (5, 4, 4, 3)],
+}
+FAIR_COST = 0.005  # a lattice that adds less than this share to the CRPS is fine enough
+LEAST_GAIN = 0.15  # of that cost, which a finer lattice must save. What a false constraint costs, none can.
 MOST_ROWS = 20_000  # that the curves and vertices are taken from
 STEP_ROWS = 48  # measure one step of a curve
-SPREAD_ROWS = 256  # measure how far the constraints move the answers
+TRIAL_ROWS = 128  # measure how far the constraints move the answers
 CURVE_LEVELS = np.unique([*np.linspace(0, 1, 25), 0.005, 0.02, 0.98, 0.995])  # of the column, where its curve is taken
 BEYOND = np.array([0.05, 0.15, 0.4, 1.0, 3.0])  # it is also taken this many ranges beyond each end
-OUTER_SHARE = 0.01  # of the rows, that lie beyond each outer vertex
+OUTER_SHARE = 0.16  # of one vertex's share of the rows, that lie beyond each outer vertex
 LEAST_EFFECT = 1e-3  # over a column's range, in labels. Where the average effect is flat, rank places a row instead.
 CONTRADICTION = 0.5  # a curve that has to move by this many standard deviations of an answer gets a warning
-_Z = ndtri((np.arange(20) + 0.5) / 20)  # of evenly spaced levels, whose quantiles stand for draws
+_LEVELS = (np.arange(20) + 0.5) / 20  # the quantiles at these stand for draws
+_Z = ndtri(_LEVELS)
 
 
-def constrain(bundle: Bundle, data: TrainingData, directions: Mapping[str, int], device: str) -> Bundle:
+def constrain(
+    bundle: Bundle, data: TrainingData, directions: Mapping[str, int], device: str, deadline: float = math.inf
+) -> Bundle:
     """The fitted model with these constraints, by the names of its columns. Its network stays as it is."""
-    table = constrained_table(Predictor(bundle.model, bundle.processor, device=device), data.cells, directions)
+    predictor = Predictor(bundle.model, bundle.processor, device=device)
+    table = constrained_table(predictor, data.cells, directions, deadline)
     if bundle.record and (results := bundle.record.results):
         rows, comma, rest = results.rows.partition(",")
         results.rows = f"{rows} before the monotone constraints{comma}{rest}"
     return replace(bundle, processor=bundle.processor.with_tables([table]))
 
 
-def constrained_table(predictor: Predictor, cells: np.ndarray, directions: Mapping[str, int]) -> Table:
-    """The predictor's table, with a lattice that suits these rows."""
+def constrained_table(
+    predictor: Predictor, cells: np.ndarray, directions: Mapping[str, int], deadline: float = math.inf
+) -> Table:
+    """The predictor's table, with the coarsest lattice that keeps these rows' answers."""
     table = predictor.table
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:MOST_ROWS]]
     own = {column.name: cells[:, place] for place, column in enumerate(table.columns) if column.name in directions}
     curves = {name: _curve(predictor, cells, name, directions[name]) for name in own}
-    groups = _groups({name: monotone.effect(curves[name], own[name]) for name in own})
-    axes = [_axis(names, size, curves, own) for names, size in zip(groups, SHAPES[len(groups)], strict=True)]
-    table = table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=0.0)})
+    effects, sample = {name: monotone.effect(curves[name], own[name]) for name in own}, cells[:TRIAL_ROWS]
+    free = _labels(predictor, predictor.predict(sample), sample)
 
-    # Calibration saw the unconstrained answers. What the constraints move them by is error that it did not count.
-    sample = cells[:SPREAD_ROWS]
-    moved = monotone.predict(predictor.predict, table, predictor.tokenizer, sample)
-    spread = absence.fit_spread(*(_labels(predictor, each, sample) for each in (predictor.predict(sample), moved)))
-    return table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=spread)})
+    best, least_cost = None, math.inf
+    for shape in SHAPES[min(len(own), max(SHAPES))]:
+        axes = [
+            _axis(names, size, curves, own) for names, size in zip(_groups(effects, len(shape)), shape, strict=True)
+        ]
+        trial = table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=0.0)})
+        moved = monotone.predict(predictor.predict, trial, predictor.tokenizer, sample)
+        cost, spread = _cost(free, _labels(predictor, moved, sample))
+        if best and cost > (1 - LEAST_GAIN) * least_cost:
+            break
+        best, least_cost = Monotone(curves=curves, axes=axes, spread=spread), cost
+        if cost < FAIR_COST or time.monotonic() > deadline:
+            break
+    return table.model_copy(update={"monotone": best})
+
+
+def _cost(free: QuantileFunction, moved: QuantileFunction) -> tuple[float, float]:
+    """The share by which the `moved` answers raise the CRPS if the `free` ones are true, at their best added spread.
+
+    Calibration saw the free answers. What the constraints move them by is error that it did not count.
+    """
+    z = torch.from_numpy(_Z)[None]
+    draws = free.at(z).numpy()
+
+    def loss(answers: QuantileFunction) -> float:
+        return float(pinball(draws[..., None] - answers.at(z).numpy()[:, None], _LEVELS).mean())
+
+    spreads = np.linspace(0, 1.5, 13) * np.sqrt(np.square(moved.at(z).numpy() - draws).mean())
+    losses = [loss(absence.widen(moved, moved.y.new_tensor([spread]))) for spread in spreads]
+    return min(losses) / max(loss(free), 1e-12) - 1, float(spreads[np.argmin(losses)])
 
 
 def _labels(predictor: Predictor, answers: Distribution, cells: np.ndarray) -> QuantileFunction:
@@ -105,14 +145,14 @@ def _curve(predictor: Predictor, cells: np.ndarray, name: str, direction: int) -
     return Curve(direction=direction, values=values.tolist(), effects=effects.tolist(), widenings=widenings.tolist())
 
 
-def _groups(effects: dict[str, np.ndarray]) -> list[list[str]]:
+def _groups(effects: dict[str, np.ndarray], n_axes: int) -> list[list[str]]:
     """The columns of each axis, the strongest axis first.
 
     If there are more columns than axes, some share one. Those are the ones that least is lost by: weak columns, and
     columns that rise and fall together.
     """
     groups = {(name,): np.nan_to_num(own) for name, own in effects.items()}
-    while len(groups) > max(SHAPES):
+    while len(groups) > n_axes:
         names, covariance = list(groups), np.cov(list(groups.values()))
         deviations = np.sqrt(covariance.diagonal())
         losses = np.outer(deviations, deviations) - covariance + np.diag(np.full(len(names), np.inf))
@@ -131,7 +171,7 @@ def _axis(names: list[str], size: int, curves: dict[str, Curve], cells: dict[str
     effects, firsts = np.unique(sum(monotone.effect(curves[name], candidates[name]) for name in names), True)
     if len(effects) > size:
         of_rows = np.sort(sum(np.nan_to_num(monotone.effect(curves[name], cells[name])) for name in names))
-        low, high = np.quantile(of_rows, [OUTER_SHARE, 1 - OUTER_SHARE])
+        low, high = np.quantile(of_rows, [OUTER_SHARE / size, 1 - OUTER_SHARE / size])
         lengths = (effects - low) / max(high - low, 1e-12) + np.searchsorted(of_rows, effects) / len(of_rows)
         firsts = firsts[np.unique(np.abs(lengths[:, None] - np.linspace(0, 2, size)).argmin(axis=0))]
     vertices = {name: own[firsts].tolist() for name, own in candidates.items()}

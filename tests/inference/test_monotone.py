@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
-from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from lprm import Distribution, LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from lprm.distributions.grid import KNOTS
 from lprm.finetuning.lattice import constrained_table
 from lprm.inference import monotone
 from lprm.inference.predictor import Predictor
@@ -14,7 +15,7 @@ LEVELS = [1e-12, 0.001, 0.05, 0.3, 0.5, 0.9, 0.999, 1 - 1e-12]
 CONSTRAINTS = [
     {"Living area": 1},
     {"Living area": -1, "rooms": 1},  # the first is false, so the network breaks it everywhere
-    {"Living area": 1, "rooms": -1, "garden": 1, "sold": -1},  # more columns than the lattice has axes
+    {"Living area": 1, "rooms": -1, "garden": 1, "sold": -1},  # more columns than the coarsest lattice has axes
 ]
 
 
@@ -46,6 +47,25 @@ def test_no_answer_moves_against_a_constraint(constrained, seed):
     assert (np.diff(answers.mean()) >= -1e-8).all()  # a sum in float64 of prices near 500,000
 
 
+def test_the_lattice_is_as_fine_as_the_answers_need(fitted):
+    """Made-up answers with a known form stand in for the network's."""
+
+    class Known(Predictor):
+        def predict(self, rows):
+            area, rooms = rows[:, places].T
+            return Distribution(self.mean(area / 2500, rooms / 5)[:, None] + 0.03 * KNOTS, 5e5, 2e5)
+
+    known, sizes = Known(fitted.model_, fitted.processor_), []
+    places = [[column.name for column in known.table.columns].index(name) for name in ("Living area", "rooms")]
+    cells = known.parse(houses(200, seed=2))
+    for known.mean in (lambda a, r: a**2 + r, lambda a, r: np.tanh(5 * (a + r - 1))):
+        table = constrained_table(known, cells, {"Living area": 1, "rooms": 1})
+        answers = monotone.predict(known.predict, table, known.tokenizer, cells)
+        sizes.append(table.monotone.n_vertices())
+        assert np.abs(answers.mean() - known.predict(cells).mean()).mean() < 0.03 * 2e5
+    assert sizes[0] == 16 < sizes[1]
+
+
 @given(seed=st.integers(0, 10**6))
 def test_isotonic_regression_agrees_with_scipy(seed):
     random = np.random.default_rng(seed)
@@ -74,7 +94,8 @@ def test_a_wrong_constraint_is_refused(stated, words):
 def falls(model, name, values):
     """The largest fall of a mean or a quantile, as the cell of a few houses goes through these values."""
     rows = houses(3, seed=7).drop(columns="price").loc[np.repeat(range(3), len(values))]
-    answers = model.predict_dist(rows.assign(**{name: np.tile(values, 3)}))
+    with pytest.warns(LprmWarning, match="Outside what training saw"):
+        answers = model.predict_dist(rows.assign(**{name: np.tile(values, 3)}))
     return -np.diff(np.c_[answers.mean(), answers.quantiles(LEVELS)].reshape(3, len(values), -1), axis=1).min()
 
 
@@ -82,7 +103,8 @@ def falls(model, name, values):
 def test_the_in_context_model_obeys_also_after_saving(tmp_path):
     frame, rooms = houses(60), np.linspace(-20, 20, 81)
     X, y = frame.drop(columns="price"), frame.price + 3e4 * np.sin(2 * frame.rooms)
-    NiaqueContextRegressor(monotone={"rooms": "up"}).fit(X, y).save_pretrained(tmp_path / "model")
+    with pytest.warns(LprmWarning, match="Check the direction"):
+        NiaqueContextRegressor(monotone={"rooms": "up"}).fit(X, y).save_pretrained(tmp_path / "model")
     loaded = NiaqueContextRegressor.from_pretrained(tmp_path / "model")
     assert loaded.monotone == {"rooms": 1} and loaded.score(X, y) > 0.9
     assert falls(loaded, "rooms", rooms) <= 1e-8 and falls(NiaqueContextRegressor().fit(X, y), "rooms", rooms) > 1e3

@@ -11,8 +11,17 @@ from lprm.finetuning.lattice import constrained_table
 from lprm.inference.predictor import Predictor
 from tools.explaining.truths import Truth
 
-HEADER = ["Table", "Constrained", "Model", "CRPS / unconstrained", "Coverage 95", "Rows that fall", "unconstrained"]
-TRAINING_ROWS, TEST_ROWS, SWEPT_ROWS, SWEEP = 1_000, 1_000, 50, np.linspace(0, 1, 15)
+HEADER = [
+    "Table",
+    "Constrained",
+    "Model",
+    "Vertices",
+    "CRPS / unconstrained",
+    "Coverage 95",
+    "Rows that fall",
+    "unconstrained",
+]
+TRAINING_ROWS, TEST_ROWS, SWEPT_ROWS, SWEEP = 1_000, 500, 20, np.linspace(0, 1, 15)
 PLANTED = Truth(
     lambda x: 2 * np.tanh(2 * x[0]) + np.exp(0.4 * x[1]) * (2 + np.sin(2 * x[4])) - x[2].clip(min=0) + (x[3] > 0.5),
     5,
@@ -77,6 +86,7 @@ def rows() -> Iterator[list[str]]:
                     case.name,
                     ", ".join(directions),
                     kind,
+                    str(table.monotone and table.monotone.n_vertices()),
                     f"{answers.crps(targets).mean() / crps:.3f}",
                     f"{np.mean((low <= targets) & (targets <= high)):.1%}",
                     *(f"{share_falling(each, cells, directions):.0%}" for each in (bound, free)),

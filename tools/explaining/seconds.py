@@ -10,7 +10,7 @@ from lprm.evaluation import shapley
 from lprm.inference.predictor import Predictor
 from tools.explaining.truths import TRUTHS
 
-HEADER = ["Model", "Background rows", "Rows timed", "Seconds of one core for 100 rows"]
+HEADER = ["Model", "Passes for an answer", "Background rows", "Rows timed", "Seconds of one core for 100 rows"]
 
 
 def rows() -> Iterator[list[str]]:
@@ -24,11 +24,11 @@ def rows() -> Iterator[list[str]]:
         ("four networks, as a default fit of more rows has", NiaqueRegressor(**one | {"n_members": 4}), 100),
         ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 25),
         ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 10),
-        ("one network, three monotone columns", NiaqueRegressor(**one, monotone=[1, 1, 1] + [0] * 17), 10),
     ):
         model = estimator.fit(X[:1_000], y[:1_000])
         began = time.process_time()
         model.explain(X[-n_rows:])
         seconds = (time.process_time() - began) * 100 / n_rows
-        size = shapley.background_size(Predictor(model.model_, model.processor_))
-        yield [name, str(size), str(n_rows), f"{seconds:.0f}"]
+        predictor = Predictor(model.model_, model.processor_)
+        sizes = shapley.passes_per_answer(predictor), shapley.background_size(predictor), n_rows, round(seconds)
+        yield [name, *map(str, sizes)]
