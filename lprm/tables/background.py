@@ -58,8 +58,8 @@ def draw(table: Table, n_rows: int) -> np.ndarray:
     scores[:, noisy] += normal[:, n_factors:] * np.sqrt(own_variance[noisy])
 
     ranks = scores.argsort(axis=0, kind="stable").argsort(axis=0)
-    # A rank that falls between two strata takes the lower and the upper one in turn.
-    strata = ((2 * ranks + 1) * N_STRATA - ranks % 2) // (2 * n_rows)
+    # A rank that falls between two strata takes the lower and the upper one in turn, and so both ends are reached.
+    strata = ((2 * ranks + 1) * N_STRATA - (1 - ranks % 2)) // (2 * n_rows)
     return np.take_along_axis(np.array([summary.cells for summary in summaries], float).T, strata, axis=0)
 
 

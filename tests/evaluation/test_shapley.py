@@ -71,7 +71,9 @@ def test_a_row_adds_up_to_its_prediction_whatever_the_other_rows(quantile, fitte
 
 
 def test_an_input_named_base_and_an_unused_one_get_their_columns():
-    table = FitInputs.of(pd.DataFrame({"same": 1, "base": np.arange(30) / 7}), np.arange(30.0)).parse(TableOptions("t"))
+    table = FitInputs.of(pd.DataFrame({"same": 1, "base": np.arange(30) / 7}), np.sin(range(30))).parse(
+        TableOptions("t")
+    )
     frame = shapley.Explanation(5.0, np.array([[2.0]])).frame(table.table)
     assert frame.to_dict("records") == [{"base": 5.0, "same": 0.0, "base_": 2.0}]
 
