@@ -25,7 +25,8 @@ def find_wild(targets: np.ndarray, bounds: tuple[float | None, float | None] = (
     logs = np.log(distances[order])
     most = min(max(2, int(MOST_SHARE * len(targets))), len(order) - FEWEST_ORDINARY)
     wild = np.zeros(len(targets), bool)
-    for count in np.flatnonzero(-np.diff(logs[: max(most, 0) + 1]) > np.log(LEAST_JUMP_OF_NINES)) + 1:
+    gaps = np.flatnonzero(-np.diff(logs[: max(most, 0) + 1]) > np.log(LEAST_JUMP_OF_NINES))
+    for count in map(int, gaps + 1):
         values, jump = np.unique(targets[order[:count]]), logs[count - 1] - logs[count]
         tail = logs[count : count + min(TAIL_ROWS, (len(order) - count) // 2) + 1]
         heaviness = np.mean(tail[:-1] - tail[-1])  # Hill's estimate of 1 / the tail's index

@@ -45,7 +45,7 @@ def scored(answer: Callable[[Task], Answers], name: str) -> Figures:
 
 def measure(store: Results, methods: Methods, names: Iterable[str], only: str) -> None:
     for name, (method, figures_of) in product(names, methods.items()):
-        origin = Origin.of_lprm(locate.DEFAULT_CONTEXT) if method in ESTIMATORS else Origin.of_library("lightgbm")
+        origin = Origin.of_lprm(locate.CONTEXT_MODEL) if method in ESTIMATORS else Origin.of_library("lightgbm")
         if re.search(only, f"{method} on {name}") and name not in store.up_to_date(method, 0, origin):
             began = time.process_time()
             figures = figures_of(name)

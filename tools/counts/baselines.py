@@ -37,7 +37,7 @@ def tweedie(task: Task) -> Answers:
 
 def least_squares(task: Task) -> np.ndarray:
     """Only the means of the test rows."""
-    return _boost(task, task.y, objective="l2").test
+    return _boost(task, task.y, objective="l2", max_bin=63).test
 
 
 def hurdle(task: Task) -> Answers:

@@ -20,8 +20,8 @@ SENTINELS = (999_999, 999_999)
 MADE, TREES = "made", "LightGBM, squares"
 KEYED = {  # table: its target, and the column that matters most
     MADE: ("y", "a"),
-    "modeldata/concrete": ("compressive_strength", "age"),
-    "AER/CPS1988": ("wage", "education"),
+    "Ecdat/Computers": ("price", "ram"),
+    "mosaicData/SaratogaHouses": ("price", "livingArea"),
 }
 WIDE = {"modeldata/meats": ("fat", "water", "protein"), "modeldata/permeability_qsar": ("permeability",)}
 TABLES = (*KEYED, *WIDE)
