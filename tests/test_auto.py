@@ -35,6 +35,7 @@ def test_whichever_is_imported_first(program, printed):
     assert succeed([sys.executable, "-c", program + CHECK, MODEL]).strip() == printed
 
 
+@pytest.mark.slow
 def test_auto_processor_from_the_hub(hub):
     from transformers import AutoProcessor
 

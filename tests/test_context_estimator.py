@@ -121,6 +121,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::lprm.errors.LprmWarning")  # of leaks and of useless columns, rightly
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize("model", [NiaqueContextRegressor(), NiaqueRegressor(max_steps=3)], ids=["alone", "teacher"])
@@ -161,6 +162,7 @@ def test_the_commands_serve_its_folder(solved, folder, cli, tmp_path):
     assert cli("evaluate", folder, file)[0] == 0
 
 
+@pytest.mark.slow
 def test_rows_are_published_only_on_request(solved, folder, hub, cli, capsys):
     assert_one_message(cli("publish", folder, "me/rows", "--token", WRITE_TOKEN), "120 training rows", "--include-rows")
     with pytest.raises(LprmError, match="include_rows=True"):

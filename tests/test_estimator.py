@@ -37,12 +37,14 @@ def quick(**options):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:n_components is not used")  # the checks set it on whatever has that parameter
+@pytest.mark.filterwarnings("ignore:Outside what training saw")  # the checks fit a few rows, and predict others
 @parametrize_with_checks([quick(max_steps=2)], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     must_learn = check.func.__name__ == "check_regressors_train"
     check(quick(max_steps=40) if must_learn else estimator)
 
 
+@pytest.mark.slow
 def test_it_learns_and_its_intervals_hold(fitted):
     new = houses(2000, seed=1)
     low, high = fitted.predict_dist(new).interval(0.9).T
@@ -51,11 +53,13 @@ def test_it_learns_and_its_intervals_hold(fitted):
     assert (high - low)[new["Living area"] > 2000].mean() > 1.5 * (high - low)[new["Living area"] < 500].mean()
 
 
+@pytest.mark.slow
 def test_pipelines_and_cross_validation():
     pipeline = make_pipeline(StandardScaler(), quick(max_steps=40))
     assert cross_val_score(pipeline, X[["Living area", "rooms"]], Y, cv=2).min() > 0.5
 
 
+@pytest.mark.slow
 def test_every_kind_of_table_gives_the_same_model():
     expected = quick().fit(X, Y).predict(X)
     nullable = X.convert_dtypes().astype({"City": "category"})
@@ -85,6 +89,7 @@ def test_pickled_and_saved_models_predict_identically(fitted, saved):
     assert model.config.n_members == 2 and 0 < output.loss < 0.1
 
 
+@pytest.mark.slow
 def test_fitting_leaves_the_caller_alone():
     def state():
         return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist(), torch.get_num_threads()
@@ -100,6 +105,7 @@ def test_fitting_leaves_the_caller_alone():
         AcceleratorState._reset_state(reset_partial_state=True)
 
 
+@pytest.mark.slow
 def test_validation_rows_and_test_rows_are_never_trained_on(monkeypatch):
     seen, train = [], Engine.step
     monkeypatch.setattr(
@@ -110,6 +116,7 @@ def test_validation_rows_and_test_rows_are_never_trained_on(monkeypatch):
     assert len(seen) > 2 and torch.cat(seen).abs().max() < 10
 
 
+@pytest.mark.slow
 def test_training_stops_when_validation_stops_improving():
     noise = np.random.default_rng(0).normal(size=len(X))
     record = quick(max_steps=600).fit(X, noise)._record
@@ -121,6 +128,7 @@ def test_a_time_budget_cuts_training_short():
     assert record.compute.rows_seen == record.recipe["batch_size"]
 
 
+@pytest.mark.slow
 def test_weights_decide_which_rows_count():
     y, x = np.tile([0.0, 1.0], 100), np.zeros((200, 1))
     with pytest.warns(LprmWarning, match="No column has anything"):
@@ -145,6 +153,7 @@ def test_folds_lose_no_row_and_respect_groups_and_time():
         assert X.sold[backtest.train].max() < X.sold[backtest.validation].min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"group_column": "city"}, {"time_column": "sold"}, {"time_column": "rooms"}])
 def test_fitting_by_group_or_time(options):
     model = quick(n_members=2, max_steps=40, **options).fit(X, Y)
@@ -152,6 +161,7 @@ def test_fitting_by_group_or_time(options):
     assert (model.columns_.set_index("column").kind["City"] == "not used") == ("group_column" in options)
 
 
+@pytest.mark.slow
 def test_bounds():
     y = (Y - Y.median()).clip(lower=0)
     answer = quick(bounds=(0, None)).fit(X, y).predict_dist(X)
@@ -160,6 +170,7 @@ def test_bounds():
         quick(bounds=(1, None)).fit(X, y)
 
 
+@pytest.mark.slow
 def test_like_keeps_the_variables_of_a_related_table(fitted, saved):
     def market(n, seed):
         frame = houses(n, seed).rename(columns={"Living area": "LIVING_AREA"}).drop(columns="rooms")
@@ -183,6 +194,7 @@ def test_like_keeps_the_variables_of_a_related_table(fitted, saved):
     assert new["LIVING_AREA"] == old["Living area"]
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_each_member_from_its_own(saved):
     tuned = quick(pretrained=saved, n_members=4, max_steps=1, learning_rate=1e-12).fit(X, Y).model_
     base = Bundle.load(saved).model
@@ -192,6 +204,7 @@ def test_fine_tuning_starts_each_member_from_its_own(saved):
         assert likeness.argmax() == index % 2 and likeness.max() > 0.6
 
 
+@pytest.mark.slow
 def test_warnings():
     frame = X.assign(tax=0.1 * Y, size=["big", *range(119)])
     with pytest.warns(LprmWarning) as caught:

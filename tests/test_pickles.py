@@ -49,6 +49,7 @@ def test_a_fitted_estimator_predicts_as_it_did_and_saves(name, tmp_path):
     assert len(estimator.embed(ROWS)) == len(ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FITTED, "unfitted"])
 def test_an_estimator_keeps_its_parameters_and_refits(name):
     estimator = load(name)
@@ -71,6 +72,7 @@ def test_a_distribution_answers_as_it_did(name):
     assert distribution.sample(3, random_state=0).shape == (len(ROWS), 3)
 
 
+@pytest.mark.slow
 def test_a_network_with_a_reader_is_whole(tmp_path):
     network = load("network-with-reader")
     torch.testing.assert_close(network.state_dict(), NiaqueModel.from_pretrained("v1-reader/model").state_dict())

@@ -46,6 +46,7 @@ def quick(**options):
     return NiaqueRegressor(**{"n_members": 1, "max_steps": 10, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Outside what training saw")  # most of these rows are, on purpose
 @given(rows, levels)
 def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(model, frame, asked):
@@ -55,17 +56,20 @@ def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(model, fra
     np.testing.assert_array_equal(model.predict_quantiles(frame, asked[-1:]), quantiles[:, -1:])
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, len(X) - 1), min_size=1, max_size=20), st.permutations(list(X.columns)))
 def test_a_row_ignores_other_rows_and_the_order_of_columns(model, chosen, columns):
     alone = model.predict_quantiles(X.iloc[chosen][columns], LEVELS)
     np.testing.assert_allclose(alone, model.predict_quantiles(X, LEVELS)[chosen], rtol=1e-5)
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1).map("new {}!".format))
 def test_an_unseen_category_is_a_missing_cell(model, label):
     np.testing.assert_array_equal(model.predict(X[:3].assign(City=label)), model.predict(X[:3].assign(City=None)))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["Living area", "City"]), st.integers(0, 150))
 def test_a_missing_column_widens_the_answer_and_is_named(model, column, first):
     frame = X[first : first + 50]
@@ -79,6 +83,7 @@ def unmoved():
     return quick().fit(X, houses(200, seed=5).price).predict_quantiles(X, LEVELS)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(-12, 12), st.floats(-1e4, 1e4))
 def test_shifting_and_rescaling_the_target_does_the_same_to_the_answer(unmoved, power, shift):
@@ -87,6 +92,7 @@ def test_shifting_and_rescaling_the_target_does_the_same_to_the_answer(unmoved, 
     np.testing.assert_allclose(moved, unmoved, atol=1e-3 * y.std())
 
 
+@pytest.mark.slow
 def test_a_column_may_change_its_type_after_fitting():
     frame = X.assign(zip=pd.Categorical(np.tile([1010, 2020], 100)))
     model = quick().fit(frame, X["Living area"] + 900 * X.garden + frame.zip.astype(int))
@@ -99,6 +105,7 @@ def test_a_column_may_change_its_type_after_fitting():
         np.testing.assert_array_equal(model.predict(changed), model.predict(frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "y",
     [np.zeros(60), np.full(60, 7.5e11), np.arange(60) % 2 == 0, np.r_[np.zeros(59), 5], np.r_[np.arange(59.0), 1e100]],
@@ -112,6 +119,7 @@ def test_degenerate_targets(y):
         np.testing.assert_allclose(answer.interval(0.99), y[0], rtol=1e-7, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_degenerate_columns():
     odd = pd.DataFrame({"same": 1.0, "empty": np.nan, "none": None, "inf": np.inf, "list": [[1]] * 60, "one": "a"})
     y = np.arange(60.0)
@@ -121,9 +129,11 @@ def test_degenerate_columns():
     extreme = odd.assign(huge=1e300 * (y - 30), tiny=1e-300 * y, rare=y == 3, lone=np.where(y == 5, 1, np.nan))
     with pytest.warns(LprmWarning, match="nearly equals the target"):
         assert np.isfinite(quick().fit(extreme, y).predict(extreme)).all()
-    assert np.isfinite(quick().fit(extreme[:2], y[:2]).predict(extreme)).all()
+    with pytest.warns(LprmWarning, match="Outside what training saw"):
+        assert np.isfinite(quick().fit(extreme[:2], y[:2]).predict(extreme)).all()
 
 
+@pytest.mark.slow
 def test_missingness_can_be_learned():
     absent = np.arange(300) % 2 == 0
     frame = pd.DataFrame({"x": np.where(absent, np.nan, np.random.default_rng(0).normal(size=300))})

@@ -18,6 +18,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_runs(page, brief_lessons, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -38,6 +38,7 @@ def fit_save_and_load(folder, head):
     return loaded, [fitted.predict(X), loaded.predict_dist(X).crps(Y), loaded.embed(X), direct, trunk]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["quantile", "bernstein"])
 def test_a_float64_default_and_inference_mode(head, tmp_path):
     reference, expected = fit_save_and_load(tmp_path / "plain", head)

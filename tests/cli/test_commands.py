@@ -34,6 +34,7 @@ def test_help_imports_nothing_heavy():
     assert succeed([sys.executable, "-c", program]).strip() == "[]"
 
 
+@pytest.mark.slow
 def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
     flags = ["--kind", "rooms=category", "--drop", "garden", "--max-steps", 5, "--seed", 7, "--lower-bound", 0]
     status, out, err = cli("finetune", file, "--target", "PRICE", "--out", "model", *flags)
@@ -55,6 +56,7 @@ def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
     assert status == 0 and 'new: "garden"' in err
 
 
+@pytest.mark.slow
 def test_predict_streams_rows_in_order(cli, saved, fitted, file, monkeypatch):
     monkeypatch.setattr(layout, "CHUNK_CELLS", 200)
     monkeypatch.setattr(predictor, "CHUNK_ROWS", 20)
@@ -82,6 +84,7 @@ def test_evaluate_a_file_obeys_its_split(cli, saved, fitted, file):
         assert scores["crps"] == pytest.approx(fitted.predict_dist(rows).crps(rows.price).mean(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_shards_are_scored_like_their_file_on_the_benchmarks_scale(cli, run, shards, file):
     from lprm.corpus.shards.folder import Shards
 

@@ -33,6 +33,7 @@ def test_causal_tables_run_from_noise_to_nearly_linear():
     assert np.quantile(explained, 0.1) < 0.2 and np.quantile(explained, 0.9) > 0.7
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6))
 def test_ranks_share_out_the_same_episodes(shards, step):
     whole, parts = stream(shards).batch(step), [stream(shards, rank=rank, world_size=2).batch(step) for rank in (0, 1)]
@@ -43,6 +44,7 @@ def test_ranks_share_out_the_same_episodes(shards, step):
     assert whole.seeds == parts[0].seeds + parts[1].seeds and len(set(whole.seeds)) == 3
 
 
+@pytest.mark.slow
 def test_the_shares_and_weights_choose_the_targets(shards):
     def prices(*overrides):
         """For each episode, whether its targets are those of `houses`."""

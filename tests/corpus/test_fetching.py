@@ -168,6 +168,7 @@ def test_openml(site, monkeypatch):
     assert [path for path, _ in site.log].count("/t.arff") == 1
 
 
+@pytest.mark.slow
 def test_kaggle_takes_the_named_or_the_only_table_in_silence(site, monkeypatch, capfd):
     client("kagglehub")
     from kagglesdk import kaggle_env

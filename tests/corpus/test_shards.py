@@ -46,6 +46,7 @@ def test_plain_webdataset_reads_them(shards):
     np.testing.assert_array_equal(targets, own_targets(Shards(shards)))
 
 
+@pytest.mark.slow
 def test_plain_datasets_reads_them(shards):
     import datasets
 
@@ -54,6 +55,7 @@ def test_plain_datasets_reads_them(shards):
     np.testing.assert_array_equal(targets, own_targets(Shards(shards)))
 
 
+@pytest.mark.slow
 def test_bytes_depend_on_the_seed_and_not_on_workers_or_chunks(corpus, shards, tmp_path, monkeypatch):
     assert shard(corpus, tmp_path / "parallel", workers=2).fingerprint == Shards(shards).fingerprint
     assert shard(corpus, tmp_path / "seeded", seed=1).manifest.shards != Shards(shards).manifest.shards

@@ -49,6 +49,7 @@ sizes = st.lists(st.integers(1, 90), min_size=1, max_size=5)
 windows = st.sampled_from([1, 300, 10**6])
 
 
+@pytest.mark.slow
 @given(sizes, st.integers(1, 70), windows, st.integers(0, 99))
 def test_every_row_comes_once_an_epoch(sizes, batch_size, window, seed):
     n = sum(sizes)
@@ -57,6 +58,7 @@ def test_every_row_comes_once_an_epoch(sizes, batch_size, window, seed):
         assert sorted(epoch) == list(range(n))
 
 
+@pytest.mark.slow
 @given(sizes, st.integers(5, 70), windows, st.integers(2, 5), st.integers(0, 10**9), st.sampled_from([1.0, 3.0]))
 def test_ranks_share_one_global_batch_that_needs_no_history(sizes, batch_size, window, world, step, temperature):
     blocks, options = make_blocks(sizes), {"window": window, "temperature": temperature}
@@ -125,6 +127,7 @@ def test_range_weighting_favours_a_target_that_fills_its_range():
     assert [weighted_by_range(blocks, 1).read(block).weights[0] for block in (0, 1)] == pytest.approx([1.5, 0.5])
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.integers(1, 50), windows)
 def test_a_row_of_the_stream_has_the_tokens_that_prediction_gives_it(seed, batch_size, window):
     random = np.random.default_rng(seed)

@@ -27,6 +27,7 @@ def test_a_normal_agrees_with_its_closed_forms():
     np.testing.assert_allclose(d.sample(20_000, random_state=0).std(axis=1), exact.std(), rtol=0.03)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 999), st.sampled_from([(None, None), (-0.5, None), (-1, 0.8)]), st.floats(-4, 4))
 def test_any_shape_agrees_with_numerical_integrals(seed, bounds, y):
     raw = torch.tensor(np.random.default_rng(seed).normal(size=(3, len(INNER))))

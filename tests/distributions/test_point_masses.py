@@ -28,6 +28,7 @@ def normals(means, scales):
     return QuantileFunction(torch.tensor(np.asarray(means)[:, None] + np.asarray(scales)[:, None] * KNOTS))
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @pytest.mark.parametrize("name", MAPS)
 @given(st.integers(0, 999), st.sampled_from([-1, 0, 0.4, 1, 2, 3, 5, 130]), st.booleans(), st.booleans())

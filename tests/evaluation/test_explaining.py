@@ -65,6 +65,7 @@ class Page(HTMLParser):
         self.text += text
 
 
+@pytest.mark.slow
 def test_planted_columns_are_ranked_also_after_saving(planted, cli, monkeypatch):
     folder, model = planted
     weights = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
@@ -210,6 +211,7 @@ def test_the_ranking_holds_on_a_poor_file(change, planted, cli, tmp_path):
     assert ("when the model was fitted" in err) == (change != "few test rows")
 
 
+@pytest.mark.slow
 def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_path):
     (saved := shutil.copytree(saved, tmp_path / "model")).joinpath("training.json").unlink()
     frame = houses(importance.N_VALUES, seed=4).drop(columns="price")
@@ -223,6 +225,7 @@ def test_few_rows_are_asked_about_one_column_at_a_time(fitted, saved, cli, tmp_p
     assert "How good" not in page.text and "Zürich" in page.drawn
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):
     arguments = ["explain", planted[0] / "model", planted[0] / "t.csv", "--out"]
     status, out, _ = cli(*arguments, tmp_path / "report.html")

@@ -55,6 +55,7 @@ def test_from_pretrained_has_the_parameters_of_the_fit(folder):
     assert parameters == NiaqueRegressor(folder, head="mixture", n_components=2, **STATED).get_params()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [loaded, related])
 def test_a_later_fit_keeps_them_and_passes_them_on(start, folder, folds, tmp_path):
     model = start(folder).fit(X, Y)
@@ -65,11 +66,13 @@ def test_a_later_fit_keeps_them_and_passes_them_on(start, folder, folds, tmp_pat
     assert NiaqueRegressor.from_pretrained(tmp_path / "next").get_params().items() >= STATED.items()
 
 
+@pytest.mark.slow
 def test_the_size_of_the_head_is_kept_even_from_scratch(folder):
     assert loaded(folder).set_params(pretrained=None).fit(X, Y).model_.config.n_components == 2
     assert related(folder, head="mixture").fit(X, Y).model_.config.n_components == 2
 
 
+@pytest.mark.slow
 def test_a_group_column_is_remembered(tmp_path, folds):
     NiaqueRegressor(None, group_column="rooms", table_name="houses", **QUICK).fit(X, Y).save_pretrained(tmp_path / "m")
     assert NiaqueRegressor.from_pretrained(tmp_path / "m").group_column == "rooms"
@@ -79,6 +82,7 @@ def test_a_group_column_is_remembered(tmp_path, folds):
         related(tmp_path / "m").fit(X.assign(rooms=3), Y)
 
 
+@pytest.mark.slow
 def test_what_the_user_states_wins(folder, folds):
     model = related(folder, bounds=(None, None), kinds={"Garden": "boolean"}, group_column="City").fit(X, Y)
     assert model.processor_.table().target.bounds == (None, None) and kinds_of(model)["garden"] == "boolean"
@@ -99,12 +103,14 @@ def test_what_does_not_suit_the_new_table_is_left_out_with_a_warning(start, fold
     assert model.processor_.table().target.bounds == (0, None)
 
 
+@pytest.mark.slow
 def test_an_inherited_time_column_with_gaps_is_left_out(folder):
     with pytest.warns(LprmWarning, match="missing cells"):
         model = related(folder).fit(X.assign(sold=["NA", *X.sold[1:].astype(str)]), Y)
     assert "time_column" not in model._record.recipe["column_options"]
 
 
+@pytest.mark.slow
 def test_the_command_inherits_too(folder, cli, tmp_path):
     FRAME.to_csv(file := tmp_path / "new.csv", index=False)
     like = ["--from", folder, "--like", "houses", "--max-steps", 1]

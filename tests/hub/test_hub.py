@@ -35,6 +35,7 @@ def run_snippet(card, capsys):
     assert capsys.readouterr().out.startswith("[[")
 
 
+@pytest.mark.slow
 def test_publish_download_fine_tune_publish_again_and_go_back(hub, fitted, saved, cli, tmp_path, capsys):
     status, url, _ = cli("publish", saved, "me/houses", "--token", WRITE_TOKEN)
     repo = hub.repos["me/houses"]
@@ -69,6 +70,7 @@ def test_offline_mode_uses_the_cache(hub, saved, fitted, monkeypatch):
     assert len(hub.log) == requests
 
 
+@pytest.mark.slow
 def test_a_private_model_needs_a_token_which_is_written_nowhere(hub, fitted, shards, cli, tmp_path):
     fitted.push_to_hub("me/secret", private=True, token=WRITE_TOKEN, revision="v1")
     with pytest.raises(LprmError, match="needs a token"):
@@ -82,6 +84,7 @@ def test_a_private_model_needs_a_token_which_is_written_nowhere(hub, fitted, sha
     assert not any(b"hf_stand_in" in content for content in [*written, *hub.repos["me/secret"].files("v1").values()])
 
 
+@pytest.mark.slow
 def test_each_failure_has_its_own_message(hub, saved, cli, tmp_path):
     whole = files_of(saved)
     put(hub, "me/bert", {"config.json": b'{"model_type": "bert"}', "model.safetensors": b"large"})
@@ -108,6 +111,7 @@ def test_each_failure_has_its_own_message(hub, saved, cli, tmp_path):
     assert_one_message(cli("publish", saved, "me/cut", "--private", "--token", WRITE_TOKEN), "is public")
 
 
+@pytest.mark.slow
 def test_no_network(saved, cli, monkeypatch):
     monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda seconds: None)  # between its retries
     with socket.socket() as deaf:
@@ -119,6 +123,7 @@ def test_no_network(saved, cli, monkeypatch):
         assert_one_message(cli("publish", saved, "me/far", "--token", WRITE_TOKEN), "cannot be reached")
 
 
+@pytest.mark.slow
 def test_an_interrupted_upload_leaves_the_earlier_revision_whole(hub, fitted):
     fitted.push_to_hub("me/steady", token=WRITE_TOKEN)
     before = dict(hub.repos["me/steady"].files())
@@ -128,6 +133,7 @@ def test_an_interrupted_upload_leaves_the_earlier_revision_whole(hub, fitted):
     assert hub.repos["me/steady"].files() == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_sends_nothing_and_says_what_it_reveals(hub, saved, cli):
     requests = len(hub.log)
     status, out, _ = cli("publish", saved, "me/dry", "--dry-run")
@@ -135,6 +141,7 @@ def test_a_dry_run_sends_nothing_and_says_what_it_reveals(hub, saved, cli):
     assert all(word in out for word in ("model.safetensors", "README.md", '"Living area"', '"zürich"'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["pretrained", "fine-tuned"])
 def test_a_trunk_holds_nothing_about_the_tables(stage, hub, run, saved, cli, capsys):
     name = f"me/trunk-{stage}"
@@ -162,6 +169,7 @@ def test_the_card_of_a_run(run, capsys, monkeypatch):
     run_snippet(card.text, capsys)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_a_card(tmp_path, capsys, monkeypatch):
     nasty = "<img src=x>|[a](http://b.example)\n```\n# {{ 1 }} *_'\""
     frame = X.rename(columns={"rooms": nasty}).assign(City=[nasty, "b"] * 30)

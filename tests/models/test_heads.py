@@ -38,6 +38,7 @@ def calibrated_ensemble(name, seed):
     return Distribution.of(calibration.apply(HEADS[name].pool(heads, features), numbers, resolution), 1e4, 250.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADS)
 @few
 @given(seeds)
@@ -77,6 +78,7 @@ def test_loss_and_gradients_are_finite_far_out(name, seed, label, training):
     assert np.isfinite(head.distribution(features).log_prob(label)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LIKELIHOODS)
 @few
 @given(seeds, st.integers(1, 60))
@@ -95,6 +97,7 @@ def test_the_loss_is_a_density_and_the_distribution_follows_it(name, seed, size)
     assert np.abs(gaps.mean(axis=0)).max() < 0.01 and np.abs(gaps).mean() < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LIKELIHOODS)
 @few
 @given(seeds, st.floats(0.01, 3))

@@ -62,6 +62,7 @@ def answers(folder):
     return NiaqueRegressor.from_pretrained(folder).predict_quantiles(ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "processor.json"])
 @pytest.mark.parametrize("fixture", ["folder", pytest.param("context_folder", marks=pytest.mark.slow)])
 def test_a_flipped_bit_is_refused_or_changes_nothing(name, fixture, request):

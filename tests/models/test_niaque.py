@@ -108,6 +108,7 @@ def test_the_order_of_tokens_does_not_matter(encoder):
     torch.testing.assert_close(model(**shuffled, quantiles=0.3).quantiles, model(**inputs, quantiles=0.3).quantiles)
 
 
+@pytest.mark.slow
 def test_known_conditional_quantiles_are_recovered():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.uniform(0, 1, 8000), "skewed": random.random(8000) < 0.5})

@@ -56,6 +56,7 @@ def test_the_gradient_of_ridge_survives_terms_that_are_nearly_collinear(n_rows):
     assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(st.integers(20, 80), st.integers(0, 99), st.floats(0.1, 1))
 def test_the_written_model_answers_as_the_reader_does_in_training(model, n_context, seed, knot_scale):

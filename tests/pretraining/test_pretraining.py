@@ -41,6 +41,7 @@ def test_a_run_folder(run):
     assert len(Bundle.load(run / "model").model.calibration.unique(dim=0)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 def test_resuming_gives_the_same_bits_and_each_step_once(precision, shards, tmp_path):
     settings = [f"train.precision={precision}", "train.log_every=4"]

@@ -199,6 +199,7 @@ def test_none_is_a_label_and_an_empty_cell_is_not():
     assert column.categories == ["attached", "none"] and column.missing == 0.5
 
 
+@pytest.mark.slow
 def test_limits():
     with pytest.raises(LprmError, match="limit is 2,000"):
         columns_of(pd.DataFrame(np.zeros((2, MAX_COLUMNS + 1))))

@@ -27,12 +27,14 @@ def loss_on_validation_rows(checkpoint, shards):
     return np.average(by_table, weights=[len(frame) for frame in frames.values()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["bernstein", "mixture"])
 def test_two_peaks_are_learned_nearly_as_well_as_they_can_be(head):
     model = NiaqueRegressor(head=head, n_members=1, max_steps=200).fit(*two_peaks.draw(3000, seed=0))
     assert -0.02 < two_peaks.excess_nll(model) < 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", LIKELIHOODS)
 def test_from_pretraining_through_the_hub_to_another_head(head, shards, hub, tmp_path):
     settings = [f"model.head={head}", "train.precision=fp16", "train.learning_rate=0.08", "train.steps=30"]
@@ -54,6 +56,7 @@ def test_from_pretraining_through_the_hub_to_another_head(head, shards, hub, tmp
     assert tuned.model_.config.head == other and tuned.score(X, Y) > 0.7
 
 
+@pytest.mark.slow
 def test_pretraining_goes_on_with_another_head_only_if_every_table_does(run, corpus, shards, tmp_path):
     start = {"start": str(run / "model")}
     out = pretrain(shards, tmp_path / "run", "model.head=mixture", "train.learning_rate=1e-9", **start)
@@ -65,6 +68,7 @@ def test_pretraining_goes_on_with_another_head_only_if_every_table_does(run, cor
         pretrain(tmp_path / "fewer", tmp_path / "other", "model.head=mixture", **start)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["bernstein", "mixture", "gaussian"])
 def test_a_target_of_few_values_gets_a_warning_and_a_bounded_density(head):
     y = 0.5 + 10.0 * X.garden + 5 * (X.rooms == 1)  # zeros or whole numbers would get point masses
@@ -74,6 +78,7 @@ def test_a_target_of_few_values_gets_a_warning_and_a_bounded_density(head):
     assert heights.max() <= -np.log(5) + 1e-6 and np.median(heights) > -np.log(5) - 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["bernstein", "gaussian-constant"])
 @pytest.mark.parametrize("y", [np.full(60, 7.5e11), np.r_[np.arange(59.0), 1e100]], ids=["constant", "wild outlier"])
 def test_degenerate_targets(head, y):
@@ -83,6 +88,7 @@ def test_degenerate_targets(head, y):
     assert np.ptp(y) or np.allclose(answer.interval(0.99), y[0], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_size_of_a_head_can_be_set(cli, tmp_path):
     FRAME.to_csv(file := tmp_path / "t.csv", index=False)
     flags = ["--head", "bernstein", "--bernstein-order", 3, "--max-steps", 2]

@@ -22,6 +22,7 @@ def reader(shards):
     return pretrain(shards, shards.parent / "reader", *READER)
 
 
+@pytest.mark.slow
 def test_a_reader_learns_and_resumes_bit_for_bit(reader, shards, tmp_path):
     first, last = (entry["val_crps"] for entry in log(reader) if "val_crps" in entry)
     assert last < first and np.mean(losses(reader)[-5:]) < np.mean(losses(reader)[:5])
@@ -30,6 +31,7 @@ def test_a_reader_learns_and_resumes_bit_for_bit(reader, shards, tmp_path):
     assert np.isfinite(NiaqueRegressor(reader / "model", max_steps=0).fit(X, Y).predict(X)).all()
 
 
+@pytest.mark.slow
 def test_the_recipe_decides_whether_a_continued_model_has_a_reader(reader, run, shards, tmp_path):
     def continued(name, start, *overrides):
         out = pretrain(shards, tmp_path / name, *overrides, "train.steps=1", "train.learning_rate=1e-9", start=start)
@@ -56,6 +58,7 @@ def test_what_a_reader_cannot_train_with(override):
         load_recipe("reader", [override])
 
 
+@pytest.mark.slow
 def test_the_default_predicts_with_no_step(monkeypatch):
     monkeypatch.setattr(candidates, "train_ensemble", None)
     model = NiaqueRegressor(max_steps=0).fit(X, Y)
@@ -66,18 +69,21 @@ def test_the_default_predicts_with_no_step(monkeypatch):
         assert np.diff(model.predict_dist(NEW.drop(columns="Living area")).interval(0.9)).mean() > (high - low).mean()
 
 
+@pytest.mark.slow
 def test_one_wild_target_among_few_rows_does_little_harm():
     with pytest.warns(LprmWarning, match="wild values"):
         clean, typo = (NiaqueRegressor(max_steps=0).fit(X, y) for y in (Y, Y * np.r_[np.ones(59), 1000]))
     assert typo.predict_dist(NEW).crps(NEW.price).mean() < 2.5 * clean.predict_dist(NEW).crps(NEW.price).mean()
 
 
+@pytest.mark.slow
 def test_a_fitted_model_holds_neither_the_reader_nor_anything_that_grows_with_the_rows():
     few, many = (NiaqueRegressor(max_steps=0).fit(NEW[X.columns][:n], NEW.price[:n]).model_ for n in (100, 400))
     assert {k: v.shape for k, v in few.state_dict().items()} == {k: v.shape for k, v in many.state_dict().items()}
     assert few.reader is None
 
 
+@pytest.mark.slow
 def test_validation_rows_are_never_read(monkeypatch):
     seen, read = [], selection.infer_member
     monkeypatch.setattr(
@@ -89,6 +95,7 @@ def test_validation_rows_are_never_read(monkeypatch):
     assert [len(targets) for targets in seen[2:]] == [45] * 4 + [60] * 4
 
 
+@pytest.mark.slow
 def test_validation_sets_the_share_of_members_that_are_read():
     labels = torch.linspace(-1, 1, 50).double()
     right, high, low = (QuantileFunction(labels[:, None] + shift + 0.1 * torch.tensor(KNOTS)) for shift in (0, 1, -2))
@@ -99,6 +106,7 @@ def test_validation_sets_the_share_of_members_that_are_read():
     assert (record.recipe["members"], record.recipe["members_read"]) == (3, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "data", "need"),
     [

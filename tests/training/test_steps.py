@@ -35,6 +35,7 @@ def test_a_sparse_step_is_the_dense_one_on_the_rows_in_use_and_leaves_the_others
     )
 
 
+@pytest.mark.slow
 def test_a_sparse_run_resumes_to_the_same_bits(shards, tmp_path):
     settings = ["train.sparse_embeddings=true", "train.precision=fp16"]
     broken = pretrain(shards, tmp_path / "broken", *settings, asked_to_stop=stop_after(5))
@@ -62,6 +63,7 @@ def test_a_step_reads_no_value_back_from_the_device(head, shards):
         assert all(parameter.grad.is_meta for parameter in model.parameters())
 
 
+@pytest.mark.slow
 def test_compiling_takes_one_graph_and_few_shapes_and_changes_no_loss(run, shards, tmp_path, monkeypatch):
     graphs, compile = [], torch.compile
 
@@ -77,6 +79,7 @@ def test_compiling_takes_one_graph_and_few_shapes_and_changes_no_loss(run, shard
     assert 1 <= len(graphs) <= 2
 
 
+@pytest.mark.slow
 def test_compiling_is_left_off_where_it_cannot_work(shards, tmp_path):
     with pytest.warns(LprmWarning, match="left off: the Transformer"):
         out = pretrain(shards, tmp_path, "train.compile=true", "model.encoder=transformer", "model.query=learned")
@@ -102,6 +105,7 @@ def test_a_gpu_learns_without_the_host_waiting_for_it(settings, shards):
         assert np.mean(last.new_losses()) < np.mean(first[:5])
 
 
+@pytest.mark.slow
 def test_members_on_threads_learn_what_they_learn_in_turn():
     frame, answers = houses(80), []
     for n_threads in (2, 1):
