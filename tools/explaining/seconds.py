@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -18,7 +19,7 @@ def rows() -> Iterator[list[str]]:
     torch.set_num_threads(1)
     X, y = TRUTHS["pairs"].draw(1_100, 20, seed=0)
     kinds = dict.fromkeys(X, "number")  # so that no idle column is left out
-    one = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
+    one: dict[str, Any] = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
     for name, estimator, n_rows in (
         ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 100),
         ("four networks, as a default fit of more rows has", NiaqueRegressor(**one | {"n_members": 4}), 100),
