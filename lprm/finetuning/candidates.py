@@ -68,6 +68,7 @@ def _initial_members(setup: FitSetup, like: str | None) -> list[NiaqueModel]:
     if base is None or base.model.reader:
         shape = initialization.shape_of(base.model) if base else default_shape()
         shape = shape.model_copy(update=head | {"n_members": 1, "knot_scale": knot_scale, "reader_width": 0})
+        shape.width = setup.hyperparameters.width or shape.width
         return [initialization.new_model(shape, processor, seed) for seed in seeds]
     members = []
     for index, seed in enumerate(seeds):

@@ -26,8 +26,9 @@ _EMBEDDING_RATE_FACTOR, _MOST_EMBEDDING_RATE = 2.0, 0.02  # embeddings learn at 
 _USUAL_COLUMNS = 14  # a wider table gets smaller batches, so that it takes no longer
 _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many tokens do
 
-_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (380, 500, 700, 1_100), (64, 96, 96, 128)
-STUDENT_SHAPE = {"width": 64, "knot_scale": 0.3}  # in the same time, more steps do better than more width
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (460, 500, 700, 1_100), (64, 96, 96, 128)
+TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
+STUDENT_KNOT_SCALE = 0.3
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 
@@ -39,6 +40,7 @@ class Hyperparameters:
     knot_scale: float
     n_members: int
     boost: float
+    width: int | None = None  # of new members, if not the default shape's
 
     def boosted_settings(self) -> TrainSettings:
         """The settings with the trunk's learning rate times `boost`, and the embeddings' times its square root."""

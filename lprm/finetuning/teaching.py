@@ -15,7 +15,7 @@ from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.finetuning import in_context
 from lprm.finetuning.candidates import Progress, best_candidate
-from lprm.finetuning.defaults import STUDENT_SHAPE, student_settings
+from lprm.finetuning.defaults import STUDENT_KNOT_SCALE, TAUGHT_WIDTH, student_settings
 from lprm.finetuning.distillation import Lessons, distil
 from lprm.finetuning.ensemble import join_members
 from lprm.finetuning.folds import Fold, make_folds
@@ -128,8 +128,9 @@ def _train_members(setup: FitSetup, folds: Sequence[Fold], progress: Progress) -
     """They have the quantile head whatever the student's is, so that their answers can be averaged with the model's."""
     deadline = setup.began + MEMBERS_TIME * (setup.deadline - setup.began)
     options = replace(setup.options, head="quantile", bernstein_order=None, n_components=None)
+    narrow = replace(setup.hyperparameters, width=TAUGHT_WIDTH)
     candidate = best_candidate(
-        replace(setup, options=options, base=None, folds=folds, deadline=deadline),
+        replace(setup, options=options, base=None, folds=folds, deadline=deadline, hyperparameters=narrow),
         lambda done, status: progress(MEMBERS_TIME * done, status),
     )
     rows_seen = candidate.total_steps * setup.hyperparameters.settings.batch_size * len(folds)
@@ -152,7 +153,7 @@ def _lessons(setup: FitSetup, solved: in_context.SolvedFit, members: Members, sh
 def _distil(setup: FitSetup, lessons: Lessons, progress: Callable[[float], None]) -> tuple[NiaqueModel, TrainSettings]:
     """The students as one model, and the settings that the last one was trained with."""
     options, table, targets = setup.options, setup.processor.table(), setup.training_rows.targets
-    changes = {"head": options.head, **options.head_sizes, **STUDENT_SHAPE}
+    changes = {"head": options.head, **options.head_sizes, "width": TAUGHT_WIDTH, "knot_scale": STUDENT_KNOT_SCALE}
     shape = default_shape().model_copy(update=changes | {"n_members": 1, "reader_width": 0})
     n_students, deadline = options.n_members or 1, setup.began + TEACHING_TIME * (setup.deadline - setup.began)
 

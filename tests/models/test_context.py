@@ -97,6 +97,13 @@ def test_screening_keeps_a_weak_column_among_copies_of_a_strong_one():
     assert len(kept) == MOST_VARIABLES and 499 in kept and kept.min() < 80
 
 
+def test_screening_does_not_pick_the_noise_that_fits_best():
+    random = np.random.default_rng(0)
+    noise, labels = random.integers(2, size=(50, 500)).astype(float), random.normal(size=50)
+    kept = noise[:, screen(noise, np.zeros(500, bool), labels)]
+    assert 50 * np.mean(np.corrcoef(labels, kept.T)[0, 1:] ** 2) < 2  # 1 for any 48, and 4 for the best 48
+
+
 def test_the_search_goes_on_while_the_evidence_rises(network):
     rows = smooth_rows(80)
     context = rows.context(rows.encoder(), slice(None))

@@ -1,13 +1,14 @@
 """Which numbers of a table the in-context model sees: the parts of its dates, and of a wide table the likeliest."""
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import chi2, rankdata
 
 from lprm.tables.cells.dates import PARTS
 from lprm.tables.tokenizer import Tokenizer
 
 MOST_VARIABLES = 48  # in the process. A wider table is screened.
 LARGEST_CELL = 1e300  # so that the range of a column is finite
+ROWS_PER_GUESS = 40  # screening may keep one variable for this many rows on evidence that chance could have given
 _BINS = 6  # of a number, in screening
 
 
@@ -31,21 +32,28 @@ def categorical_variables(tokenizer: Tokenizer) -> np.ndarray:
 def screen(variables: np.ndarray, is_category: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The indices of the variables to keep, in their order.
 
-    Half are chosen one at a time, each by what it explains of the residuals that the ones before it leave, so that
-    many copies of one strong variable do not crowd out a weaker one. The rest explain most of the target by itself.
+    Up to half are chosen one at a time, each by what it explains of the residuals that the ones before it leave, so
+    that many copies of one strong variable do not crowd out a weaker one. Next come those that explain most of the
+    target alone. The rest are drawn at random: the best of many useless variables would fit these rows' noise, and
+    the process would believe them.
     """
     if variables.shape[1] <= MOST_VARIABLES:
         return np.arange(variables.shape[1])
     groups = np.array([_groups(own, category) for own, category in zip(variables.T, is_category, strict=True)])
     residuals = rankdata(labels) - (len(labels) + 1) / 2
-    alone, chosen = _explained(groups, residuals)[0], list[int]()
+    n_guesses, chosen = len(labels) // ROWS_PER_GUESS, list[int]()
+    alone, is_trusted, _ = _explained(groups, residuals)
     for _ in range(MOST_VARIABLES // 2):
-        scores, means = _explained(groups, residuals)
+        scores, beats_chance, means = _explained(groups, residuals)
         scores[chosen] = -np.inf
-        chosen.append(best := int(scores.argmax()))
+        if not beats_chance[best := int(scores.argmax())] and len(chosen) >= n_guesses:
+            break
+        chosen.append(best)
         residuals = residuals - means[best, groups[best]]
-    alone[chosen] = np.inf
-    return np.sort(np.argsort(-alone, kind="stable")[:MOST_VARIABLES])
+    is_trusted |= rankdata(-alone, "ordinal") <= n_guesses
+    alone[chosen], is_trusted[chosen] = np.inf, True
+    lots = np.random.default_rng(0).random(len(groups)) * groups.std(axis=1)  # a constant variable comes last
+    return np.sort(np.lexsort([-np.where(is_trusted, alone, lots), ~is_trusted])[:MOST_VARIABLES])
 
 
 def _groups(values: np.ndarray, is_category: bool) -> np.ndarray:
@@ -59,8 +67,8 @@ def _groups(values: np.ndarray, is_category: bool) -> np.ndarray:
     return groups
 
 
-def _explained(groups: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each variable, by how many deviations its groups' means differ more than by chance, and those means."""
+def _explained(groups: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each variable: how unusual its groups' means are, whether so many variables make that rare, and the means."""
     n_groups = groups.max() + 1
     slots = (groups + n_groups * np.arange(len(groups))[:, None]).ravel()
     counts, sums = (
@@ -69,4 +77,4 @@ def _explained(groups: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, n
     )
     means, freedom = sums / np.maximum(counts, 1), np.maximum((counts > 0).sum(axis=1) - 1, 1)
     chi_squared = (means * sums).sum(axis=1) / (residuals.var() + 1e-12)
-    return (chi_squared - freedom) / np.sqrt(2 * freedom), means
+    return (chi_squared - freedom) / np.sqrt(2 * freedom), chi2.sf(chi_squared, freedom) * len(groups) < 0.5, means
