@@ -10,7 +10,11 @@ from lprm.tables.schema import Column, Table
 MOST_TERMS, MOST_LABELS = 300, 60
 ROWS_PER_TERM = 4
 CLOCK_CORRELATION = 0.98  # a column that follows time this closely tells nothing that time does not
-_CYCLES = {"day of year": (365.2425, 6), "weekday": (7.0, 3), "time of day": (DAY, 4)}  # period, harmonics
+_CYCLES = {"day of year": (365.2425, 6), "weekday": (7.0, 3), "time of day": (DAY, 8)}  # period, harmonics
+_SECONDS = {"day of year": 365 * DAY, "weekday": 7 * DAY, "time of day": DAY}  # of one round
+# Multiplies the terms of a cycle that has come round twice, and so loosens their prior. Otherwise a cycle that is far
+# larger than the noise would be left to the level.
+SURE_SIZE = 10.0
 
 
 def additive_terms(table: Table, cells: np.ndarray, times: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -47,10 +51,18 @@ def _blocks(column: Column, values: np.ndarray, times: np.ndarray) -> Iterator[n
         return
 
     values = np.where(present, values, np.median(values[present]))
-    for part in sorted(column.quantiles.keys() & _CYCLES.keys()):
-        period, n_harmonics = _CYCLES[part]
-        angles = 2 * np.pi * PARTS[part](values)[:, None] / period * np.arange(1, n_harmonics + 1)
-        yield np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(values), -1) * present[:, None]
+    waves = {part: _waves(part, values) * present[:, None] for part in sorted(column.quantiles.keys() & _CYCLES.keys())}
+    for part, block in waves.items():
+        yield block * (SURE_SIZE if np.ptp(values) >= 2 * _SECONDS[part] else 1.0)
+    if {"weekday", "time of day"} <= waves.keys():  # each weekday has a daily round of its own
+        both = waves["time of day"][:, :, None] * waves["weekday"][:, None]
+        yield both.reshape(len(values), -1) * np.sqrt(SURE_SIZE)
     knots = np.unique(np.quantile(values, [0.0, 0.1, 0.35, 0.65, 0.9, 1.0]))
     if len(knots) > 1 and not follows_time(values, times):
         yield 2 * ((values[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)  # a ramp between each pair of knots
+
+
+def _waves(part: str, seconds: np.ndarray) -> np.ndarray:
+    period, n_harmonics = _CYCLES[part]
+    angles = 2 * np.pi * PARTS[part](seconds)[:, None] / period * np.arange(1, n_harmonics + 1)
+    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(seconds), -1)

@@ -1,5 +1,6 @@
 """Finding how a target's level moves with time, and whether that movement carries on after the last row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,8 +15,10 @@ FEWEST_ROWS, FEWEST_TIMES = 12, 4  # with fewer, no trend is looked for
 MOST_ROWS, MOST_CELLS, MOST_KNOTS = 20_000, 1_000_000, 100
 HORIZON = 0.2  # in spans: how far ahead the backtests look
 N_ORIGINS = 16  # of the backtests, over the later half of the knots
-EVIDENCE = 3.0  # the gain in log likelihood that a moving level, and then a slope, must bring
+EVIDENCE = 3.0  # the gain in log likelihood that a moving level, and a changing slope, must bring
+SLOPE_EVIDENCE = 1.5  # and a constant slope. About one random walk in 50 reaches it.
 LEAST_SIZE = 0.1  # of the unit, as a share of its mean
+_ACCOUNTS = (["walk"], ["walk", "line"], ["walk", "line", "bend"])
 _OUTLIER = 3.0  # a residual of more standard deviations than this counts less
 
 
@@ -42,6 +45,12 @@ class _Backtest(NamedTuple):
     variance_ratio: float  # their squared error, over the variance that was claimed for them
 
 
+class _Outlook(NamedTuple):
+    levels: np.ndarray  # (knots,)
+    slope: float  # for each span
+    variance: np.ndarray  # as `Timeline.level_variance`, in labels
+
+
 def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray, targets: np.ndarray) -> Timeline:
     """The timeline of a table, from its training rows."""
     first, last = float(times.min()), float(times.max())
@@ -57,13 +66,11 @@ def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray
     series = _Series(times, labels, np.ones(len(rows)), knots, np.ones(len(knots)))
     zero = (label_map.zero - label_map.center) / label_map.scale if table.target.labels else None
     adjusted, growth = _without_other_effects(series, additive_terms(table, cells, times, labels), zero)
-    if (chosen := _choose(adjusted)) is None:
+    if (outlook := _outlook(adjusted)) is None:
         return steady
 
-    variances, backtest = chosen
-    model = adjusted.model()
-    posterior, mean = model.posterior(variances), float(labels.mean())
-    levels = posterior.mean + mean - series.at_rows(posterior.mean).mean()
+    mean = float(labels.mean())
+    levels = outlook.levels + mean - series.at_rows(outlook.levels).mean()
     least_level = None if zero is None else zero + LEAST_SIZE * (mean - zero)
     levels = levels if least_level is None else levels.clip(min=least_level)
     sizes = _sizes(levels, mean, growth)
@@ -71,14 +78,13 @@ def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray
     trend = Trend(
         knots=(first + knots[:-1] * (last - first)).tolist(),
         levels=levels[:-1].tolist(),
-        slope=(posterior.mean[-1] - posterior.mean[-2]) / HORIZON / (last - first) if "line" in variances else 0.0,
+        slope=outlook.slope / (last - first),
         unit_intercept=scale * (1 - growth * mean),
         unit_gain=scale * growth,
         least_unit=scale * LEAST_SIZE,
         least_level=least_level,
     )
-    walk = model.noise(variances) * variances.get("walk", 0.0) * adjusted.sizes[-1] ** 2
-    polynomial = _variance_polynomial(posterior, walk) * backtest.variance_ratio / (scale * sizes[-2]) ** 2
+    polynomial = outlook.variance / (scale * sizes[-2]) ** 2
     return Timeline(column=column, first=first, last=last, trend=trend, level_variance=tuple(polynomial))
 
 
@@ -120,26 +126,34 @@ def _sizes(levels: np.ndarray, mean: float, growth: float) -> np.ndarray:
     return (1 + growth * (levels - mean)).clip(min=LEAST_SIZE)
 
 
-def _choose(series: _Series) -> tuple[Variances, _Backtest] | None:
-    """The variances of the parts that the level has, or None if it does not move.
+def _outlook(series: _Series) -> _Outlook | None:
+    """The level and its forecast, or None if it does not move.
 
-    A slope must be far likelier than a level that only wanders, and must also have forecast better than one.
+    Three accounts of it are weighted by how well they have forecast: it wanders, it has a slope, or its slope changes.
+    A slope counts only if it is likelier than wandering alone. One that is left out still adds to the uncertainty.
     """
     model = series.model()
-    still, wandering, sloping, bending = (
-        model.fit(["noise", *parts]) for parts in ([], ["walk"], ["walk", "line"], ["walk", "line", "bend"])
-    )
-    if max(wandering[1], sloping[1], bending[1]) < still[1] + EVIDENCE:
+    still = model.fit(["noise"])[1]
+    candidates, likelihoods = zip(*(model.fit(["noise", *parts]) for parts in _ACCOUNTS), strict=True)
+    if max(likelihoods) < still + EVIDENCE:
         return None
-    candidates = [wandering[0]]
-    if sloping[1] > wandering[1] + EVIDENCE:
-        candidates.append(sloping[0])
-    if bending[1] > max(wandering[1], sloping[1]) + EVIDENCE:
-        candidates.append(bending[0])
-    return min(zip(candidates, _backtests(series, candidates), strict=True), key=lambda pair: pair[1].error)
+    wandering, sloping, bending = likelihoods
+    is_bent = bending > max(wandering, sloping) + EVIDENCE
+    is_likely = [True, is_bent or sloping > wandering + SLOPE_EVIDENCE, is_bent]
+
+    errors, ratios = np.array(_backtests(series, candidates)).T
+    merits = (errors + 1e-12) ** -2
+    weights = merits * is_likely / (merits @ is_likely)
+    posteriors = [model.posterior(variances) for variances in candidates]
+    means = np.array([posterior.mean for posterior in posteriors])
+    slopes = (means[:, -1] - means[:, -2]) / HORIZON * ["line" in variances for variances in candidates]
+    walks = [model.noise(variances) * variances["walk"] * series.sizes[-1] ** 2 for variances in candidates]
+    variance = (weights * ratios) @ np.array(list(map(_variance_polynomial, posteriors, walks)))
+    variance[2] += merits @ (slopes - weights @ slopes) ** 2 / merits.sum()
+    return _Outlook(weights @ means, float(weights @ slopes), variance)
 
 
-def _backtests(series: _Series, candidates: list[Variances]) -> list[_Backtest]:
+def _backtests(series: _Series, candidates: Sequence[Variances]) -> list[_Backtest]:
     """Forecast the level from many origins, and compare that with the level as all the rows show it."""
     knots, whole = series.knots, series.model()
     actual = [whole.posterior(variances) for variances in candidates]
