@@ -63,7 +63,7 @@ def predict(
             for rows, distribution in predictor.predict_chunks(cells):
                 answers = _answers(distribution, levels, exceeds)
                 if flag_outside:
-                    answers["outside"] = predictor.table.excess(cells[rows]).any(axis=1)
+                    answers["outside"] = predictor.table.excess(cells[rows]).sum(axis=1) > 0
                 csv_output.write(output, frame[kept].iloc[rows], answers, header=not n_rows)
                 n_rows += len(distribution)
     report.warn()

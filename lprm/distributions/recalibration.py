@@ -24,6 +24,7 @@ class Recalibration(BaseModel):
     by_levels: bool = False
     offset: float = 0.0  # added to the z of every level, if `by_levels`. It sets the chance of zero.
     margin: float = 0.0  # the log of a last stretch of both sides, which makes up for the misses of earlier periods
+    owed_margin: float = 0.0  # what later calls have yet to add to it
     last_excess: float | None = None  # by how much the last period's share of misses was too high
     known_until: float | None = None  # the latest time among the rows so far, if they have one
     n_rows: float = 0.0  # about how many rows' evidence it rests on

@@ -31,7 +31,8 @@ ROWS_FOR_SIDES = 8
 SIDE_DRIFT = 0.05  # the standard deviation that a side's log factor is expected to move by, between two calls
 LIMIT = math.log(30)  # of the log of any factor
 MISSES = 0.2  # the share of rows that the margin keeps outside the 80% interval
-MARGIN_RATE, MARGIN_ROWS = 0.8, 3  # the margin's step for each unit of excess. With so few rows it is halved.
+MARGIN_RATE, MARGIN_ROWS = 2.0, 6  # the margin's step for each unit of excess. With fewer rows it is smaller.
+MOST_STEP = 0.6
 SURPRISE = 0.1  # the most of a period's excess that counts, unless the period before missed too often as well
 _N_BLOCKS = 8  # of rows in time, whose means show how strongly neighbouring rows' errors agree
 _Z = np.linspace(-4.5, 4.5, 61)  # at which a mean is summed
@@ -97,17 +98,21 @@ def _ranks(ordered: np.ndarray) -> np.ndarray:
 
 
 def _with_margin(recalibration: Recalibration, excess: float | None, has_timeline: bool) -> Recalibration:
-    """One step of adaptive conformal inference.
+    """One step of adaptive conformal inference. A first call takes none, so one correction gives plain intervals.
 
-    A break that the correction has just mended is no reason to widen, so a first large excess counts only in part.
+    A forecast makes up for every miss, a limited step at a time, so that its coverage is right in the long run. For
+    any other model, a break that the correction has just mended is no reason to widen: it counts only in part.
     """
     if excess is None:
         return recalibration
-    last = recalibration.last_excess
-    is_expected = has_timeline and last is not None
-    step = excess if is_expected else min(excess, max(SURPRISE, last)) if last is not None else 0.0
-    margin = float(np.clip(recalibration.margin + MARGIN_RATE * step, -LIMIT, LIMIT))
-    return recalibration.model_copy(update={"margin": margin, "last_excess": excess})
+    last, owed = recalibration.last_excess, recalibration.owed_margin
+    if has_timeline:
+        owed += MARGIN_RATE * excess
+    elif last is not None:
+        owed += MARGIN_RATE / 2 * min(excess, max(SURPRISE, last))
+    step = 0.0 if last is None else float(np.clip(owed, -MOST_STEP, MOST_STEP))
+    margin = float(np.clip(recalibration.margin + step, -LIMIT, LIMIT))
+    return recalibration.model_copy(update={"margin": margin, "owed_margin": owed - step, "last_excess": excess})
 
 
 class _RecentRows:
@@ -139,7 +144,7 @@ class _RecentRows:
             return None
         given = adjusting.adjust(self.network_answers, self.table, self.cells)
         inside = np.diff(self._below(given, np.array([MISSES / 2, 1 - MISSES / 2])))[fresh]
-        return float((1 - inside.mean() - MISSES) * n / (n + MARGIN_ROWS))
+        return float((1 - inside.mean() - MISSES) * min(n / MARGIN_ROWS, 1))
 
     def corrected(self, old: Recalibration) -> Recalibration:
         new = self._rescaled(old) if old.by_levels else self._shifted(self._tilted(old))
