@@ -185,7 +185,8 @@ class Table(_Stored):
         """How long after the latest row of training, or of a recalibration, each row lies, in spans of training."""
         if self.timeline is None:
             return np.zeros(len(cells))
-        return self.timeline.horizon(cells[:, self.time_index()], self.recalibration and self.recalibration.known_until)
+        known_until = self.recalibration.known_until if self.recalibration else None
+        return self.timeline.horizon(cells[:, self.time_index()], known_until)
 
     def excess(self, cells: np.ndarray) -> np.ndarray:
         """How far each cell lies outside what training saw: (rows, columns). See `Profile.excess`."""
