@@ -62,7 +62,7 @@ def methods() -> dict[str, tuple[Callable[[pd.DataFrame, Series], Pair], Origin]
         BOOSTED: (partial(boosted, True), Origin.of_library("lightgbm")),
         PLAIN: (partial(boosted, False), Origin.of_library("lightgbm")),
         OURS: (partial(ours, NiaqueRegressor), Origin.of_lprm(locate.DEFAULT_MODEL)),
-        IN_CONTEXT: (partial(ours, NiaqueContextRegressor), Origin.of_lprm(locate.DEFAULT_CONTEXT)),
+        IN_CONTEXT: (partial(ours, NiaqueContextRegressor), Origin.of_lprm(locate.CONTEXT_MODEL)),
     }
 
 

@@ -124,7 +124,7 @@ def _features(rows: pd.DataFrame) -> np.ndarray:
     """The time in days, its parts, and the other columns: what lprm is given."""
     time = rows.time.dt
     days = (time.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-    parts = [days, time.dayofyear, time.month, time.weekday, time.hour + time.minute / 60]
+    parts = [days, time.day_of_year, time.month, time.day_of_week, time.hour + time.minute / 60]
     return np.column_stack([*parts, rows.drop(columns=["time", "target"], errors="ignore")]).astype(float)
 
 
