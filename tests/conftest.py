@@ -5,7 +5,6 @@ import gc
 import os
 import shutil
 import sys
-import sys
 import tempfile
 import warnings
 from unittest import mock
@@ -25,8 +24,6 @@ for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN_PATH"):
     os.environ.pop(name, None)
 os.environ.update(HF_ENDPOINT=HUB.url, HF_HOME=HF_HOME, OMP_NUM_THREADS="1", NO_PROXY="127.0.0.1")
 os.environ.update(HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
-if (early := sys.modules.get("huggingface_hub.constants")) and not early.ENDPOINT.startswith("http://127.0.0.1"):
-    early.HF_HUB_OFFLINE = True  # a plugin imported it too soon. Its tests then fail, and do not reach the real Hub.
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=["explicit", "generate"]
 )

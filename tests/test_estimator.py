@@ -119,7 +119,7 @@ def test_validation_rows_and_test_rows_are_never_trained_on(monkeypatch):
 @pytest.mark.slow
 def test_training_stops_when_validation_stops_improving():
     noise = np.random.default_rng(0).normal(size=len(X))
-    record = quick(max_steps=600).fit(X, noise)._record
+    record = quick(pretrained=None, max_steps=600).fit(X, noise)._record
     assert record.compute.rows_seen / record.recipe["batch_size"] < 300 and record.recipe["best_step"] < 150
 
 
