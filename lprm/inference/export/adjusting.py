@@ -5,29 +5,31 @@ import math
 import numpy as np
 
 from lprm.inference import adjusting
-from lprm.inference.export import lines
+from lprm.inference.export import quantiles
 from lprm.inference.export.graph import Array
-from lprm.inference.export.lines import Line
+from lprm.inference.export.quantiles import Quantiles
 from lprm.tables.schema import Table
 
 
-def adjust(line: Line, table: Table, cells: Array) -> Line:
+def adjust(answers: Quantiles, table: Table, cells: Array) -> Quantiles:
     timeline, recalibration, unit = table.timeline, table.recalibration, 1.0
     if timeline and timeline.trend:
         times = np.nan_to_num(cells[:, table.time_index()], nan=timeline.last)
         unit = timeline.trend.unit(times)[:, None]
-        line = line.with_y(timeline.trend.level(times)[:, None] + unit * line.y)
+        answers = answers.with_y(timeline.trend.level(times)[:, None] + unit * answers.y)
     if recalibration is None:
-        return _widened(line, table, cells, unit)
-    line = _stretched(line, recalibration.lower, recalibration.upper, recalibration.by_levels, recalibration.offset)
-    line = _widened(line.with_y(recalibration.shift + recalibration.gain * line.y), table, cells, unit)
+        return _widened(answers, table, cells, unit)
+    answers = _stretched(
+        answers, recalibration.lower, recalibration.upper, recalibration.by_levels, recalibration.offset
+    )
+    answers = _widened(answers.with_y(recalibration.shift + recalibration.gain * answers.y), table, cells, unit)
     margin = math.exp(recalibration.margin)
-    return _stretched(line, margin, margin, recalibration.by_levels)
+    return _stretched(answers, margin, margin, recalibration.by_levels)
 
 
-def _widened(line: Line, table: Table, cells: Array, unit: Array) -> Line:
+def _widened(answers: Quantiles, table: Table, cells: Array, unit: Array) -> Quantiles:
     if not (limited := _limits(table)) and table.timeline is None:
-        return line
+        return answers
     factor: Array = 1.0
     spread: Array = 0.0
     if limited:
@@ -41,8 +43,8 @@ def _widened(line: Line, table: Table, cells: Array, unit: Array) -> Line:
         horizon = timeline.horizon(cells[:, [table.time_index()]], known_until)
         factor = factor * np.sqrt(np.polynomial.polynomial.polyval(horizon, adjusting.DOUBT))
         spread = np.hypot(spread, timeline.level_spread(horizon) * unit)
-    median = line.at(np.zeros((1, 1)))
-    return lines.widened(line.with_y(line.y + (factor - 1) * (line.y - median)), spread)
+    median = answers.at(np.zeros((1, 1)))
+    return quantiles.widened(answers.with_y(answers.y + (factor - 1) * (answers.y - median)), spread)
 
 
 def _limits(table: Table) -> dict[int, tuple[float, float, float]]:
@@ -51,10 +53,12 @@ def _limits(table: Table) -> dict[int, tuple[float, float, float]]:
     return {index: (*p.limits, p.width) for index, p in enumerate(profiles) if p and p.limits}
 
 
-def _stretched(line: Line, lower: float, upper: float, by_levels: bool, offset: float = 0.0) -> Line:
+def _stretched(answers: Quantiles, lower: float, upper: float, by_levels: bool, offset: float = 0.0) -> Quantiles:
     """As `recalibration.stretch`."""
     if not by_levels:
-        return line.with_y(line.y + (np.where(line.z < 0, lower, upper) - 1) * (line.y - line.at(np.zeros((1, 1)))))
-    if line.is_on_grid:
-        return Line(line.at(offset + np.where(line.z < 0, lower, upper) * line.z))
-    return line._replace(z=(line.z - offset) / np.where(line.z < offset, lower, upper))
+        return answers.with_y(
+            answers.y + (np.where(answers.z < 0, lower, upper) - 1) * (answers.y - answers.at(np.zeros((1, 1))))
+        )
+    if answers.is_on_grid:
+        return Quantiles(answers.at(offset + np.where(answers.z < 0, lower, upper) * answers.z))
+    return answers._replace(z=(answers.z - offset) / np.where(answers.z < offset, lower, upper))

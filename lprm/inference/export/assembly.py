@@ -77,8 +77,8 @@ def _unconstrained(predictor: Predictor, cells: Array) -> Targets:
     tokenizer = predictor.tokenizer
 
     def targets_of(cells: Array) -> Targets:
-        line = adjust(network.predict_cells(predictor.model, tokenizer, cells), predictor.table, cells)
-        return Targets.of(line, tokenizer.label_map, exposure_of(cells, tokenizer))
+        answers = adjust(network.predict_cells(predictor.model, tokenizer, cells), predictor.table, cells)
+        return Targets.of(answers, tokenizer.label_map, exposure_of(cells, tokenizer))
 
     if tokenizer.exposure_column is None:
         return targets_of(cells)

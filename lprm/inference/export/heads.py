@@ -12,7 +12,7 @@ from lprm.distributions import grid, quantile_function, thinning
 from lprm.inference.export import special
 from lprm.inference.export.graph import Array, hstack, interpolate, op, sort
 from lprm.inference.export.layers import array, linear, relu
-from lprm.inference.export.lines import GRID, Line
+from lprm.inference.export.quantiles import GRID, Quantiles
 from lprm.models.heads import bernstein, gaussian, likelihood, mixture
 
 
@@ -20,7 +20,9 @@ class Head(NamedTuple):
     """A head in two steps. The first is in float32, and the second in float64."""
 
     raw: Callable[[Any, Array], Array]  # from a member's head and its vectors to (rows, `size`)
-    pool: Callable[[Sequence[Array], int, float], Line]  # from all members' raw outputs, `size` and the least scale
+    pool: Callable[
+        [Sequence[Array], int, float], Quantiles
+    ]  # from all members' raw outputs, `size` and the least scale
     size: Callable[[Any], int]  # of a member's head
 
 
@@ -54,12 +56,12 @@ def _quantiles(head: Any, features: Array) -> Array:
     return prediction
 
 
-def _pool_quantiles(raws: Sequence[Array], size: int, least_scale: float) -> Line:
+def _pool_quantiles(raws: Sequence[Array], size: int, least_scale: float) -> Quantiles:
     """After its sort, `grid.complete` is linear. Its matrix is found from its answers to rising steps."""
     mean = thinning.fill(sum(sort(raw, size) for raw in raws) / len(raws), size)
     steps = np.triu(np.ones((len(grid.INNER) + 1, len(grid.INNER))))
     *answers, offset = grid.complete(torch.from_numpy(steps)).numpy()
-    return Line(mean @ np.linalg.solve(steps[:-1], np.array(answers) - offset) + offset)
+    return Quantiles(mean @ np.linalg.solve(steps[:-1], np.array(answers) - offset) + offset)
 
 
 def _parameters(head: Any, features: Array) -> Array:
@@ -72,8 +74,8 @@ def _mean_and_constant(head: Any, features: Array) -> Array:
     return hstack([_parameters(head, features), gaussian.CONSTANT_GAIN * array(head.spread.weight)])
 
 
-def _pool_normals(raws: Sequence[Array], size: int, least_scale: float) -> Line:
-    return Line(sum(raw[:, :1] + (least_scale + _positive(raw[:, 1:])) * GRID for raw in raws) / len(raws))
+def _pool_normals(raws: Sequence[Array], size: int, least_scale: float) -> Quantiles:
+    return Quantiles(sum(raw[:, :1] + (least_scale + _positive(raw[:, 1:])) * GRID for raw in raws) / len(raws))
 
 
 def _mixture(raw: Array, size: int, least_scale: float) -> _Density:
@@ -117,11 +119,11 @@ def _bernstein(raw: Array, size: int, least_scale: float) -> _Density:
     return _Density(tails, location + span * (u - 0.5), len(bernstein._LANDMARKS) + 2)
 
 
-def _traced(density: Callable[[Array, int, float], _Density]) -> Callable[[Sequence[Array], int, float], Line]:
+def _traced(density: Callable[[Array, int, float], _Density]) -> Callable[[Sequence[Array], int, float], Quantiles]:
     return lambda raws, size, least_scale: _trace([density(raw, size, least_scale) for raw in raws])
 
 
-def _trace(densities: Sequence[_Density]) -> Line:
+def _trace(densities: Sequence[_Density]) -> Quantiles:
     """As `quantile_function.trace`, of the mean of the densities."""
     bulk, reach = quantile_function._BULK, quantile_function._REACH
 
@@ -141,7 +143,7 @@ def _trace(densities: Sequence[_Density]) -> Line:
         length = special.asinh(z.clip(-reach, reach) / bulk) + 1.5 * (y.clip(low, high) - low) / (high - low)
         shares = np.linspace(1e-6, 1 - 1e-6, n_next)
         y, n_knots = interpolate(length[:, :1] + shares * (length[:, -1:] - length[:, :1]), length, y), n_next
-    return Line(y, rising_z(y, n_knots), n_knots)
+    return Quantiles(y, rising_z(y, n_knots), n_knots)
 
 
 def _positive(raw: Array) -> Array:

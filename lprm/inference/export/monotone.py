@@ -7,9 +7,9 @@ import numpy as np
 
 from lprm.distributions.integrals import FAR
 from lprm.inference import monotone
-from lprm.inference.export import lines
+from lprm.inference.export import quantiles
 from lprm.inference.export.graph import Array
-from lprm.inference.export.lines import GRID, Line
+from lprm.inference.export.quantiles import GRID, Quantiles
 from lprm.inference.export.targets import Targets, exposure_of
 from lprm.tables.schema import Table
 from lprm.tables.tokenizer import Tokenizer
@@ -27,12 +27,12 @@ def predict(unconstrained: Callable[[Array], Targets], table: Table, tokenizer: 
     is_free = np.array([column.name not in own for column in table.columns])
     vertices = monotone._at_vertices(constraints, place_of, np.zeros((1, len(is_free))))
     probes = ((cells * is_free)[:, None] + vertices).reshape(-1, len(is_free))  # NaN * 0 keeps a missing cell missing
-    answers = unconstrained(probes)
-    z = GRID if answers.line.is_on_grid else monotone.FINE_KNOTS[None]
-    unrounded = answers.label_map.restore(answers.line.at(z), answers.divisor)
-    line = Line(tokenizer.label_map.standardise(unrounded, exposure_of(probes, tokenizer)), z, z.shape[1])
+    targets = unconstrained(probes)
+    z = GRID if targets.answers.is_on_grid else monotone.FINE_KNOTS[None]
+    unrounded = targets.label_map.restore(targets.answers.at(z), targets.divisor)
+    answers = Quantiles(tokenizer.label_map.standardise(unrounded, exposure_of(probes, tokenizer)), z, z.shape[1])
     z = np.pad(z, ((0, 0), (1, 1)), constant_values=(-FAR, FAR))
-    lattices = lines.widened(line, constraints.spread).at(z).reshape(-1, *constraints.shape(), z.shape[1])
+    lattices = quantiles.widened(answers, constraints.spread).at(z).reshape(-1, *constraints.shape(), z.shape[1])
 
     shares: Array = np.ones((1, 1, 1))  # (rows, 1, the vertices of the axes so far)
     n_vertices = 1
@@ -48,7 +48,7 @@ def predict(unconstrained: Callable[[Array], Targets], table: Table, tokenizer: 
     for name, curve in constraints.curves.items():
         widening = np.nan_to_num(np.interp(curve.direction * own[name], curve.values, curve.widenings))[:, None]
         labels += widening * (np.sign(widening) * z).clip(min=0)
-    return Targets.of(Line(labels, z, z.shape[1]), tokenizer.label_map, exposure_of(cells, tokenizer))
+    return Targets.of(Quantiles(labels, z, z.shape[1]), tokenizer.label_map, exposure_of(cells, tokenizer))
 
 
 def _isotonic(values: Array, weights: Sequence[float], axis: int) -> Array:

@@ -10,7 +10,7 @@ from lprm.distributions import exposure, integrals
 from lprm.distributions.label_map import LabelMap
 from lprm.inference.export import special
 from lprm.inference.export.graph import Array, Value, hstack, interpolate, sort
-from lprm.inference.export.lines import Line
+from lprm.inference.export.quantiles import Quantiles
 from lprm.tables.tokenizer import Tokenizer
 
 _ONE = np.ones((1, 1))
@@ -25,20 +25,20 @@ def exposure_of(cells: Array, tokenizer: Tokenizer) -> Array:
 class Targets(NamedTuple):
     """As `integrals.Curves`. Arguments and results are (rows, any)."""
 
-    line: Line
+    answers: Quantiles
     label_map: LabelMap  # without a base exposure
     divisor: Array  # (rows, 1), or 1
 
     @classmethod
-    def of(cls, line: Line, label_map: LabelMap, size: Array) -> "Targets":
-        return cls(line, replace(label_map, base_exposure=0.0), label_map.divisor(size))
+    def of(cls, answers: Quantiles, label_map: LabelMap, size: Array) -> "Targets":
+        return cls(answers, replace(label_map, base_exposure=0.0), label_map.divisor(size))
 
     def at(self, z: np.ndarray) -> Array:
-        return self.label_map.targets(self.line.at(z), self.divisor)
+        return self.label_map.targets(self.answers.at(z), self.divisor)
 
     def z_of(self, values: Array) -> Array:
         """Before rounding and clipping."""
-        return interpolate(self.label_map.standardise(values, self.divisor), self.line.y, self.line.z)
+        return interpolate(self.label_map.standardise(values, self.divisor), self.answers.y, self.answers.z)
 
     def mean(self) -> Array:
         label_map = self.label_map
@@ -63,8 +63,8 @@ class Targets(NamedTuple):
 
         def adjusted(amount: Array) -> Targets:
             shift = zero_chance * amount.clip(*exposure._SHIFTS)
-            line = self.line._replace(z=self.line.z - shift)
-            return Targets(line, self.label_map, self.divisor * np.exp(amount - shift))
+            answers = self.answers._replace(z=self.answers.z - shift)
+            return Targets(answers, self.label_map, self.divisor * np.exp(amount - shift))
 
         low, high = -exposure._MOST_ADJUSTMENT * _ONE, exposure._MOST_ADJUSTMENT * _ONE
         low_error = high_error = np.nan * _ONE
@@ -81,8 +81,8 @@ class Targets(NamedTuple):
         steps, high = integrals._STEPS, self.label_map.high
         ceiling = np.maximum(high, floor) if np.isfinite(high) else np.inf
         corners = [self.z_of(floor), *([self.z_of(ceiling)] if np.isfinite(high) else [])]
-        ends = hstack([self.line.z, steps[None], *corners]).clip(steps[0], steps[-1])
-        ends = sort(ends, self.line.n_knots + len(steps) + len(corners))
+        ends = hstack([self.answers.z, steps[None], *corners]).clip(steps[0], steps[-1])
+        ends = sort(ends, self.answers.n_knots + len(steps) + len(corners))
 
         def at_nodes(at_ends: Array) -> Array:
             starts, rises = at_ends[:, :-1], np.diff(at_ends)
@@ -90,12 +90,12 @@ class Targets(NamedTuple):
 
         widths = np.diff(ends)
         weights = hstack([widths * (weight / 2) for weight in integrals._WEIGHTS])
-        values = self.label_map.restore(at_nodes(self.line.at(ends)), self.divisor).clip(floor, ceiling)
+        values = self.label_map.restore(at_nodes(self.answers.at(ends)), self.divisor).clip(floor, ceiling)
         return (weights * special.normal_density(at_nodes(ends)) * (values - floor)).sum(axis=1, keepdims=True)
 
     def _mean_label(self) -> Array:
         """In closed form, with the label clipped to the bounds."""
-        y, z, far = self.line.y, self.line.z, integrals.FAR * _ONE
+        y, z, far = self.answers.y, self.answers.z, integrals.FAR * _ONE
         ends: Array = hstack([-far, z[:, 1:-1], far]) if isinstance(z, Value) else np.hstack([-far, z[:, 1:-1], far])
         total = 0.0
         for bound, side, limit in ((self.label_map.low, 1, np.maximum), (self.label_map.high, -1, np.minimum)):
