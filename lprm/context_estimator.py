@@ -38,7 +38,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     random_state : int, RandomState or None, default=0
         The seed, which draws the rows that the search for the settings sees in a large table.
     kinds : mapping of str to str, optional
-        For any column, "number", "category", "boolean", "date" or "drop", in place of the inferred kind.
+        For any column, "number", "category", "boolean", "date", "text" or "drop", in place of the inferred kind.
     bounds : tuple of (float or None, float or None), optional
         The least and the greatest value that the target can take, such as (0, None). No prediction passes them.
     target_kind : {"auto", "continuous", "amount", "count"}, default="auto"

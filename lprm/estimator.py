@@ -41,7 +41,7 @@ class NiaqueRegressor(DistributionRegressor):
     random_state : int, RandomState or None, default=0
         The seed. None draws a new one for each fit.
     kinds : mapping of str to str, optional
-        For any column, "number", "category", "boolean", "date" or "drop", in place of the inferred kind.
+        For any column, "number", "category", "boolean", "date", "text" or "drop", in place of the inferred kind.
     bounds : tuple of (float or None, float or None), optional
         The least and the greatest value that the target can take, such as (0, None). No prediction passes them.
     group_column : str, optional

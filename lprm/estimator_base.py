@@ -206,8 +206,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """Write an ONNX file, which gives the same answers with onnxruntime alone. It needs the extra "export".
 
         The file has an input of shape (rows,) for each column that the model uses, named as the column: a double for
-        a number, a boolean or a date in seconds since 1970, with NaN for a missing cell, and a string for a label,
-        with "" for a missing cell. Its outputs are "mean", (rows,), and "quantiles", (rows, levels).
+        a number, a boolean or a date in seconds since 1970, with NaN for a missing cell, and a string for a label or
+        a text, with "" for a missing cell. Its outputs are "mean", (rows,), and "quantiles", (rows, levels).
 
         Parameters
         ----------

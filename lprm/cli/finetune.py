@@ -25,7 +25,9 @@ def finetune(
     bernstein_order: Annotated[int | None, Option(help="Of the bernstein head. By default 32.")] = None,
     n_components: Annotated[int | None, Option(help="Of the mixture head. By default 5.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
-    kind: Annotated[list[str] | None, Option(metavar="COLUMN=KIND", help="number, category, boolean or date.")] = None,
+    kind: Annotated[
+        list[str] | None, Option(metavar="COLUMN=KIND", help="number, category, boolean, date or text.")
+    ] = None,
     drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
     lower_bound: Annotated[float | None, Option(help="The least that the target can be.")] = None,
     upper_bound: Annotated[float | None, Option(help="The most that the target can be.")] = None,

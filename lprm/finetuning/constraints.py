@@ -67,6 +67,6 @@ def _input_named(key: object, inputs: Sequence[str]) -> str:
 def _fault(name: str, table: Table) -> str | None:
     if name == table.target.exposure:
         return "it is the exposure, to which the mean is already proportional"
-    if any(column.name == name and column.kind == "category" for column in table.columns):
+    if any(column.name == name and column.kind in ("category", "text") for column in table.columns):
         return "it is read as labels, which have no order. Give it as numbers"
     return None

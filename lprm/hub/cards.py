@@ -84,6 +84,8 @@ def _example_row(table: Table) -> dict[str, object]:
     for column in table.columns[:SNIPPET_COLUMNS]:
         if column.kind == "category":
             row[column.name] = column.categories[0]
+        elif column.kind == "text":
+            row[column.name] = min(column.words, key=lambda word: abs(column.words[word]))
         else:
             quantiles = column.quantiles["value"]
             median = quantiles[len(quantiles) // 2]

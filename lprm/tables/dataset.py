@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, counted, warn, without_target
-from lprm.tables import refining
+from lprm.tables import free_text, refining
 from lprm.tables.cells.dates import infer_date_format, parse_dates
 from lprm.tables.cells.kinds import labels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale, fit_mark, fit_order, locale_for_fit
@@ -15,7 +15,7 @@ from lprm.tables.cells.matrix import check_exposure, check_exposure_column, pars
 from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
-from lprm.tables.cells.text import find_column, match_names
+from lprm.tables.cells.text import find_column, match_names, name_key
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
@@ -95,7 +95,8 @@ def prepare(
     described = fit_target(str(target.name), targets[training], format.unit, format.decimal)
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
-    columns, cells = _fit_and_parse(features, training, kinds, _known_columns(options.like, exposure), locale, report)
+    known_columns, blocks = _known_columns(options.like, exposure), times if groups is None else groups
+    columns, cells = _with_texts(features, targets, training, blocks, kinds, known_columns, locale, report)
     check_exposure_column(exposure, columns)
     family = options.like.family if options.like else options.name
     table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
@@ -130,6 +131,32 @@ def _known_columns(like: Table | None, exposure: str | None) -> list[Column]:
     if exposure is None or match_names([column.name for column in known], [exposure]):
         return known
     return [*known, Column(name=exposure, kind="number")]
+
+
+def _with_texts(
+    features: pd.DataFrame,
+    targets: np.ndarray,
+    training: np.ndarray,
+    blocks: np.ndarray | None,
+    kinds: Mapping[str, str],
+    known: list[Column],
+    locale: Locale,
+    report: ParseReport,
+) -> tuple[list[Column], np.ndarray]:
+    """The useful columns and their cells. Free text whose words tell nothing is read as any other column would be."""
+    stated, known = free_text.find_texts(features, training, kinds, known), [c for c in known if c.kind != "text"]
+    if not stated:
+        return _fit_and_parse(features, training, kinds, known, locale, report)
+    kinds = {str(find_column(features, name)): kind for name, kind in kinds.items()} | dict.fromkeys(stated, "drop")
+    others = _fit_and_parse(features, training, kinds, known, locale, report)
+    texts = free_text.fit_texts(features[list(stated)], stated, others, targets, training, blocks)
+    unused = [name for name in stated if name not in [column.name for column, _ in texts]]
+    for name in filter(stated.get, unused):
+        warn(f'Column "{name}" is left out: read as text, it has no word that repeats.')
+    rest = _fit_and_parse(features[[name for name in unused if not stated[name]]], training, {}, [], locale, report)
+    pairs = [*texts, *zip(others[0], others[1].T, strict=True), *zip(rest[0], rest[1].T, strict=True)]
+    pairs.sort(key=lambda pair: (name_key(pair[0].name), pair[0].name))
+    return [column for column, _ in pairs], np.column_stack([others[1][:, :0], *(cells for _, cells in pairs)])
 
 
 def _fit_and_parse(

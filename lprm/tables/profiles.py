@@ -42,7 +42,7 @@ def fit_profile(values: np.ndarray, kind: str) -> Profile:
         ordered = np.sort(present)
         edges = np.unique(ordered[np.arange(1, N_BINS) * len(ordered) // N_BINS])
         width = float(np.ptp(ordered)) or abs(ordered[0]) or 1.0
-        limits = None if kind == "boolean" else _limits(ordered, width, has_zero=kind == "number")
+        limits = None if kind in ("boolean", "text") else _limits(ordered, width, has_zero=kind == "number")
         profile = Profile(edges=edges.tolist(), counts=[], limits=limits, width=width)
     return profile.model_copy(update={"counts": profile.count(counted).astype(float).tolist()})
 

@@ -15,7 +15,7 @@ from lprm.tables.cells.text import name_key
 from lprm.tables.profiles import Profile
 from lprm.tables.timeline import Timeline
 
-Kind = Literal["number", "boolean", "date", "category"]
+Kind = Literal["number", "boolean", "date", "category", "text"]
 TargetKind = Literal["continuous", "amount", "count"]
 
 MAX_COLUMNS = 2_000
@@ -43,6 +43,16 @@ class Column(_Stored):
     unit: str = ""
     decimal: Mark = "."
     day_first: bool | None = None
+    words: dict[str, float] = {}  # of free text, each with its weight. It came with format 2.
+
+    @model_serializer(mode="wrap")
+    def _without_words(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Other columns are stored without that key, which lprm 0.3.0 would refuse."""
+        return {key: value for key, value in serialize(self).items() if self.words or key != "words"}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of lprm 0.3.0 lacks it."""
+        super().__setstate__(state | {"__dict__": state["__dict__"] | {"words": state["__dict__"].get("words", {})}})
 
 
 class Labels(_Stored):

@@ -50,6 +50,8 @@ def fit_columns(
     for name, kind in chosen.items():
         if kind not in KINDS:
             raise LprmError(f'Column "{name}" cannot be of kind "{kind}". {suggestion(kind, KINDS)}')
+        if kind == "text":
+            raise LprmError(f'Column "{name}" cannot be of kind "text" in shards: only a fit learns words.')
     names = [name for name in features.columns if chosen.get(name) != "drop"]
     check_width(len(names))
     matches = match_names([column.name for column in known], names)

@@ -49,6 +49,9 @@ def _details(column: Column, table: Table) -> str:
 def _contents(column: Column) -> str:
     if column.kind == "category":
         return f"{len(column.categories):,} labels: {listing((label[:24] for label in column.categories), 3)}"
+    if column.kind == "text":
+        ordered = sorted(column.words, key=column.words.__getitem__)
+        return f'{len(ordered):,} words, from "{ordered[0][:24]}" up to "{ordered[-1][:24]}"'
     low, *_, high = column.quantiles["value"]
     if column.kind == "date":
         return " to ".join(str(np.datetime64(int(seconds), "s"))[:10] for seconds in (low, high))

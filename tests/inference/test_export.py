@@ -192,6 +192,27 @@ def test_a_row_without_its_exposure_gets_no_answer(tmp_path):
     assert np.isnan(answers[:3]).all() and np.isfinite(answers[3:]).all()
 
 
+@pytest.mark.slow
+def test_free_text_is_read_as_the_estimator_reads_it(tmp_path):
+    words = np.array(["Škoda", "n", "a", "Großer", "1", "fine", "x5", "東京"])
+    chosen = _RANDOM.integers(len(words), size=(150, 3))
+    frame = pd.DataFrame({"name": list(map(" ".join, words[chosen]))})
+    regressor = quick(n_members=1, max_steps=30).fit(frame, chosen.sum(axis=1) + _RANDOM.normal(size=150))
+    assert regressor.columns_.kind[0] == "text"
+    texts = [
+        "S\u030cKODA,grosser",
+        " (ﬁne!)  x5…new ",
+        "1.1 finer fin 東京。",
+        "n/a",
+        "n / a",
+        "",
+        "?!",
+        "unseen",
+        "x5 " * 99,
+    ]
+    assert_exported_alike(regressor, pd.DataFrame({"name": [*frame.name[:40], *texts]}), tmp_path)
+
+
 def test_the_normal_functions_match_scipys():
     z = np.linspace(-36, 36, 1441)
     np.testing.assert_allclose(special.tails(z), [exact.ndtr(z), exact.ndtr(-z)], rtol=1e-8)

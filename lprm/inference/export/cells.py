@@ -6,16 +6,19 @@ from functools import partial
 import numpy as np
 
 from lprm.errors import LprmError
-from lprm.inference.export.graph import Array, in_chunks, op
+from lprm.inference.export.graph import Array, in_chunks, look_up, op
 from lprm.inference.export.letters import NINE, POINT, ZERO, Alphabet, letters_of
 from lprm.tables.cells.matrix import MAX_MAGNITUDE, label_codes
+from lprm.tables.cells.text import MISSING, NONE_WORDS
+from lprm.tables.cells.words import SEPARATORS
 from lprm.tables.schema import Column
 
 CHUNK_LABELS = 8_192  # that are read at once. Each is padded to the length of the longest among them.
+CHUNK_TEXTS = 32
 
 
 def takes_text(column: Column) -> bool:
-    return column.kind == "category"
+    return column.kind in ("category", "text")
 
 
 def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
@@ -30,7 +33,9 @@ def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
         labels = _side_by_side([inputs[index] for index in labelled])
         read = partial(_codes, [columns[index] for index in labelled])
         parts.append(in_chunks(read, labels, len(labelled), max(1, CHUNK_LABELS // len(labelled))))
-    return np.concatenate(parts, axis=1)[:, np.argsort(numeric + labelled)]
+    worded = [index for index, column in enumerate(columns) if column.kind == "text"]
+    parts += [in_chunks(partial(_scores, columns[index]), inputs[index][:, None], 1, CHUNK_TEXTS) for index in worded]
+    return np.concatenate(parts, axis=1)[:, np.argsort(numeric + labelled + worded)]
 
 
 def _side_by_side(vectors: Sequence[Array]) -> Array:
@@ -58,14 +63,32 @@ def _codes(columns: Sequence[Column], labels: Array) -> Array:
         ids = _without_idle_zeros(ids)
     letters = letters_of(ids)
     hashes = alphabet.terms(*letters).sum(axis=1)[places[:-1]].reshape(-1, len(columns))
-    found = op(
-        "ai.onnx.ml.LabelEncoder",
-        hashes + offsets,
-        keys_int64s=list(code_of),
-        values_int64s=list(code_of.values()),
-        default_int64=-1,
-    )
+    found = _find(hashes + offsets, code_of)
     return np.where(found < 0, np.nan, found.astype(float))
+
+
+def _scores(column: Column, texts: Array) -> Array:
+    """As `words.score`: (rows, 1)."""
+    alphabet = Alphabet(column.words, SEPARATORS)
+    place_of = {alphabet.hash_of(word): place for place, word in enumerate(column.words)}
+    if len(place_of) < len(column.words):
+        raise LprmError(f'An exported file could not tell all the words of column "{column.name}" apart. Drop it.')
+    letters = letters_of(alphabet.read(np.concatenate([texts[:, 0], ["."]]))[:-1])
+    word, zeros = letters.after_space.cumsum(axis=1), letters.ids * 0
+    starts = op("ScatterElements", zeros, word, (letters.counts - 1) * letters.after_space, axis=1, reduction="add")
+    places = (letters.counts - op("GatherElements", starts, word, axis=1)) * (letters.ids > 0)
+    hashes = op("ScatterElements", zeros, word, alphabet.terms(letters.ids, places), axis=1, reduction="add")
+    found = _find(hashes, place_of)
+    total = look_up(np.array([*column.words.values(), 0.0]), found).sum(axis=1, keepdims=True)
+    blanks = Column(name=column.name, kind="category", categories=sorted(MISSING - NONE_WORDS - {""}))
+    is_known = (found.max(axis=1, keepdims=True) >= 0) & np.isnan(_codes([blanks], texts))
+    return np.where(is_known, total / np.sqrt((word[:, -1:] + 1).astype(float)), np.nan)
+
+
+def _find(keys: Array, table: dict[int, int]) -> Array:
+    """The value of each key, or -1."""
+    lists = {"keys_int64s": list(table), "values_int64s": list(table.values())}
+    return op("ai.onnx.ml.LabelEncoder", keys, default_int64=-1, **lists)
 
 
 def _without_idle_zeros(ids: Array) -> Array:

@@ -48,7 +48,8 @@ def _made_up(column: Column, is_exposure: bool, random: np.random.Generator) -> 
     third = np.arange(N_ROWS) % 3
     is_missing, is_outside = ((third == part) & (random.random(N_ROWS) < 0.3) for part in (1, 2))
     if takes_text(column):
-        labels = np.array(column.categories, object)[random.integers(len(column.categories), size=N_ROWS)]
+        known, n_words = np.array(column.categories or list(column.words), object), 3 if column.words else 1
+        labels = np.array(list(map(" ".join, random.choice(known, (N_ROWS, n_words)))), object)
         return np.where(is_missing, "", np.where(is_outside, labels + "?", labels))
     quantiles = column.quantiles["value"]
     values = np.interp(random.random(N_ROWS), np.linspace(0, 1, len(quantiles)), quantiles)

@@ -59,7 +59,11 @@ class Alphabet:
         candidates = [*self._ids, *map(chr, self._separators), *_respelled()]
         spellings = {character: self.spell(character) for character in candidates}
         # A foreign letter makes a word unknown, but a separator beside it still has to end that word.
-        known = {c: s for c, s in spellings.items() if self._ids.keys() >= set(s) or (self._separators and " " in s)}
+        known = {
+            character: spelling
+            for character, spelling in spellings.items()
+            if self._ids.keys() >= set(spelling) or (self._separators and " " in spelling and len(spelling) <= 4)
+        }
         table = np.zeros((len(known) + 1, max(map(len, known.values()))), np.int64)
         for row, spelling in zip(table, known.values(), strict=False):
             row[: len(spelling)] = [self._ids.get(letter, FOREIGN) for letter in spelling]

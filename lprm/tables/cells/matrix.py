@@ -11,13 +11,14 @@ from lprm.tables.cells.numbers import Mark, NumberFormat, mark_evidence, parse_n
 from lprm.tables.cells.raw import Parsed, RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import match_names
+from lprm.tables.cells.words import score, words_of
 from lprm.tables.schema import Column, Table
 
 MAX_MAGNITUDE = 1e150  # past this, squares overflow float64
 
 
 def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: Locale = NO_LOCALE) -> np.ndarray:
-    """(rows, columns): numbers as they are, dates as seconds, categories as their index, and NaN for missing.
+    """(rows, columns): numbers as they are, dates in seconds, labels by index, texts by score, and NaN for missing.
 
     Each column is parsed by the format that the table stores, so a row's cells depend on no other row. Only the
     `locale` of a file can overrule that format, and then it does so for the whole file.
@@ -60,6 +61,8 @@ def parse_column(raw: RawColumn, column: Column, report: ParseReport) -> np.ndar
     """One column of `parse_cells`."""
     if column.kind == "category":
         return _codes(raw, column, report)
+    if column.kind == "text":
+        return _scores(raw, column, report)
     parsed = _dates(raw, column, report) if column.kind == "date" else _numbers(raw, column, report)
     report.add_rows(column.name, len(raw), bool(parsed.failed.any()) or not np.isnan(parsed.values).all())
     return parsed.values.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -119,6 +122,14 @@ def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     report.add_rows(column.name, len(raw), bool(raw.counts.any()) or not np.isnan(values).all())
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
         report.add(f'Column "{column.name}" has only labels that training never saw, so they count as missing.')
+    return values[raw.codes]
+
+
+def _scores(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
+    values = np.array([score(words, column.words) for words in raw.once(words_of)])
+    report.add_rows(column.name, len(raw), bool(raw.counts.any()))
+    if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
+        report.add(f'Column "{column.name}" has only words that training never saw, so its cells count as missing.')
     return values[raw.codes]
 
 

@@ -1,0 +1,151 @@
+"""Learning a weight for each word of a column of free text.
+
+The weights come from a ridge regression of the target's normal scores on the words and on bins of the other columns.
+So they hold what the words add to those columns. The network then sees a text as one number, `cells.words.score`.
+A training row is scored by a regression that left it out, or else the network would trust the words too much.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from lprm.tables.cells.dates import is_date
+from lprm.tables.cells.kinds import FEW_LABELS
+from lprm.tables.cells.numbers import is_number
+from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.text import find_column, match_names
+from lprm.tables.cells.words import words_of
+from lprm.tables.schema import N_QUANTILES, Column
+
+ROWS_PER_TEXT = 10  # texts that repeat more often than this on average do better as categories
+LEAST_WORDS = 1.8  # in a text, on average
+MOST_WORDS, MOST_ROWS = 20_000, 50_000  # that get a weight, for each column, and that the regressions see
+N_FOLDS, N_BINS = 10, 12
+PENALTIES = (0.1, 0.5, 2.5)  # of the words' weights. That of the other columns' bins is fixed:
+BIN_PENALTY = 3.0
+LEAST_EVIDENCE = 2.5  # in standard errors, that the scores of left-out rows tell about what the other columns miss
+
+
+class _Bag(NamedTuple):
+    words: list[str]
+    counts: sparse.csr_array  # (rows, words), each row divided by the root of its length
+
+
+def find_texts(
+    features: pd.DataFrame, training: np.ndarray, kinds: Mapping[str, str], known: Sequence[Column]
+) -> dict[str, bool]:
+    """The columns that may be free text, and whether the user said so. A related table's other columns are not."""
+    stated = {str(find_column(features, name)): kind for name, kind in kinds.items()}
+    taken = {*stated, *match_names([c.name for c in known if c.kind != "text"], features.columns).values()}
+    found = [name for name in features.columns if name not in taken and _is_wordy(features[name], training)]
+    return dict.fromkeys(found, False) | {name: True for name, kind in stated.items() if kind == "text"}
+
+
+def fit_texts(
+    texts: pd.DataFrame,
+    stated: Mapping[str, bool],
+    others: tuple[Sequence[Column], np.ndarray],
+    targets: np.ndarray,
+    training: np.ndarray,
+    blocks: np.ndarray | None,
+) -> list[tuple[Column, np.ndarray]]:
+    """Describe each column of `texts` whose words are of use, and give its cells.
+
+    `others` are the other columns with their cells. Rows that share a value of `blocks`, such as a group, or have
+    values near each other, such as times, are left out together. A `stated` column is kept on any evidence.
+    """
+    seen = np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]
+    bags = {name: bag for name in texts if (bag := _bag(RawColumn(texts[name]), seen)).words}
+    if not bags:
+        return []
+    ranks = np.arange(len(seen)) if blocks is None else rankdata(blocks[seen], method="min") - 1
+    folds = np.unique(ranks * N_FOLDS // len(seen), return_inverse=True)[1]
+    y = ndtri((rankdata(targets[seen]) - 0.5) / len(seen))
+    bins = [_bins(column, cells[seen]) for column, cells in zip(others[0], others[1].T, strict=True)]
+    parts = [*(bag.counts[seen] for bag in bags.values()), *bins, sparse.csr_array(np.ones((len(seen), 1)))]
+    design, ends = sparse.hstack(parts, format="csr"), np.cumsum([len(bag.words) for bag in bags.values()])
+
+    def solve(rows: np.ndarray, penalty: float) -> np.ndarray:
+        scales = np.where(np.arange(design.shape[1]) < ends[-1], penalty, BIN_PENALTY) ** -0.5
+        return scales * lsqr(design[rows] @ sparse.diags_array(scales), y[rows], 1.0, 1e-5, 1e-5, iter_lim=150)[0]
+
+    tried = folds % 3 == 0
+    penalty = min(PENALTIES, key=lambda penalty: np.square(design[tried] @ solve(~tried, penalty) - y[tried]).sum())
+    by_fold = [(folds == fold, solve(folds != fold, penalty)) for fold in range(folds.max() + 1)]
+    weights, errors = solve(folds >= 0, penalty), y.copy()
+    for left_out, own in by_fold:
+        errors[left_out] -= design[left_out] @ own
+
+    fitted = []
+    for (name, bag), end in zip(bags.items(), ends, strict=True):
+        span = slice(end - len(bag.words), end)
+        cells = _scores(bag.counts, weights[span])
+        for left_out, own in by_fold:
+            cells[seen[left_out]] = _scores(bag.counts[seen[left_out]], own[span])
+        present = cells[training & ~np.isnan(cells)]
+        if len(present) and (stated[name] or _evidence(np.nan_to_num(cells[seen]), errors) > LEAST_EVIDENCE):
+            column = Column(
+                name=name,
+                kind="text",
+                quantiles={"value": np.quantile(present, np.linspace(0, 1, N_QUANTILES)).tolist()},
+                missing=1 - len(present) / training.sum(),
+                words=dict(zip(bag.words, weights[span].tolist(), strict=True)),
+            )
+            fitted.append((column, cells))
+    return fitted
+
+
+def _is_wordy(series: pd.Series, training: np.ndarray) -> bool:
+    if types.is_numeric_dtype(series) or series.dtype.kind in "mM":
+        return False
+    raw = RawColumn(series.iloc[np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]])
+    counts = raw.counts
+    if np.count_nonzero(counts) <= max(FEW_LABELS, counts.sum() / ROWS_PER_TEXT):
+        return False
+    sample = [raw.texts[index] for index in np.flatnonzero(counts)[:200]]
+    if np.mean([is_number(text) or is_date(text) for text in sample]) > 0.5:
+        return False
+    return bool(np.mean([text.count(" ") + 1 for text in sample]) >= LEAST_WORDS)
+
+
+def _bag(raw: RawColumn, seen: np.ndarray) -> _Bag:
+    """Of the commonest words that stand in at least two of the rows `seen`."""
+    texts, n_rows = raw.once(words_of), Counter[str]()
+    for words, count in zip(texts, np.bincount(raw.codes[seen], minlength=len(texts)).tolist(), strict=True):
+        n_rows.update(dict.fromkeys(words, count))
+    known = sorted(word for word, count in n_rows.most_common(MOST_WORDS) if count > 1)
+    place_of = {word: place for place, word in enumerate(known)}
+    places = [[place_of[word] for word in words if word in place_of] for words in texts]
+    lengths = [len(own) for own in places]
+    shares = np.repeat(np.maximum([len(words) for words in texts], 1) ** -0.5, lengths)
+    flat = np.array([place for own in places for place in own], int)
+    return _Bag(known, sparse.csr_array((shares, flat, np.cumsum([0, *lengths])), (len(texts), len(known)))[raw.codes])
+
+
+def _bins(column: Column, cells: np.ndarray) -> sparse.csr_array:
+    """An indicator of each label, or of each of a few ranges. Missing cells have one too."""
+    missing = np.isnan(cells)
+    if column.kind != "category" and not missing.all():
+        cells = np.searchsorted(np.quantile(cells[~missing], np.arange(1, N_BINS) / N_BINS), cells)
+    codes = np.unique(np.where(missing, -1, cells), return_inverse=True)[1]
+    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+
+
+def _scores(counts: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
+    """A word that a regression never saw has a weight of exactly 0, and is unknown to it."""
+    return np.where(counts @ (weights != 0) > 0, counts @ weights, np.nan)
+
+
+def _evidence(scores: np.ndarray, errors: np.ndarray) -> float:
+    """The correlation of the scores with what is left to explain without them, in standard errors."""
+    if not scores.std() or not (errors + scores).std():
+        return 0.0
+    return float(np.corrcoef(scores, errors + scores)[0, 1] * np.sqrt(len(scores)))
