@@ -46,6 +46,15 @@ def verify(folder: Path, name: str, source: object) -> None:
         )
 
 
+def are_intact(folder: Path) -> bool:
+    """Whether the config and the weights both have a checksum, and match it."""
+    config = read_json(folder / CONFIG)
+    saved = config.get(KEY)
+    if not isinstance(saved, dict) or saved.get(CONFIG) != _of_json(config) or not (folder / WEIGHTS).is_file():
+        return False
+    return saved.get(WEIGHTS) == storage.digest(folder / WEIGHTS)
+
+
 def _of_json(content: dict[str, Any]) -> str:
     """The checksum of the values alone, so that git or an editor may change the line ends and the indentation."""
     values = {key: value for key, value in content.items() if key != KEY}

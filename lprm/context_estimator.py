@@ -82,7 +82,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     (3, 2)
     """
 
-    model_class = NiaqueContextModel
+    model_type = NiaqueContextModel.config_class.model_type
 
     def __init__(
         self,

@@ -8,13 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from lprm.estimator_base import DistributionRegressor
-from lprm.finetuning.fit import finetune
 from lprm.finetuning.inheritance import INHERITED, remembered_options
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
-from lprm.models.modeling_niaque import NiaqueModel
 from lprm.progress import progress_bar
 from lprm.tables.schema import Table
 
@@ -113,7 +111,7 @@ class NiaqueRegressor(DistributionRegressor):
     (3, 2)
     """
 
-    model_class = NiaqueModel
+    model_type = "niaque"
 
     def __init__(
         self,
@@ -188,6 +186,8 @@ class NiaqueRegressor(DistributionRegressor):
         LprmError
             If a parameter or the data cannot be used. The message says why.
         """
+        from lprm.finetuning.fit import finetune  # here, so that a loaded model answers without its slow imports
+
         inputs, inherited = FitInputs.of(X, y, sample_weight, X_val, y_val), self._inherited_parameters()
         parameters = {field.name: getattr(self, field.name) for field in fields(FitOptions)}
         parameters.update(dict.fromkeys(inherited))  # left open, for `finetune` to fill in where they suit the data

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError
 from lprm.evaluation import importance, shapley
-from lprm.hub import publishing
 from lprm.hub.folders import Bundle
 from lprm.inference import recalibrating
-from lprm.inference.export import export
+from lprm.inference.devices import float32_default
 from lprm.inference.predictor import Predictor
-from lprm.models.base import LprmModel
+from lprm.models.lean import LeanModel
 from lprm.tables import arrays, summary
 from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.cells.report import ParseReport
@@ -33,12 +32,13 @@ from lprm.tables.targets import require_targets
 class DistributionRegressor(RegressorMixin, BaseEstimator):
     """The base of the estimators: prediction, saving and loading.
 
-    A subclass has a `model_class`, a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
+    A subclass has a `model_type`, a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
     """
 
-    model_class: ClassVar[type[LprmModel]]
+    model_type: ClassVar[str]  # of the models that it loads
     device: str
     _loaded_parameters: dict[str, Any]  # set by `from_pretrained` alone
+    _lean_model: LeanModel  # after `from_pretrained`, it predicts until `model_` is first asked for
 
     # With scikit-learn's metadata routing on, a Pipeline passes `quantiles` along without being asked to.
     __metadata_request__predict = {"quantiles": True}
@@ -180,7 +180,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
         A column's weight is proportional to 1 / (the mean width of the 95% interval, given that column alone).
         """
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "processor_")
         if self.table_name_ is None:
             raise AttributeError("feature_importances_ is of one table. Name it: from_pretrained(path, table=...).")
         table = self.processor_.table(self.table_name_)
@@ -223,7 +223,9 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         LprmError
             If the model is that of a `NiaqueContextRegressor`, or the file would answer differently from it.
         """
-        check_is_fitted(self, "model_")
+        from lprm.inference.export import export
+
+        check_is_fitted(self, "processor_")
         export(Predictor(self.model_, self.processor_, self.table_name_), Path(path).expanduser(), quantiles, overwrite)
 
     def push_to_hub(
@@ -262,6 +264,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         str
             The commit's URL.
         """
+        from lprm.hub import publishing
+
         bundle = self._bundle().trunk() if trunk_only else self._bundle()
         return publishing.publish(bundle, repo_id, private, token, revision, commit_message, include_rows)
 
@@ -288,8 +292,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             Ready to predict. Its `fit` starts from this model, whose bounds, kinds and other options about the table
             it has as parameters. Any of those that does not suit the new data is left out, with a warning.
         """
-        bundle = Bundle.load(path, **hub_options)
-        if not isinstance(bundle.model, cls.model_class):
+        bundle = Bundle.load(path, lean=cls.model_type == "niaque", **hub_options)
+        if bundle.model.config.model_type != cls.model_type:
             raise LprmError(
                 f"{path} holds a {type(bundle.model).__name__}, which {cls.__name__} does not load. "
                 "NiaqueRegressor loads a NiaqueModel, and NiaqueContextRegressor a NiaqueContextModel."
@@ -304,6 +308,19 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    if not TYPE_CHECKING:  # or else any name would pass for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "model_" and "_lean_model" in self.__dict__:
+                with float32_default(), torch.inference_mode(False):
+                    self.__dict__.setdefault("model_", self._lean_model.whole())
+            return super().__getattribute__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle always holds the whole model."""
+        getattr(self, "model_", None)
+        return {name: value for name, value in super().__getstate__().items() if name != "_lean_model"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from an earlier release lacks the parameters that were added since. They take their defaults."""
@@ -321,6 +338,9 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     def _adopt(self, bundle: Bundle, table: Table | None) -> Self:
         """Set the fitted attributes. Without a `table`, each call to predict finds it from the columns of X."""
         self.model_, self.processor_, self._record = bundle.model, bundle.processor, bundle.record
+        self.__dict__.pop("_lean_model", None)
+        if isinstance(bundle.model, LeanModel):
+            self._lean_model = self.__dict__.pop("model_")
         self.table_name_ = table.name if table else None
         self.__dict__.pop("feature_names_in_", None)
         if table:
@@ -331,17 +351,18 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def _bundle(self) -> Bundle:
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "processor_")
         return Bundle(self.model_, self.processor_, self._record)
 
     def _predictor(self, table: Table) -> Predictor:
         """`model_` itself stays on the CPU, so that a pickle made beside a GPU opens and predicts anywhere."""
         device = self.device if torch.cuda.is_available() else "cpu"
-        return Predictor(self.model_, self.processor_, table.name, device)
+        model = self.model_ if "model_" in self.__dict__ else self._lean_model
+        return Predictor(model, self.processor_, table.name, device)
 
     def _prepare(self, X: Any) -> tuple[Predictor, pd.DataFrame]:
         """The predictor for the table that X belongs to, and X as a frame with that table's column names."""
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "processor_")
         table = self.processor_.table(self.table_name_, as_frame(X) if has_names(X) else None)
         return self._predictor(table), arrays.features_of(X, table.inputs)
 

@@ -49,7 +49,7 @@ def predict(
         raise LprmError("--exceeds takes a number.")
     if out is not None:
         csv_output.check(out, file, overwrite, "lprm predict")
-    bundle = Bundle.load(model, revision=revision, token=token)
+    bundle = Bundle.load(model, lean=True, revision=revision, token=token)
     predictor, report, n_rows = None, ParseReport(), 0
     with csv_output.opened(out) as output:
         for frame, locale in load_chunks(file, options.file_options(encoding, decimal, day_first, header, sheet)):

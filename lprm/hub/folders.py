@@ -8,10 +8,9 @@ from pydantic import ValidationError
 
 from lprm import locate, storage
 from lprm.errors import LprmError
-from lprm.hub.cards import write_card
 from lprm.hub.record import Record
 from lprm.inference.devices import float32_default
-from lprm.models.base import LprmModel
+from lprm.models.lean import LeanModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 
@@ -23,9 +22,14 @@ class Bundle:
     record: Record | None = None
 
     @classmethod
-    def load(cls, source: str | Path, **hub_options: Any) -> "Bundle":
+    def load(cls, source: str | Path, *, lean: bool = False, **hub_options: Any) -> "Bundle":
+        """With `lean`, the model is a `LeanModel` if it can be one. That saves seconds, but it can only predict."""
         folder = locate.locate(source, **hub_options)
-        model, processor = LprmModel.from_pretrained(folder), NiaqueProcessor.from_pretrained(folder)
+        if not lean or (model := LeanModel.load(folder)) is None:
+            from lprm.models.base import LprmModel
+
+            model = LprmModel.from_pretrained(folder)
+        processor = NiaqueProcessor.from_pretrained(folder)
         if not model.matches(processor):
             raise LprmError(f"The {locate.PROCESSOR} of {source} belongs to another model: their sizes differ.")
         if not (path := folder / locate.RECORD).is_file():
@@ -37,6 +41,8 @@ class Bundle:
 
     def save(self, path: Path, overwrite: bool = False, name: str | None = None, title: str | None = None) -> None:
         """The card's snippet loads the model as `name`. By default that and the card's `title` are the folder's."""
+        from lprm.hub.cards import write_card
+
         check_replaceable(path, overwrite)
         with storage.new_folder(path) as folder:
             self.model.save_pretrained(folder)

@@ -1,11 +1,15 @@
 """From a token's ids and value to a vector."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from lprm.models.bags import weighted_sums
-from lprm.models.configuration_niaque import NiaqueConfig
+
+if TYPE_CHECKING:
+    from lprm.models.configuration_niaque import NiaqueConfig
 
 INITIAL_STD = 0.5  # of a new table's vector and a new variable's e, a and c. Knots and categories start at zero.
 
@@ -19,7 +23,7 @@ class TokenEmbedding(nn.Module):
     Knots and categories can memorise single rows. `knot_scale` multiplies them, so below 1 they learn slowly.
     """
 
-    def __init__(self, config: NiaqueConfig) -> None:
+    def __init__(self, config: "NiaqueConfig") -> None:
         super().__init__()
         self.tuned = config.embedding == "tuned"
         self.n_knots, self.knot_scale = config.n_knots, config.knot_scale

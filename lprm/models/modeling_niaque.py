@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from transformers import initialization as init
@@ -14,19 +13,14 @@ from transformers.utils import ModelOutput
 from lprm import auto
 from lprm.distributions import absence, calibration, thinning
 from lprm.distributions.distribution import check_levels
-from lprm.distributions.quantile_function import QuantileFunction
-from lprm.errors import LprmError, suggestion
-from lprm.models import dense
 from lprm.models.base import LprmModel
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
-from lprm.models.encoders import ENCODERS
-from lprm.models.heads import HEADS, Head
+from lprm.models.ensemble import Ensemble
+from lprm.models.ensemble import NiaqueNetwork as NiaqueNetwork  # the pickles of lprm 0.3.0 look for it here
 from lprm.models.reader.network import Reader
 from lprm.models.reader.sets import Quiet
 from lprm.tables.processor import NiaqueProcessor
-from lprm.tables.tokenizer import Tokenizer
-from lprm.tables.tokens import VARIABLE
 
 
 @dataclass
@@ -39,24 +33,7 @@ class NiaqueOutput(ModelOutput):
     grid_z: torch.Tensor | None = None  # (rows, knots), the probit of each knot's level, if that differs between rows
 
 
-class NiaqueNetwork(nn.Module):
-    """One member of the ensemble."""
-
-    def __init__(self, config: NiaqueConfig) -> None:
-        super().__init__()
-        for what, name, known in (("encoder", config.encoder, ENCODERS), ("head", config.head, HEADS)):
-            if name not in known:
-                raise LprmError(f'This lprm has no {what} "{name}". {suggestion(name, known)}')
-        self.embedding = TokenEmbedding(config)
-        self.encoder = ENCODERS[config.encoder](config, self.embedding.size)
-        self.head = HEADS[config.head].from_config(config)
-
-    def forward(self, row_ids: torch.Tensor, table_ids: torch.Tensor, **tokens: torch.Tensor) -> torch.Tensor:
-        row_ids, order = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)]).sort(stable=True)
-        return self.encoder(self.embedding(table_ids=table_ids, order=order, **tokens), row_ids, len(table_ids))
-
-
-class NiaqueModel(LprmModel):
+class NiaqueModel(Ensemble, LprmModel):
     """An ensemble of NIAQUE networks, whose predictions are averaged and then calibrated for each table.
 
     Parameters
@@ -83,23 +60,14 @@ class NiaqueModel(LprmModel):
     """
 
     config_class = NiaqueConfig
-    cpu_batch_rows = 1024  # for `Predictor`. The encoder and the head cut a batch into chunks of their own.
     base_model_prefix = "niaque"
     main_input_name = "variable_ids"
     positive_config_keys = ("width", "n_blocks", "n_layers", "n_members", "n_attention_heads")
 
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__(config)
-        self.members: Any = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
+        self._add_members()
         self.reader: Any = Reader(config) if config.reader_width else None
-        full = getattr(config, "full_calibration", False)  # a config that lprm 0.3.0 pickled lacks it
-        size = calibration.FULL_SIZE if full else len(calibration.IDENTITY)
-        self.register_buffer("calibration", torch.empty(config.n_tables, size))
-        # For each variable, the spread that its absence adds to the answer. Only a model of one table has any.
-        self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
-        self.head_type: type[Head] = HEADS[config.head]
-        self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
-        self._tell_heads_their_levels()
         self.post_init()
 
     @torch.no_grad()
@@ -124,50 +92,12 @@ class NiaqueModel(LprmModel):
                 if buffer is not None:
                     init.zeros_(buffer)
 
-    def embed(
-        self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
-    ) -> torch.Tensor:
-        """Each row's vector from the encoder.
-
-        Parameters
-        ----------
-        labels, weights : Tensor, optional
-            Ignored, so that the processor's whole output can be passed.
-        **inputs : Tensor
-            What `NiaqueProcessor` returns.
-
-        Returns
-        -------
-        Tensor of shape (rows, n_members * width)
-            The members' vectors side by side.
-        """
-        return torch.cat([member(**inputs) for member in self.members], dim=1)
-
-    def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
-        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
-        if not dense.suits(self.members[0], cells):
-            output = self(**tokenizer(cells).tensors(self.device))
-            return QuantileFunction(output.grid, output.grid_z)
-        line = self._calibrated(dense.encode(self.members, cells, tokenizer), torch.tensor([tokenizer.table_id]))
-        if self.calibration.shape[1] < calibration.FULL_SIZE:
-            return line
-        rows, slots = np.nonzero(~np.isnan(cells[:, tokenizer.columns]))
-        present = torch.from_numpy(tokenizer.blank_words[slots, VARIABLE]), torch.from_numpy(rows)
-        return absence.widen(line, self._spread_of_absent(*present, len(cells)))
-
     def set_decoder_levels(self, n_levels: int) -> None:
         """Store how many levels the quantile head computes. Fewer than all make this a model of format 2."""
         self.config.decoder_levels = n_levels
         if n_levels < thinning.LEVEL_COUNTS[-1]:
             self.config.format_version = 2
         self._tell_heads_their_levels()
-
-    def _tell_heads_their_levels(self) -> None:
-        n_levels = getattr(self.config, "decoder_levels", thinning.LEVEL_COUNTS[-1])  # lprm 0.3.0 pickled none
-        if n_levels not in thinning.LEVEL_COUNTS:
-            raise LprmError(f"decoder_levels must be one of {thinning.LEVEL_COUNTS}, not {n_levels!r}.")
-        for member in self.members:
-            member.head.n_levels = n_levels
 
     def set_calibration(self, table_id: int, numbers: torch.Tensor) -> None:
         """Store one table's calibration. One of the full size makes this a model of format 2."""
@@ -185,10 +115,6 @@ class NiaqueModel(LprmModel):
             self.register_buffer("calibration", _padded(self.calibration, calibration.FULL_SIZE))
             self.register_buffer("absent_spread", self.calibration.new_zeros(self.config.n_variables))
             self.config.update({"full_calibration": True, "format_version": 2})
-
-    def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
-        """The gap between the standardised target's values in each row's table, or None if the head needs none."""
-        return None if self.resolution is None else self.resolution[table_ids].float()
 
     def forward(
         self,
@@ -250,25 +176,6 @@ class NiaqueModel(LprmModel):
             line = absence.widen(line, self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
         answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
         return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
-
-    def _calibrated(self, features: Sequence[torch.Tensor], table_ids: torch.Tensor) -> QuantileFunction:
-        """The ensemble's answers, from each member's vectors. `table_ids` is (rows or 1,)."""
-        resolution = self.resolution_of(table_ids)
-        line = self.head_type.pool([member.head for member in self.members], features, resolution)
-        return calibration.apply(line, self.calibration[table_ids].double(), resolution)
-
-    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
-        """For each row, the spreads of the variables that it lacks, added as variances: (rows,)."""
-        variances = self.absent_spread.double().square()
-        present = variances.new_zeros(n_rows).index_add_(0, row_ids, variances[variable_ids])
-        absent = variances.sum() - present
-        return absent.where(absent > 1e-9, 0).sqrt()  # a whole row must get exactly 0, whatever the rounding
-
-    def matches(self, processor: NiaqueProcessor) -> bool:
-        """Whether the processor knows as many tables, variables and categories as the embeddings hold."""
-        known, config = processor.vocabulary, self.config
-        sizes = (len(known.tables), len(known.variables), len(known.categories))
-        return sizes == (config.n_tables, config.n_variables, config.n_categories)
 
     def trunk(self) -> "NiaqueModel":
         """A copy without the embeddings and the calibration of any table."""

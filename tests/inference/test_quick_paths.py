@@ -1,5 +1,8 @@
 import copy
 import gc
+import pickle
+import shutil
+import sys
 import weakref
 
 import numpy as np
@@ -8,7 +11,7 @@ import torch
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri
 
-from lprm import Distribution, LprmError, NiaqueConfig, NiaqueModel, NiaqueProcessor
+from lprm import Distribution, LprmError, NiaqueConfig, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.distributions import thinning
 from lprm.distributions.grid import INNER, KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
@@ -18,7 +21,7 @@ from lprm.inference.predictor import Predictor
 from lprm.models import dense
 from lprm.training.niaque.initialization import new_model
 from lprm.training.recipe import default_shape
-from tests.helpers import houses
+from tests.helpers import houses, succeed
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +80,37 @@ def test_a_fit_keeps_as_few_levels_as_its_answers_allow(fitted, saved, cells, mo
     assert model.config.decoder_levels == 41
     with pytest.raises(LprmError, match="decoder_levels must be one of"):
         NiaqueModel(NiaqueConfig(decoder_levels=8))
+
+
+def test_a_loaded_estimator_makes_its_whole_model_only_on_demand(fitted, saved, tmp_path):
+    rows, state = houses(600)[:50], torch.get_rng_state()
+    loaded = NiaqueRegressor.from_pretrained(shutil.copytree(saved, tmp_path / "model"))
+    shutil.rmtree(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(rows), fitted.predict(rows))
+    np.testing.assert_array_equal(loaded.embed(rows), fitted.embed(rows))
+    assert "model_" not in vars(loaded)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(loaded)).predict(rows), fitted.predict(rows))
+    assert type(loaded.model_) is NiaqueModel and torch.equal(torch.get_rng_state(), state)
+    loaded.save_pretrained(tmp_path / "again")
+    for name in ("config.json", "model.safetensors"):
+        assert (tmp_path / "again" / name).read_bytes() == (saved / name).read_bytes()
+    loaded.model_.calibration[0, 0] += 1
+    assert (loaded.predict_quantiles(rows, [0.9]) > fitted.predict_quantiles(rows, [0.9])).all()
+
+
+@pytest.mark.slow
+def test_a_first_answer_imports_nothing_that_only_training_needs(saved, tmp_path):
+    houses(600)[:3].to_csv(tmp_path / "rows.csv", index=False)
+    code = """if True:
+        import contextlib, sys, lprm.cli, pandas
+        with contextlib.suppress(SystemExit):
+            lprm.cli.main(["predict", *sys.argv[1:]])
+        assert "sklearn" not in sys.modules
+        print(lprm.NiaqueRegressor.from_pretrained(sys.argv[1]).predict(pandas.read_csv(sys.argv[2])).shape)
+        assert not {"transformers", "accelerate", "huggingface_hub", "torch._dynamo"} & sys.modules.keys()
+    """
+    lines = succeed([sys.executable, "-c", code, saved, tmp_path / "rows.csv"]).splitlines()
+    assert lines[0].startswith("mean,") and lines[4:] == ["(3,)"]
 
 
 def test_a_model_is_copied_to_another_device_only_when_it_has_changed(fitted):

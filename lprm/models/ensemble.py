@@ -1,0 +1,131 @@
+"""The networks of a `NiaqueModel` and their answers, without `transformers`, whose import takes seconds."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from lprm.distributions import absence, calibration, thinning
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.errors import LprmError, suggestion
+from lprm.models import dense
+from lprm.models.embeddings import TokenEmbedding
+from lprm.models.encoders import ENCODERS
+from lprm.models.heads import HEADS, Head
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
+from lprm.tables.tokens import VARIABLE
+
+if TYPE_CHECKING:
+    from lprm.models.configuration_niaque import NiaqueConfig
+
+
+class NiaqueNetwork(nn.Module):
+    """One member of the ensemble."""
+
+    def __init__(self, config: "NiaqueConfig") -> None:
+        super().__init__()
+        for what, name, known in (("encoder", config.encoder, ENCODERS), ("head", config.head, HEADS)):
+            if name not in known:
+                raise LprmError(f'This lprm has no {what} "{name}". {suggestion(name, known)}')
+        self.embedding = TokenEmbedding(config)
+        self.encoder = ENCODERS[config.encoder](config, self.embedding.size)
+        self.head = HEADS[config.head].from_config(config)
+
+    def forward(self, row_ids: torch.Tensor, table_ids: torch.Tensor, **tokens: torch.Tensor) -> torch.Tensor:
+        row_ids, order = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)]).sort(stable=True)
+        return self.encoder(self.embedding(table_ids=table_ids, order=order, **tokens), row_ids, len(table_ids))
+
+
+class Ensemble:
+    """What `NiaqueModel` and `LeanModel` share. A subclass is an `nn.Module` with a `config` and a `device`."""
+
+    cpu_batch_rows = 1024  # for `Predictor`. The encoder and the head cut a batch into chunks of their own.
+
+    config: Any
+    device: Any
+    register_buffer: Any
+    members: Any
+    head_type: type[Head]
+    calibration: Any
+    absent_spread: Any
+    resolution: Any
+
+    def embed(
+        self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
+    ) -> torch.Tensor:
+        """Each row's vector from the encoder.
+
+        Parameters
+        ----------
+        labels, weights : Tensor, optional
+            Ignored, so that the processor's whole output can be passed.
+        **inputs : Tensor
+            What `NiaqueProcessor` returns.
+
+        Returns
+        -------
+        Tensor of shape (rows, n_members * width)
+            The members' vectors side by side.
+        """
+        return torch.cat([member(**inputs) for member in self.members], dim=1)
+
+    def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
+        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
+        if dense.suits(self.members[0], cells):
+            features = dense.encode(self.members, cells, tokenizer)
+        else:
+            inputs = tokenizer(cells).tensors(self.device)
+            features = [member(**inputs) for member in self.members]
+        answers = self._calibrated(features, torch.tensor([tokenizer.table_id], device=self.device))
+        if self.calibration.shape[1] < calibration.FULL_SIZE:
+            return answers
+        rows, slots = np.nonzero(~np.isnan(cells[:, tokenizer.columns]))
+        present = tokenizer.blank_words[slots, VARIABLE], rows
+        variable_ids, row_ids = (torch.from_numpy(ids).to(self.device) for ids in present)
+        return absence.widen(answers, self._spread_of_absent(variable_ids, row_ids, len(cells)))
+
+    def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
+        """The gap between the standardised target's values in each row's table, or None if the head needs none."""
+        return None if self.resolution is None else self.resolution[table_ids].float()
+
+    def matches(self, processor: NiaqueProcessor) -> bool:
+        """Whether the processor knows as many tables, variables and categories as the embeddings hold."""
+        known, config = processor.vocabulary, self.config
+        sizes = (len(known.tables), len(known.variables), len(known.categories))
+        return sizes == (config.n_tables, config.n_variables, config.n_categories)
+
+    def _add_members(self) -> None:
+        """And the buffers, all without values."""
+        config = self.config
+        self.members = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
+        full = getattr(config, "full_calibration", False)  # a config that lprm 0.3.0 pickled lacks it
+        size = calibration.FULL_SIZE if full else len(calibration.IDENTITY)
+        self.register_buffer("calibration", torch.empty(config.n_tables, size))
+        # For each variable, the spread that its absence adds to the answer. Only a model of one table has any.
+        self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
+        self.head_type = HEADS[config.head]
+        self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)
+        self._tell_heads_their_levels()
+
+    def _tell_heads_their_levels(self) -> None:
+        n_levels = getattr(self.config, "decoder_levels", thinning.LEVEL_COUNTS[-1])  # lprm 0.3.0 pickled none
+        if n_levels not in thinning.LEVEL_COUNTS:
+            raise LprmError(f"decoder_levels must be one of {thinning.LEVEL_COUNTS}, not {n_levels!r}.")
+        for member in self.members:
+            member.head.n_levels = n_levels
+
+    def _calibrated(self, features: Sequence[torch.Tensor], table_ids: torch.Tensor) -> QuantileFunction:
+        """The ensemble's answers, from each member's vectors. `table_ids` is (rows or 1,)."""
+        resolution = self.resolution_of(table_ids)
+        line = self.head_type.pool([member.head for member in self.members], features, resolution)
+        return calibration.apply(line, self.calibration[table_ids].double(), resolution)
+
+    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
+        """For each row, the spreads of the variables that it lacks, added as variances: (rows,)."""
+        variances = self.absent_spread.double().square()
+        present = variances.new_zeros(n_rows).index_add_(0, row_ids, variances[variable_ids])
+        absent = variances.sum() - present
+        return absent.where(absent > 1e-9, 0).sqrt()  # a whole row must get exactly 0, whatever the rounding

@@ -1,0 +1,51 @@
+"""`LeanModel`: a stored `NiaqueModel` that can only predict, and so loads without `transformers`."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from safetensors.torch import load
+from torch import nn
+
+from lprm import checksums, locate
+from lprm.models.ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from lprm.models.modeling_niaque import NiaqueModel
+
+
+class LeanModel(Ensemble, nn.Module):
+    """It takes the tensors of `weights` as its own."""
+
+    def __init__(self, stored: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+        self.config = SimpleNamespace(**stored)
+        with torch.random.fork_rng(devices=[]):  # the layers draw first weights, which must not move the caller's seed
+            self._add_members()
+        self.load_state_dict(weights, assign=True)
+        self.eval()
+
+    @classmethod
+    def load(cls, folder: Path) -> "LeanModel | None":
+        """None unless the folder holds a plain ensemble, as lprm saved it. `LprmModel` loads or refuses others."""
+        stored = locate.read_json(folder / locate.CONFIG)
+        is_plain = (stored["model_type"], stored.get("dtype"), stored.get("reader_width")) == ("niaque", "float32", 0)
+        if not is_plain or not checksums.are_intact(folder):
+            return None
+        weights = load((folder / locate.WEIGHTS).read_bytes())
+        # Copied, since the alignment of a tensor can change how its products round.
+        return cls(stored, {name: tensor.clone() for name, tensor in weights.items()})
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return self.calibration.device
+
+    def whole(self) -> "NiaqueModel":
+        """The `NiaqueModel` with these very tensors."""
+        from lprm.models.modeling_niaque import NiaqueModel
+
+        with torch.random.fork_rng(devices=[]):
+            model = NiaqueModel(NiaqueModel.config_class.from_dict(dict(vars(self.config))))
+        model.load_state_dict(self.state_dict(), assign=True)
+        return model.eval()
