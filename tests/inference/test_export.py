@@ -1,6 +1,9 @@
 import json
+import re
 import sys
 import warnings
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -242,6 +245,23 @@ def test_the_command_writes_the_file_and_lists_its_inputs(cli, saved, fitted, tm
     np.testing.assert_allclose(answers_of(path, X)[:, 1:], fitted.predict_quantiles(X, [0.2, 0.8]), rtol=0, atol=20)
     assert_one_message(cli("export", saved, "--out", path), "--overwrite")
     assert_one_message(cli("export", saved, "--out", tmp_path / "m.csv"), ".onnx")
+
+
+def test_the_server_of_the_manual_answers(fitted, exported, monkeypatch):
+    code = re.search(r"```py\n(.*?)```", (FIXTURES.parents[1] / "docs/serving.md").read_text("utf-8"), re.S)[1]
+    monkeypatch.chdir(exported.parent)
+    exec(
+        code.replace("http.server.Threading", "server = http.server.").replace(
+            "8000), Handler).serve_forever()", "0), Handler)"
+        ),
+        names := {},
+    )
+    with names["server"] as server, closing(HTTPConnection(*server.server_address)) as client:
+        client.request("POST", "/", json.dumps([{"Living area": 900, "City": "Zürich", "rooms": None}, {}]))
+        server.handle_request()
+        answer = json.load(client.getresponse())
+    rows = pd.DataFrame({"Living area": [900, None], "City": ["Zürich", None]})
+    np.testing.assert_allclose(np.column_stack(list(answer.values())), expected_of(fitted, rows), rtol=0, atol=20)
 
 
 @pytest.mark.slow

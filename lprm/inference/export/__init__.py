@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lprm import extras, storage
 from lprm.distributions.distribution import check_levels
-from lprm.errors import LprmError, warn
+from lprm.errors import LprmError, listing, warn
 from lprm.inference.predictor import Predictor
 from lprm.models.modeling_niaque import NiaqueModel
 
@@ -30,8 +30,11 @@ def export(predictor: Predictor, path: Path, quantiles: ArrayLike, overwrite: bo
     storage.check_file(path, overwrite)
     for module in ("onnx", "onnxruntime"):
         extras.check(module, "export")
-    from lprm.inference.export import assembly, checking
+    from lprm.inference.export import assembly, checking, encoders, heads
 
+    for part, known in (("head", heads.HEADS), ("encoder", encoders.ENCODERS)):
+        if (name := getattr(predictor.model.config, part)) not in known:
+            raise LprmError(f'The {part} "{name}" cannot be exported to ONNX. These can: {listing(known)}.')
     model = assembly.assemble(predictor, levels)
     content = model.SerializeToString()
     checking.check(content, predictor, levels)
