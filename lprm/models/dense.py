@@ -17,7 +17,7 @@ from lprm.models.encoders.prototype import PrototypeEncoder
 from lprm.tables.tokenizer import Tokenizer
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE
 
-CHUNK_VALUES = 100_000  # of one layer's output, for each thread, so that the work stays in a CPU's cache
+CHUNK_VALUES = 200_000  # of one layer's output, for each thread, so that the work stays in a CPU's cache
 LEAST_USES = 3  # tokens for each row of the embedding matrix. With fewer, transforming the matrix does not pay.
 
 

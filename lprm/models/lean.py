@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class LeanModel(Ensemble, nn.Module):
     """It takes the tensors of `weights` as its own."""
 
+    n_stored_rows = 0
+
     def __init__(self, stored: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
         super().__init__()
         self.config = SimpleNamespace(**stored)

@@ -20,7 +20,8 @@ from lprm.tables.schema import Table
 OUTPUTS = ("mean", "quantiles")
 OPSETS = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
 IR_VERSION = 8  # the oldest that has these opsets, so that older runtimes load the file
-CHUNK_ANSWERS = 256  # whose quantile functions are held at once
+# Rows are answered in chunks, so that the work stays in a CPU's cache. These limit one layer's output, and the answers.
+CHUNK_VALUES, CHUNK_ANSWERS = 160_000, 256
 
 
 def input_names(table: Table) -> list[str]:
@@ -45,7 +46,8 @@ def assemble(predictor: Predictor, levels: np.ndarray) -> onnx.ModelProto:
         inputs[index] = graph.input(names[index], object if takes_text(column) else float, ["rows"])
     cells = cells_of([inputs[index] for index in sorted(inputs)], table.columns)
 
-    most_rows = max(1, CHUNK_ANSWERS // (table.monotone.n_vertices() if table.monotone else 1))
+    n_answers = CHUNK_VALUES // (predictor.model.config.width * (len(predictor.tokenizer.columns) + 1))
+    most_rows = max(1, min(n_answers, CHUNK_ANSWERS) // (table.monotone.n_vertices() if table.monotone else 1))
     answers = in_chunks(partial(_answers, predictor, levels), cells, len(names), most_rows)
     if (index := table.exposure_index()) is not None:  # where the predictor raises an error
         answers = np.where(cells[:, [index]] > 0, answers, np.nan)

@@ -154,7 +154,12 @@ def look_up(table: np.ndarray, indices: Value) -> Array:
 
 def sort(x: Value, n_columns: int) -> Array:
     """Each row in increasing order."""
-    return x.graph.add("TopK", [x, [n_columns]], [x.dtype, np.int64], largest=0)[0]
+    return x.graph.add("TopK", [x, [n_columns]], [x.dtype, np.int64], axis=-1, largest=0)[0]
+
+
+def split(x: Value, n_parts: int) -> list[Array]:
+    """A matrix as equally wide ones."""
+    return x.graph.add("Split", [x], [x.dtype] * n_parts, axis=1, num_outputs=n_parts) if n_parts > 1 else [x]
 
 
 def for_each_row(row: Array, rows: Value) -> Array:

@@ -36,32 +36,34 @@ def _quantiles(head: Any, features: Array) -> Array:
     z = thinning.probits(head.n_levels)
     terms = np.column_stack([np.ones(len(z)), *([2 * ndtr(z) - 1, z / 2] if head.probit else [ndtr(z)])])
     width, readout = head.readout.in_features, array(head.readout.weight)[0]
-    b, prediction = features, array(head.readout.bias)
+    b, parts, constant = features, [], array(head.readout.bias)  # the prediction is the sum of the last two
     for r, block in enumerate(head.blocks):
         film = np.vstack([array(block.film.bias), array(block.film.weight).T])
         gain, shift = 1 + terms @ film[:, :width], terms @ film[:, width:]  # (levels, width)
         weight, bias = readout @ array(block.output.weight), readout @ array(block.output.bias)
         n_levels = len(z) if r else 1  # the first block's layers run once for all levels
-        u = relu(linear(block.input, b)).reshape(-1, n_levels, width)
+        flat = relu(linear(block.input, b))
+        u = flat.reshape(-1, n_levels, width)
         h = u * gain + shift
         for layer in block.layers:
             h = relu(linear(layer, h.reshape(-1, width))).reshape(-1, len(z), width)
         if block.layers:
-            prediction = h @ weight + bias + prediction
+            parts.append(h @ weight)
         else:  # without forming h, which the last block then never needs
-            own = (u * (gain * weight)).sum(axis=2) if r else u[:, 0] @ (gain * weight).T
-            prediction = own + (shift @ weight + bias + prediction)
+            parts.append((u * (gain * weight)).sum(axis=2) if r else flat @ (gain * weight).T)
+        constant = constant + bias + (0 if block.layers else shift @ weight)
         if block.skip is not None:
             b = relu(linear(block.skip, b).reshape(-1, n_levels, width) + h).reshape(-1, width)
-    return prediction
+    return sum(parts[1:], parts[0] + constant)
 
 
 def _pool_quantiles(raws: Sequence[Array], size: int, least_scale: float) -> Quantiles:
     """After its sort, `grid.complete` is linear. Its matrix is found from its answers to rising steps."""
-    mean = thinning.fill(sum(sort(raw, size) for raw in raws) / len(raws), size)
+    total = sort(hstack(raws).reshape(-1, len(raws), size), size).astype(float).sum(axis=1)
     steps = np.triu(np.ones((len(grid.INNER) + 1, len(grid.INNER))))
     *answers, offset = grid.complete(torch.from_numpy(steps)).numpy()
-    return Quantiles(mean @ np.linalg.solve(steps[:-1], np.array(answers) - offset) + offset)
+    completion = np.linalg.solve(steps[:-1], np.array(answers) - offset) / len(raws)
+    return Quantiles(thinning.fill(total, size) @ completion + offset)
 
 
 def _parameters(head: Any, features: Array) -> Array:
@@ -75,6 +77,7 @@ def _mean_and_constant(head: Any, features: Array) -> Array:
 
 
 def _pool_normals(raws: Sequence[Array], size: int, least_scale: float) -> Quantiles:
+    raws = [raw.astype(float) for raw in raws]
     return Quantiles(sum(raw[:, :1] + (least_scale + _positive(raw[:, 1:])) * GRID for raw in raws) / len(raws))
 
 
@@ -120,7 +123,7 @@ def _bernstein(raw: Array, size: int, least_scale: float) -> _Density:
 
 
 def _traced(density: Callable[[Array, int, float], _Density]) -> Callable[[Sequence[Array], int, float], Quantiles]:
-    return lambda raws, size, least_scale: _trace([density(raw, size, least_scale) for raw in raws])
+    return lambda raws, size, least_scale: _trace([density(raw.astype(float), size, least_scale) for raw in raws])
 
 
 def _trace(densities: Sequence[_Density]) -> Quantiles:

@@ -1,10 +1,12 @@
 """From cells to token vectors, as `Tokenizer` and `TokenEmbedding` do. An absent cell keeps its slot."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lprm.inference.export.graph import Array, hstack, look_up
+from lprm.inference.export.graph import Array, hstack, look_up, op, split
+from lprm.inference.export.layers import array
 from lprm.models.embeddings import TokenEmbedding
 from lprm.tables.cells.dates import PARTS
 from lprm.tables.schema import N_QUANTILES
@@ -37,12 +39,14 @@ def slots_of(cells: Array, tokenizer: Tokenizer) -> Slots:
         is_category = np.isin(slots, [slot for slot, _ in tokenizer.categorical])
         values, places = np.where(is_category, 0, values), np.where(is_category, x.astype(np.float32), places)
     parts = (present.astype(np.float32), 1), (values, 0), (places, 0)
-    return Slots(*(hstack([part, np.full((1, 1), last, np.float32)]) for part, last in parts))
+    return Slots(*(op("Pad", part, [0, 0, 0, 1], np.float32(last)) for part, last in parts))
 
 
-def embed(slots: Slots, tokenizer: Tokenizer, embedding: TokenEmbedding) -> Array:
-    """(rows * slots, size). All that depends on a number's rank is linear between its knots, so it is tabulated."""
-    weight = embedding.weight.detach().cpu().float().numpy()
+def embed(slots: Slots, tokenizer: Tokenizer, embeddings: Sequence[TokenEmbedding]) -> list[Array]:
+    """Each member's tokens, (rows * slots, size). Their matrices are set side by side, and gathered from at once."""
+    embedding, n_members = embeddings[0], len(embeddings)
+    weight = np.hstack([array(each.weight) for each in embeddings])
+    # All that depends on a number's rank is linear between its knots, so it is tabulated.
     categories, n_knots = dict(tokenizer.categorical), embedding.n_knots
     tables, factors, slopes = [], [], []  # of each slot: its vectors, what its place is multiplied by, and its `a`
     for slot, variable in enumerate(tokenizer.blank_words[:, VARIABLE]):
@@ -64,10 +68,11 @@ def embed(slots: Slots, tokenizer: Tokenizer, embedding: TokenEmbedding) -> Arra
     rows = left.astype(np.int32) + (np.cumsum(sizes) - sizes)
     vectors = np.concatenate([*tables, tables[-1]], dtype=np.float32)  # one more, so that every row has a next one
     tokens = look_up(vectors, rows)
-    if not embedding.tuned:
-        return np.concatenate([tokens, slots.values[:, :, None]], axis=2).reshape(-1, embedding.size)
-    tokens += (position - left)[:, :, None] * (look_up(vectors, rows + 1) - tokens)
-    return (tokens + slots.values[:, :, None] * np.array([*slopes, 0 * weight[0]])).reshape(-1, embedding.size)
+    if embedding.tuned:
+        tokens += (position - left)[:, :, None] * (look_up(vectors, rows + 1) - tokens)
+        tokens += slots.values[:, :, None] * np.array([*slopes, 0 * weight[0]])
+    parts = split(tokens.reshape(-1, weight.shape[1]), n_members)
+    return parts if embedding.tuned else [hstack([part, slots.values.reshape(-1, 1)]) for part in parts]
 
 
 def _ranks(z: Array, tokenizer: Tokenizer) -> Array:
