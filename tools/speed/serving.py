@@ -28,7 +28,10 @@ import torch
 from scipy.stats import gmean
 
 from lprm import LprmWarning, NiaqueRegressor, __version__
+from lprm.inference.export.cells import takes_text
 from lprm.models import dense
+from lprm.tables.cells.matrix import parse_cells
+from lprm.tables.cells.report import ParseReport
 from tools.doc_tables import PAGE, write_table
 from tools.speed.fitting import NINE, ROWS
 from tools.trees import Trees, parts_of
@@ -76,7 +79,7 @@ def measure(fits: Fits, frames: list[pd.DataFrame], folder: Path) -> dict[str, f
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
-    feed = feed_of(session, test)
+    feed = feed_of(ours, test)
     works: dict[str, Callable[[], object]] = {
         "trees": lambda: [tree.predict(tree_rows, num_threads=1) for tree in fits.trees],
         "ours": partial(ours.predict_quantiles, test, PERCENTILES),
@@ -85,17 +88,18 @@ def measure(fits: Fits, frames: list[pd.DataFrame], folder: Path) -> dict[str, f
     }
     figures = {name: 1e6 * seconds / len(test) for name, seconds in cpu_seconds(works, 3).items()}
     one_row = partial(session.run, None, {name: values[:1] for name, values in feed.items()})
-    figures["one row"] = 1e3 * cpu_seconds({"": one_row}, 50)[""]
+    calls = [1e3 * cpu_seconds({"": one_row}, 1)[""] for _ in range(200)]
+    figures |= {"one row": float(np.median(calls)), "fastest": min(calls)}
     child = subprocess.run([sys.executable, "-c", FIRST_ANSWER, path], capture_output=True, text=True, check=True)
 
     y, random = frames[2].target.to_numpy(float), np.random.default_rng(0)
     spoiled = test.astype(dict.fromkeys(test.select_dtypes("category"), object))
-    for name in spoiled.select_dtypes(exclude=["number", "bool", "datetime"]):
+    for name in ours.columns_.column[ours.columns_.kind.isin(["category", "text"])]:
         spoiled[name] = spoiled[name].mask(random.random(len(test)) < SPOILED_SHARE, "never seen")
     spoiled = spoiled.mask(random.random(test.shape) < SPOILED_SHARE)
     distribution = ours.predict_dist(spoiled)
     expected = np.column_stack([distribution.mean(), distribution.quantiles(PERCENTILES)])
-    differences = np.abs(np.column_stack(session.run(None, feed_of(session, spoiled))) - expected) / y.std()
+    differences = np.abs(np.column_stack(session.run(None, feed_of(ours, spoiled))) - expected) / y.std()
     return figures | {
         "fit": fits.our_seconds,
         "tree fit": fits.tree_seconds,
@@ -107,17 +111,13 @@ def measure(fits: Fits, frames: list[pd.DataFrame], folder: Path) -> dict[str, f
     }
 
 
-def feed_of(session: onnxruntime.InferenceSession, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    feed = {}
-    for described in session.get_inputs():
-        column = frame[described.name]
-        if "string" in described.type:
-            feed[described.name] = column.astype(object).fillna("").astype(str).to_numpy(object)
-        elif column.dtype.kind == "M":
-            feed[described.name] = (column - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-        else:
-            feed[described.name] = column.astype(float).to_numpy()
-    return feed
+def feed_of(regressor: NiaqueRegressor, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Labels as they are, and numbers and dates as the estimator parses them."""
+    table = regressor.processor_.table()
+    return {
+        column.name: frame[column.name].astype("string").fillna("").to_numpy(object) if takes_text(column) else cells
+        for column, cells in zip(table.columns, parse_cells(frame, table, ParseReport()).T.copy(), strict=True)
+    }
 
 
 def cpu_seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -151,7 +151,8 @@ def write_tables(page: Path, by_table: dict[str, dict[str, float]]) -> None:
         "serving the exported file": {
             "file": ("µs a row", ".0f"),
             "file_speedup": ("Times as fast as LightGBM", ".1f"),
-            "one row": ("One row, ms", ".2f"),
+            "one row": ("One row, median ms", ".2f"),
+            "fastest": ("Its fastest of 200", ".2f"),
             "first": ("First answer, s", ".2f"),
             "difference": ("Largest difference", ".1e"),
             "beyond": ("Share above 0.001", ".1g"),
