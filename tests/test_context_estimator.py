@@ -80,6 +80,7 @@ def test_weights_decide_between_rows_that_disagree():
     assert up == pytest.approx(1.5, abs=0.2) and down == pytest.approx(0.5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_counts_have_their_zeros_and_their_total():
     random = np.random.default_rng(0)
     x = random.normal(size=(1300, 3))

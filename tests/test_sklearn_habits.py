@@ -41,6 +41,7 @@ def test_the_scorer_is_minus_the_crps_of_the_rows_that_have_a_target(fitted):
         crps_scorer(fitted, X, Y * np.nan)
 
 
+@pytest.mark.slow
 def test_the_scorer_serves_a_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), "passthrough", quick())
     search = GridSearchCV(pipeline, {"niaqueregressor__calibrate": [True]}, scoring=crps_scorer, cv=2).fit(NUMBERS, Y)
@@ -56,6 +57,7 @@ def test_the_scorer_takes_other_estimators_only_if_they_give_quantiles():
         crps_scorer(LinearRegression().fit(NUMBERS, Y), NUMBERS, Y)
 
 
+@pytest.mark.slow
 def test_only_a_verbose_fit_shows_its_progress(capsys):
     quick().fit(NUMBERS, Y)
     assert capsys.readouterr() == ("", "")

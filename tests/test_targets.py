@@ -48,6 +48,7 @@ def counted():
     return quick().fit(*visits(1000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", [pytest.param(h, marks=[pytest.mark.slow] * (h != "quantile")) for h in HEADS])
 def test_an_amount_that_is_mostly_zero(head):
     X, y = claims(1000)
@@ -65,6 +66,7 @@ def test_small_counts(counted):
     np.testing.assert_allclose(sum(answer.probability(k) * k for k in range(60)), answer.mean(), rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("made", [claims, visits])
 def test_the_in_context_model_on_zeros_and_counts(made):
     X, y = made(500)
@@ -89,6 +91,7 @@ def test_a_saved_count_model_answers_alike_by_every_path(counted, tmp_path):
         assert json.loads((tmp_path / "m" / name).read_text())["format_version"] == 2
 
 
+@pytest.mark.slow
 def test_evaluate_shows_a_wrong_total_and_wrong_zeros(counted, cli, tmp_path):
     counted.save_pretrained(tmp_path / "m")
     X, y = visits(1000)
@@ -132,6 +135,7 @@ def test_the_mean_is_proportional_to_the_exposure(tmp_path):
             model.predict(bad)
 
 
+@pytest.mark.slow
 def test_a_constant_exposure_is_kept_and_a_wrong_one_is_refused():
     X, y = visits(100)
     model = quick(exposure_column="years", max_steps=2).fit(X.assign(years=2), y)
@@ -146,6 +150,7 @@ def test_a_constant_exposure_is_kept_and_a_wrong_one_is_refused():
             quick(exposure_column="years").fit(frame, targets)
 
 
+@pytest.mark.slow
 def test_sentinels_are_named_and_cost_nothing():
     X, random = table(120)
     y = 50 + 10 * X.a + 5 * random.normal(size=120)
@@ -159,6 +164,7 @@ def test_sentinels_are_named_and_cost_nothing():
     assert vouched.processor_.table().target.high == 999_999
 
 
+@pytest.mark.slow
 def test_without_the_key_cell_the_interval_still_covers():
     def made(n, seed):
         X, random = table(n, seed, "abc")

@@ -68,6 +68,7 @@ def test_members_validation_rows_weights_and_several_students(brief_lessons, tmp
     assert record["results"]["pooled"]["crps"] == pytest.approx(model.predict_dist(NEW).crps(NEW.price).mean(), 0.05)
 
 
+@pytest.mark.slow
 def test_with_groups_a_row_is_not_scored_by_its_twins(brief_lessons, tmp_path):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"shop": np.arange(20), "x": random.random(20), "y": random.normal(size=20)})
@@ -84,6 +85,7 @@ def test_the_share_follows_the_evidence(better, n_rows, least, most):
     assert least <= teaching.members_share(parts[better], parts[1 - better], labels) <= most
 
 
+@pytest.mark.slow
 def test_past_its_limit_the_default_trains_as_from_scratch(brief_lessons, monkeypatch):
     monkeypatch.setattr(teaching, "MOST_ROWS", 100)
     scratch = NiaqueRegressor(None, n_members=1, max_steps=3).fit(X, Y)
@@ -92,6 +94,7 @@ def test_past_its_limit_the_default_trains_as_from_scratch(brief_lessons, monkey
     np.testing.assert_array_equal(model.predict(NEW), scratch.predict(NEW))
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_teacher_and_reports_its_share(brief_lessons, cli, tmp_path):
     FRAME[:40].to_csv(file := tmp_path / "houses.csv", index=False)
     words = ["--target", "price", "--from", locate.CONTEXT_MODEL, "--max-steps", 2, "--out", tmp_path / "model"]

@@ -79,6 +79,7 @@ def test_a_split_column_is_obeyed_and_only_training_rows_give_statistics(tmp_pat
     assert [column.quantiles["value"][-1] for column in entry.table.columns] == [3] and entry.table.target.high == 3
 
 
+@pytest.mark.slow
 def test_a_yaml_with_every_kind_of_source_and_a_family(tmp_path):
     houses(100).to_csv(tmp_path / "north.csv", index=False)
     south = houses(100, 1).rename(columns={"Living area": "LIVING_AREA"}).assign(City="Oslo", pool=[0, 1] * 50)

@@ -197,6 +197,7 @@ def test_a_browser_shows_the_page_whole_on_a_phone_and_on_a_desk(planted, cli, t
             assert np.abs(np.subtract.outer([left, left + width], [next_left, next_left + next_width])).min() <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["few rows", "no column", "few test rows"])
 def test_the_ranking_holds_on_a_poor_file(change, planted, cli, tmp_path):
     frame = pd.read_csv(planted[0] / "t.csv")
@@ -237,6 +238,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):
     assert_one_message(cli(*arguments, planted[0] / "t.csv", "--overwrite"), ".html")
 
 
+@pytest.mark.slow
 def test_a_model_of_many_tables_gets_a_map(run, shards, tmp_path):
     command = [sys.executable, "-m", "lprm", "explain", run / "model", shards, "--table", "houses", "--out", "r.html"]
     succeed(command, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})  # compiling UMAP takes a minute

@@ -65,6 +65,7 @@ def test_the_in_context_estimator_follows_a_trend_too():
     assert np.isfinite(NiaqueContextRegressor(time_column="day").fit(X[:3], y[:3]).predict(X[3:4])).all()
 
 
+@pytest.mark.slow
 def test_recalibrating_each_period_keeps_the_coverage_of_a_wandering_level(rising):
     model, random, X = copy.copy(rising[0]), np.random.default_rng(1), days(900)
     y = 1000 + np.arange(900) + NOISE * random.normal(size=900)

@@ -239,6 +239,7 @@ def test_what_cannot_be_exported_is_refused(fitted, tmp_path):
             fitted.export(tmp_path / "model.onnx", levels)
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_file_and_lists_its_inputs(cli, saved, fitted, tmp_path):
     status, _, err = cli("export", saved, "--out", path := tmp_path / "m.onnx", "--quantiles", "0.2,0.8")
     assert status == 0 and "seconds since 1970" in err

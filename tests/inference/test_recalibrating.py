@@ -34,6 +34,7 @@ def model(request):
     return copy.copy(request.getfixturevalue(request.param))
 
 
+@pytest.mark.slow
 def test_a_shift_and_each_sides_spread_are_corrected_and_saved(model, tmp_path):
     X, y = changed(600, seed=2)
     original = copy.copy(model)
@@ -58,6 +59,7 @@ def test_later_rows_count_more(fitted):
     assert (up - fitted.predict(frame)).mean() > 6e4 and (down - fitted.predict(frame)).mean() < 4e4
 
 
+@pytest.mark.slow
 def test_a_count_keeps_its_integers_and_gets_the_new_total():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"x": random.random(1500), "years": random.uniform(0.5, 2, 1500)})
@@ -79,6 +81,7 @@ def test_few_rows_and_rows_without_a_target(fitted):
             model.recalibrate(X, y)
 
 
+@pytest.mark.slow
 def test_the_command_does_what_the_method_does_also_in_place(cli, fitted, saved, tmp_path):
     X, y = changed(100, seed=1)
     X.assign(price=y).to_csv(rows := tmp_path / "rows.csv", index=False)

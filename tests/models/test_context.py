@@ -120,6 +120,7 @@ def test_the_search_goes_on_while_the_evidence_rises(network):
     assert 4 < len(calls) < 60 and calls[-1][0] > calls[0][0] + 20
 
 
+@pytest.mark.slow
 def test_neighbourhoods_answer_nearly_as_well_as_one_solve(network, monkeypatch):
     rows, new = smooth_rows(300), smooth_rows(200, seed=1)
     found = tables.find_settings(network, rows)

@@ -61,10 +61,12 @@ def test_sigkill(tmp_path):
     assert outcome.same_weights and outcome.same_log and len(set(outcome.killed_at)) == 3
 
 
+@pytest.mark.slow
 def test_accumulation_changes_nothing(run, shards, tmp_path):
     assert losses(pretrain(shards, tmp_path, "train.gradient_accumulation=4")) == pytest.approx(losses(run), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone_or_made_longer(run, shards, tmp_path):
     out = shutil.copytree(run, tmp_path / "run")
     assert about(pretrain(shards, out)) == about(run)
@@ -72,6 +74,7 @@ def test_a_finished_run_is_left_alone_or_made_longer(run, shards, tmp_path):
     assert about(out)["resumed_from"] == 20 and len(losses(out)) == 25 and weights(out) != weights(run)
 
 
+@pytest.mark.slow
 def test_another_recipe_or_other_shards_are_refused_by_name(stopped, corpus, shards, run, tmp_path):
     with pytest.raises(LprmError, match=r"train\.steps was 20 and is now 18, train\.seed was 0 and is now 1"):
         pretrain(shards, stopped, "train.seed=1", "train.steps=18")
@@ -96,6 +99,7 @@ def test_a_folder_of_the_users_is_not_taken_over(shards, tmp_path):
         pretrain(shards, tmp_path, overwrite=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["model.safetensors", "optimizer.safetensors", "state.json", "hashes.json"])
 def test_a_damaged_checkpoint_falls_back(file, stopped, shards, run):
     path = stopped / "checkpoints/step-00000014" / file
@@ -105,6 +109,7 @@ def test_a_damaged_checkpoint_falls_back(file, stopped, shards, run):
     assert about(stopped)["resumed_from"] == 10 and weights(stopped) == weights(run) and losses(stopped) == losses(run)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, shards, run, monkeypatch):
     def fill(tensors, path):
         path.write_bytes(b"half")
@@ -118,6 +123,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, shards, run, monk
     assert weights(pretrain(shards, stopped)) == weights(run)
 
 
+@pytest.mark.slow
 def test_the_last_few_and_the_best_are_kept(shards, tmp_path, monkeypatch):
     validated_steps = iter([*range(3, 20, 3), 20])
     monkeypatch.setattr(NiaqueKind, "validate", lambda *arguments: {"val_loss": abs(next(validated_steps) - 6)})
@@ -125,12 +131,14 @@ def test_the_last_few_and_the_best_are_kept(shards, tmp_path, monkeypatch):
     assert checkpoints.Checkpoints(tmp_path / "checkpoints", 2).steps() == [6, 16, 20]
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_names_the_step_and_a_mended_command_runs(shards, tmp_path):
     with pytest.raises(LprmError, match=r"not finite .* at step 2\b"):
         pretrain(shards, tmp_path, "train.learning_rate=1e30")
     assert not (tmp_path / "model").exists() and len(losses(pretrain(shards, tmp_path))) == 20
 
 
+@pytest.mark.slow
 def test_continued_pretraining_keeps_what_was_learned(corpus, shards, tmp_path):
     write_shards(load_corpus(corpus, "pretrain"), tmp_path / "first", workers=1)
     first = pretrain(tmp_path / "first", tmp_path / "a", "train.steps=100")
@@ -142,6 +150,7 @@ def test_continued_pretraining_keeps_what_was_learned(corpus, shards, tmp_path):
     assert after["table00000"] == pytest.approx(before["table00000"], rel=0.01) and "houses" in after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["small", "base", "paper"])
 def test_every_recipe_trains(name, shards, tmp_path):
     recipe = load_recipe(name, ["train.steps=15", "train.batch_size=32", "train.log_every=5", "model.width=24"])
@@ -149,6 +158,7 @@ def test_every_recipe_trains(name, shards, tmp_path):
     assert NiaqueRegressor.from_pretrained(tmp_path / "model", "houses").model_.config.n_blocks == recipe.model.n_blocks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", [*(f"model.head={head}" for head in HEADS), "model.encoder=transformer"])
 def test_bf16_follows_fp32(setting, shards, tmp_path):
     """It is what a GPU from Ampere on trains in."""
@@ -157,6 +167,7 @@ def test_bf16_follows_fp32(setting, shards, tmp_path):
     assert half != full and half == pytest.approx(full, rel=0.03, abs=0.01)
 
 
+@pytest.mark.slow
 def test_fp16_survives_huge_targets_and_a_thousand_columns(tmp_path):
     frame = synthetic.table(200, 1000, np.random.default_rng(0))
     (frame.assign(target=1e12 + 1e10 * frame.target, x1=1e12 * frame.x1)).to_parquet(tmp_path / "wide.parquet")

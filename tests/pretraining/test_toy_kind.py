@@ -124,6 +124,7 @@ def pretrain_on_two_ranks(recipe, out):
     return out
 
 
+@pytest.mark.slow
 def test_it_pretrains_without_shards_resumes_and_loads_as_its_own_class(recipe, tmp_path, cli):
     whole = tmp_path / "whole"
     assert cli("pretrain", recipe, "--out", whole)[0] == 0
@@ -140,6 +141,7 @@ def test_it_pretrains_without_shards_resumes_and_loads_as_its_own_class(recipe, 
         NiaqueModel.from_pretrained(whole / "model")
 
 
+@pytest.mark.slow
 def test_it_continues_a_model_of_its_own_kind_only(recipe, tmp_path):
     first = pretrain(recipe, tmp_path / "first")
     second = pretrain(recipe, tmp_path / "second", start=str(first / "model"))

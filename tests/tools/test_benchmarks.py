@@ -99,6 +99,7 @@ def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeyp
     assert len(list((tmp_path / "w" / "99.0").glob("*/model"))) == 1  # trained anew
 
 
+@pytest.mark.slow
 def test_a_resumed_pretraining_counts_the_time_of_every_step_once(tasks, tmp_path, monkeypatch):
     settings = ["train.steps=9", "train.checkpoint_every=4", "train.batch_size=16", "model.width=8"]
     training, pretrain = networks.Pretraining(tmp_path, settings), networks.pretrain
@@ -154,6 +155,7 @@ def test_the_paired_interval_ranges_over_tables():
     assert few_rows.ratio_with_interval(logs) == f"{0.9**1.5:.3f} ({low:.3f} to {high:.3f})"
 
 
+@pytest.mark.slow
 def test_the_uci_benchmark_scores_rows_that_it_did_not_fit(tmp_path, monkeypatch):
     frame = synthetic.table(60, 3, np.random.default_rng(0)).drop(columns="colour")
     frame.assign(test_00=frame.index < 9, test_01=frame.index > 50).to_parquet(tmp_path / "yacht.parquet")
