@@ -35,6 +35,16 @@ gc.set_threshold(100_000)  # as the `lprm` command does: collecting among torch'
 LONGEST_FILES = ("test_install.py", "test_slurm.py")
 
 
+def pytest_collection():
+    """Import scoringrules with its NumPy back end. If it finds numba, it compiles for seconds on import."""
+    if "numba" not in sys.modules:
+        sys.modules["numba"] = None  # so importing it fails
+        try:
+            import scoringrules  # noqa: F401
+        finally:
+            del sys.modules["numba"]
+
+
 def pytest_collection_modifyitems(items):
     """Start the longest tests first, so that no worker is left running one alone at the end."""
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
