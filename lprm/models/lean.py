@@ -40,7 +40,7 @@ class LeanModel(Ensemble, nn.Module):
         return cls(stored, {name: tensor.clone() for name, tensor in weights.items()})
 
     @property
-    def device(self) -> torch.device:  # type: ignore[override]
+    def device(self) -> torch.device:
         return self.calibration.device
 
     def whole(self) -> "NiaqueModel":

@@ -32,7 +32,7 @@ AMOUNT = COUNT * _RANDOM.lognormal(size=200)
 
 
 def quick(**parameters):
-    return NiaqueRegressor(None, **{"n_members": 2, "max_steps": 6} | parameters)
+    return NiaqueRegressor(None, **{"n_members": 1, "max_steps": 6} | parameters)
 
 
 def queries(n=70):
@@ -105,9 +105,9 @@ def test_any_number_of_rows_gets_the_estimators_answers(fitted, exported, n_rows
 @pytest.mark.parametrize(
     ("y", "parameters"),
     [
-        (PRICE - PRICE.median(), {"head": "gaussian", "bounds": (-5e5, 6e5)}),
+        (PRICE - PRICE.median(), {"head": "gaussian", "n_members": 2, "bounds": (-5e5, 6e5)}),
         (PRICE, {"head": "gaussian-constant", "calibrate": False}),
-        (PRICE, {"head": "bernstein", "bernstein_order": 8}),
+        (PRICE, {"head": "bernstein", "bernstein_order": 8, "n_members": 2}),
         (AMOUNT, {"head": "mixture", "n_components": 2, "bounds": (0, AMOUNT.max())}),
         (COUNT.clip(1, 4), {}),
         (100 * COUNT + X.rooms, {"target_kind": "count"}),

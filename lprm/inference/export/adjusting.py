@@ -12,7 +12,8 @@ from lprm.tables.schema import Table
 
 
 def adjust(answers: Quantiles, table: Table, cells: Array) -> Quantiles:
-    timeline, recalibration, unit = table.timeline, table.recalibration, 1.0
+    timeline, recalibration = table.timeline, table.recalibration
+    unit: Array = 1.0
     if timeline and timeline.trend:
         times = np.nan_to_num(cells[:, table.time_index()], nan=timeline.last)
         unit = timeline.trend.unit(times)[:, None]

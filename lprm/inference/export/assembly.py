@@ -49,8 +49,8 @@ def assemble(predictor: Predictor, levels: np.ndarray) -> onnx.ModelProto:
     n_answers = CHUNK_VALUES // (predictor.model.config.width * (len(predictor.tokenizer.columns) + 1))
     most_rows = max(1, min(n_answers, CHUNK_ANSWERS) // (table.monotone.n_vertices() if table.monotone else 1))
     answers = in_chunks(partial(_answers, predictor, levels), cells, len(names), most_rows)
-    if (index := table.exposure_index()) is not None:  # where the predictor raises an error
-        answers = np.where(cells[:, [index]] > 0, answers, np.nan)
+    if (exposure := table.exposure_index()) is not None:  # where the predictor raises an error
+        answers = np.where(cells[:, [exposure]] > 0, answers, np.nan)
     outputs = dict(zip(OUTPUTS, (answers[:, 0], answers[:, 1:]), strict=True))
     model = helper.make_model(
         graph.finish(outputs, [["rows"], ["rows", len(levels)]]),

@@ -56,7 +56,7 @@ def _codes(columns: Sequence[Column], labels: Array) -> Array:
                     "that looks the same. Spell them alike, or further apart, and fit again."
                 )
 
-    texts = np.concatenate([labels.reshape(-1), ["."]])  # one that is not empty
+    texts: Array = np.concatenate([labels.reshape(-1), ["."]])  # one that is not empty
     distinct, _, places = texts.graph.add("Unique", [texts], [object, np.int64, np.int64], sorted=0)
     ids = alphabet.read(distinct)
     if any(label.isdecimal() for codes in known for label in codes):

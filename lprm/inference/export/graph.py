@@ -121,7 +121,8 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 
     def clip(self, min: Array = -np.inf, max: Array = np.inf) -> Array:
         """Whether NaN stays NaN depends on the runtime."""
-        result = self if np.isscalar(min) and min == -np.inf else np.maximum(self, min)
+        result: Array = self
+        result = result if np.isscalar(min) and min == -np.inf else np.maximum(result, min)
         return result if np.isscalar(max) and max == np.inf else np.minimum(result, max)
 
     def sum(self, axis: int, keepdims: bool = False) -> Array:

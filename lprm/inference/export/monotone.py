@@ -44,7 +44,9 @@ def predict(unconstrained: Callable[[Array], Targets], table: Table, tokenizer: 
             n_vertices * size,
         )
     labels = (shares @ lattices.reshape(-1, n_vertices, z.shape[1]))[:, 0]
-    labels += (sum(excesses) + monotone.LEAST_RISE * sum(positions))[:, None]
+    labels += sum(
+        (excess + monotone.LEAST_RISE * along)[:, None] for excess, along in zip(excesses, positions, strict=True)
+    )
     for name, curve in constraints.curves.items():
         widening = np.nan_to_num(np.interp(curve.direction * own[name], curve.values, curve.widenings))[:, None]
         labels += widening * (np.sign(widening) * z).clip(min=0)
