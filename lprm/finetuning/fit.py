@@ -57,7 +57,7 @@ def finetune(
     if options.pretrained is not None:
         base = Bundle.load(options.pretrained, revision=options.revision, token=token)
         if isinstance(base.model, NiaqueContextModel):
-            base, teacher = None, base.model.trunk()
+            teacher, base = base.model.trunk(), None
     related = _related_table(base, options.like)
     inherited = {**(remembered_options(base, related) if base and related else {}), **(inherited or {})}
     options = inherit_options(options, inherited, inputs)
