@@ -10,7 +10,7 @@ from lprm.distributions.grid import INNER
 from lprm.models.context import table as tables
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
-from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, Covariance, Settings, prior_variances
+from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, NOISE, Covariance, Settings, prior_variances
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
 from lprm.models.context.process import Process
@@ -86,6 +86,15 @@ def test_pooled_quantiles_are_those_of_the_mixture():
     means = np.array([-1.0, 0.0, 0.5, 3.0])
     pooled = pool_quantiles(torch.from_numpy(means[:, None] + INNER)[None])[0].numpy()
     np.testing.assert_allclose(stats.norm.cdf(pooled[:, None] - means).mean(axis=1), stats.norm.cdf(INNER), atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rough_gradient_is_close_and_is_exact_without_noise(seed):
+    context, settings = random_context(seed, 120)
+    rough, exact = (context.evidence(settings, rough)[1].columns for rough in (True, False))
+    assert 0 < (rough - exact).norm() < 0.01 * exact.norm()
+    settings.table[:, NOISE] = -12
+    assert torch.equal(*(context.evidence(settings, rough)[1].columns for rough in (True, False)))
 
 
 def test_screening_keeps_a_weak_column_among_copies_of_a_strong_one():

@@ -21,6 +21,7 @@ N_COLUMN_SETTINGS = 12
 SMOOTH, ROUGH, LOCAL, PAIRS, NOISE = range(5)
 N_TABLE_SETTINGS = 5
 _LEAST_SQUARED_DISTANCE = 1e-10  # keeps the square root differentiable between equal rows
+_LEAST_FLOAT32_DISTANCE = 1e-3
 
 
 class Settings(NamedTuple):
@@ -67,17 +68,19 @@ class Design(NamedTuple):
 class Covariance:
     """Between two sets of rows, each a scaled `Design`."""
 
-    def __init__(self, left: Design, right: Design, settings: Settings) -> None:
+    def __init__(self, left: Design, right: Design, settings: Settings, dtype: torch.dtype = torch.float64) -> None:
+        """The squared distances, which are differences of large numbers, are found in float64 whatever `dtype` is."""
         self.design, self.settings = right, settings
-        self.amplitudes = settings.table.exp()[:, :, None, None].unbind(1)
+        self.amplitudes = settings.table.exp().to(dtype)[:, :, None, None].unbind(1)
         smooth, rough, local, pairs, _ = self.amplitudes
         norms = left.distance.square().sum(dim=2)[:, :, None] + right.distance.square().sum(dim=2)[:, None]
         squared = torch.baddbmm(norms, left.distance, right.distance.mT, alpha=-2).clamp(min=_LEAST_SQUARED_DISTANCE)
+        squared = squared.to(dtype)
         self.distances = squared.sqrt()  # (tables, left rows, right rows)
         self._decay = (-self.distances).exp()
         self._fast_decay = self._decay.square().square()
         self._matern = torch.add(self.distances, squared, alpha=1 / 3).add_(1) * self._decay
-        self._additive = left.additive @ right.additive.mT
+        self._additive = left.additive.to(dtype) @ right.additive.mT.to(dtype)
         matrix = torch.addcmul(self._additive + 1, self._additive * pairs, self._additive)
         self.matrix = (
             matrix.addcmul_(self._matern, smooth).addcmul_(self._decay, rough).addcmul_(self._fast_decay, local)
@@ -90,16 +93,19 @@ class Covariance:
         """
         smooth, rough, local, pairs, _ = self.amplitudes
         design, weighted = self.design, sensitivity * self._additive
+        additive, distance = design.additive.to(sensitivity.dtype), design.distance.to(sensitivity.dtype)
         parts = (self._matern, self._decay, self._fast_decay)
         sums = [*(_inner(sensitivity, part) for part in parts), _inner(weighted, self._additive)]
         of_table = torch.stack([*sums, torch.zeros_like(sums[0])], dim=1) * self.settings.table.exp()
 
         through_additive = weighted.mul_(2 * pairs).add_(sensitivity)
-        of_additive = ((through_additive @ design.additive) * design.additive).sum(dim=1)
+        of_additive = ((through_additive @ additive) * design.additive).sum(dim=1)
         # Minus the kernel's derivative in the squared distance.
         slopes = (self._decay * (rough / 2)).addcmul_(self._fast_decay, 2 * local).div_(self.distances)
         slopes = slopes.addcmul_((self.distances + 1).mul_(self._decay), smooth / 6).mul_(sensitivity)
-        pulls = slopes @ design.distance - slopes.sum(dim=2, keepdim=True) * design.distance
+        if slopes.dtype == torch.float32:  # equal rows pull nothing, but their huge slopes would not cancel
+            slopes.masked_fill_(self.distances < _LEAST_FLOAT32_DISTANCE, 0)
+        pulls = slopes @ distance - slopes.sum(dim=2, keepdim=True) * distance
         of_distance = 2 * (pulls * design.distance).sum(dim=1)
 
         of_columns = torch.zeros_like(self.settings.columns).flatten(1)

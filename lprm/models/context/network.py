@@ -1,5 +1,6 @@
 """The in-context network: it finds a process's settings, solves it, and shapes its answers."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -40,10 +41,10 @@ class Context(NamedTuple):
         return Design.of(self.features if features is None else features, self.encoder.label_columns)
 
     @torch.no_grad()
-    def evidence(self, settings: Settings) -> tuple[torch.Tensor, Settings]:
+    def evidence(self, settings: Settings, rough: bool = False) -> tuple[torch.Tensor, Settings]:
         """The evidence and its gradient. Pretraining takes both as given, and so needs no second derivatives."""
         process, log_jacobians = (
-            Process(self.design(), self.warps.views, settings, 1 / self.weights),
+            Process(self.design(), self.warps.views, settings, 1 / self.weights, rough),
             self.warps.log_jacobians,
         )
         gradient = process.evidence_gradient(process.warp_logits(log_jacobians).softmax(dim=1))
@@ -74,8 +75,8 @@ class ContextNetwork(nn.Module):
         self.warp_score = mlp(N_WARP_FACTS + 2, SMALL_WIDTH, 1, last=ZeroLinear)
         self.optimism = ZeroLinear(width, 1)
 
-    def find_settings(self, context: Context) -> tuple[Found, Climb]:
-        return self.search(context.evidence, context.encoder.facts(), context.weights.shape[1])
+    def find_settings(self, context: Context, rough: bool = False) -> tuple[Found, Climb]:
+        return self.search(partial(context.evidence, rough=rough), context.encoder.facts(), context.weights.shape[1])
 
     def solve(self, context: Context, found: Found) -> Solution:
         """Solve twice: the first residuals say which rows are noisy or wild, and the second solve trusts those less."""

@@ -9,6 +9,7 @@ from lprm.models.context.warps import N_WARPS
 
 JITTER = 1e-9  # of a row's variance, added to its noise
 WARP_ROWS = 30  # the warps are weighed as if by the evidence of at most this many rows, so that none wins too early
+MOST_ROUGH_SIGNAL = 2_000  # prior variance over noise, up to which float32 gives a usable gradient
 _JITTER_TRIES, _JITTER_GROWTH = 6, 100.0
 
 
@@ -23,13 +24,22 @@ class Moments(NamedTuple):
 class Process:
     """The overall scale of the kernel is no setting: each view takes the one that suits it best."""
 
-    def __init__(self, design: Design, views: torch.Tensor, settings: Settings, row_noise: torch.Tensor) -> None:
-        """`views` is (tables, context rows, views), and `row_noise` (tables, context rows) multiplies the noise."""
+    def __init__(
+        self, design: Design, views: torch.Tensor, settings: Settings, row_noise: torch.Tensor, rough: bool = False
+    ) -> None:
+        """`views` is (tables, context rows, views), and `row_noise` (tables, context rows) multiplies the noise.
+
+        A `rough` process serves only for its evidence. It is in float32, which is quicker, if its noise allows.
+        """
         self.design, self.views, self.settings = design.scaled(settings), views, settings
-        self.covariance = Covariance(self.design, self.design, settings)
-        self.distances = self.covariance.distances
         self.noise = settings.table[:, NOISE, None].exp()
-        factor, self.row_noise = _factorise(self.covariance.matrix, self.noise * row_noise)
+        noise, dtype = self.noise * row_noise, torch.float64
+        if rough and (prior_variances(self.design, settings) / noise).mean() < MOST_ROUGH_SIGNAL:
+            dtype = torch.float32
+        views = views.to(dtype)
+        self.covariance = Covariance(self.design, self.design, settings, dtype)
+        self.distances = self.covariance.distances
+        factor, self.row_noise = _factorise(self.covariance.matrix, noise.to(dtype))
         self.log_determinant = 2 * factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
         self.inverse = torch.cholesky_inverse(factor).mT  # symmetric, and in row-major order this way
         self.coefficients = self.inverse @ views
@@ -46,7 +56,9 @@ class Process:
 
     def evidence_gradient(self, warp_weights: torch.Tensor) -> Settings:
         """Of the whole evidence, averaged over the warps. In the kernel matrix it is (a a' / scale - inverse) / 2."""
-        pulls = self.coefficients[..., :N_WARPS] * (warp_weights / self.scales[:, :N_WARPS]).sqrt()[:, None]
+        pulls = (
+            self.coefficients[..., :N_WARPS] * (warp_weights.to(self.scales) / self.scales[:, :N_WARPS]).sqrt()[:, None]
+        )
         sensitivity = torch.baddbmm(self.inverse, pulls, pulls.mT, beta=-0.5, alpha=0.5)
         gradient = self.covariance.gradient(sensitivity)
         gradient.table[:, NOISE] = (sensitivity.diagonal(dim1=1, dim2=2) * self.row_noise).sum(dim=1)

@@ -1,5 +1,6 @@
 """One table in context: the search and the solves that let the network answer for rows of any number and any size."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ LEARNED_SEARCH_ROWS = 400  # the learned steps of the search see this many rows,
 SEARCH_ROWS = 1_000  # and the steps after them this many
 EXTRA_STEPS = 40  # the most that follow the learned ones on few rows. More rows get fewer, for about the same cost.
 FEWEST_EXTRA_STEPS = 5
+SAMPLE_STEPS = 10  # the most that follow the learned ones on their sample, if the table is larger
 SOLVED_ROWS = 1_600  # the most rows in one solve. A larger table is cut into overlapping neighbourhoods of this size.
 BATCH_ROWS = 512  # query rows that are answered at once
 N_LEVELS = len(INNER)
@@ -41,12 +43,13 @@ def find_settings(network: ContextNetwork, rows: ContextRows) -> Found:
     """Take the learned steps on a sample, and then go on with more rows while the evidence still rises."""
     encoder, n_rows = rows.encoder(), min(len(rows.labels), SEARCH_ROWS)
     sample = rows.context(encoder, slice(LEARNED_SEARCH_ROWS))
-    found, climb = network.find_settings(sample)
+    is_large = n_rows > LEARNED_SEARCH_ROWS
+    found, climb = network.find_settings(sample, rough=is_large)
     whole = rows.context(encoder, slice(n_rows))
     n_steps = max(FEWEST_EXTRA_STEPS, round(EXTRA_STEPS * min(1.0, (250 / n_rows) ** 2)))
-    if n_rows > LEARNED_SEARCH_ROWS:  # the steps on the sample cost little, and leave less for the whole to do
-        climb = climb.continued(sample.evidence, LEARNED_SEARCH_ROWS, 2 * FEWEST_EXTRA_STEPS)
-    return found._replace(settings=climb.continued(whole.evidence, n_rows, n_steps).settings)
+    if is_large:  # the steps on the sample cost little, and leave less for the whole to do
+        climb = climb.continued(partial(sample.evidence, rough=True), LEARNED_SEARCH_ROWS, SAMPLE_STEPS)
+    return found._replace(settings=climb.continued(partial(whole.evidence, rough=is_large), n_rows, n_steps).settings)
 
 
 class SolvedTable:
