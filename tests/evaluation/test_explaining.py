@@ -43,7 +43,7 @@ def planted(tmp_path_factory):
     idle, strong, weak = random.normal(size=(3, 2000))
     frame = pd.DataFrame({IDLE: idle, STRONG: strong, "same": 1, WEAK: weak, "kind": random.choice(LABELS, 2000)})
     y = pd.Series(3 * strong + 1.2 * weak + 0.5 * random.normal(size=2000), name="<i>y")
-    model = NiaqueRegressor(n_members=1, max_steps=120, table_name="<u>t").fit(frame, y)
+    model = NiaqueRegressor(None, n_members=1, max_steps=120, table_name="<u>t").fit(frame, y)
     model.save_pretrained(folder / "model")
     frame.join(y).to_csv(folder / "t.csv", index=False)
     return folder, model
