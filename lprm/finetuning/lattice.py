@@ -23,7 +23,7 @@ from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Axis, Curve, Monotone, Table
 
 # The lattices to try, by the number of constrained columns. A prediction runs the network once for each vertex.
-SHAPES = {
+SHAPES: dict[int, list[tuple[int, ...]]] = {
     1: [(8,), (16,)],
     2: [(4, 4), (6, 6), (9, 8)],
     3: [(3, 3, 3), (5, 4, 4), (6, 6, 5)],
@@ -142,7 +142,12 @@ def _curve(predictor: Predictor, cells: np.ndarray, name: str, direction: int) -
     widenings[high:] = np.maximum.accumulate(spreads[high:]) - spreads[high]
     widenings[low::-1] = spreads[low] - np.maximum.accumulate(spreads[low::-1])
     effects = effects - np.average(effects, weights=weights) + LEAST_EFFECT * ranks
-    return Curve(direction=direction, values=values.tolist(), effects=effects.tolist(), widenings=widenings.tolist())
+    return Curve(
+        direction=1 if direction > 0 else -1,
+        values=values.tolist(),
+        effects=effects.tolist(),
+        widenings=widenings.tolist(),
+    )
 
 
 def _groups(effects: dict[str, np.ndarray], n_axes: int) -> list[list[str]]:
@@ -151,7 +156,7 @@ def _groups(effects: dict[str, np.ndarray], n_axes: int) -> list[list[str]]:
     If there are more columns than axes, some share one. Those are the ones that least is lost by: weak columns, and
     columns that rise and fall together.
     """
-    groups = {(name,): np.nan_to_num(own) for name, own in effects.items()}
+    groups: dict[tuple[str, ...], np.ndarray] = {(name,): np.nan_to_num(own) for name, own in effects.items()}
     while len(groups) > n_axes:
         names, covariance = list(groups), np.cov(list(groups.values()))
         deviations = np.sqrt(covariance.diagonal())

@@ -55,7 +55,7 @@ def predict(unconstrained: Predict, table: Table, tokenizer: Tokenizer, cells: n
     for rows, part in parts:
         labels[rows] = part
 
-    labels += (sum(excesses) + LEAST_RISE * sum(positions))[:, None]
+    labels += np.asarray(sum(excesses) + LEAST_RISE * sum(positions))[:, None]
     for name, curve in monotone.curves.items():  # only the side that the constraint lets move can widen
         widening = np.nan_to_num(np.interp(curve.direction * own[name], curve.values, curve.widenings))[:, None]
         labels += widening * (np.sign(widening) * z).clip(min=0)

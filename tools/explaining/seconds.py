@@ -22,7 +22,7 @@ def rows() -> Iterator[list[str]]:
     one: dict[str, Any] = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
     for name, estimator, n_rows in (
         ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 100),
-        ("four networks, as a default fit of more rows has", NiaqueRegressor(**one | {"n_members": 4}), 100),
+        ("four networks, as a default fit of more rows has", NiaqueRegressor(**one).set_params(n_members=4), 100),
         ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 25),
         ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 10),
     ):
