@@ -4,6 +4,7 @@ A second fit would double the cost, so a small forest stands in for the model.
 """
 
 import numpy as np
+from scipy.special import stdtrit
 
 from lprm.errors import warn
 from lprm.tables.cells.dates import PARTS
@@ -11,7 +12,7 @@ from lprm.tables.dataset import TrainingData
 
 FEWEST_ROWS, MOST_ROWS, MOST_DATES, MOST_COLUMNS = 60, 1_500, 3, 40
 LATEST = 0.2  # the share of the rows that stands for the future
-FAR_WORSE, SURE = 1.3, 3.0  # the ratio of the errors that deserves a warning, and its least size in standard errors
+FAR_WORSE, SURE = 1.3, 0.999  # the ratio of the errors that deserves a warning, and the confidence that it needs
 
 
 def warn_of_time_gap(data: TrainingData) -> None:
@@ -54,6 +55,6 @@ def _error_ratio(data: TrainingData, date: int) -> float:
         forest = ExtraTreesRegressor(12, min_samples_leaf=2, random_state=0).fit(x[trained], labels[trained])
         errors.append(np.abs(forest.predict(x[tested]) - labels[tested]))
     excess = errors[0] - errors[1]
-    if excess.mean() <= SURE * excess.std() / np.sqrt(len(excess)) + 1e-9:
+    if excess.mean() <= stdtrit(len(excess) - 1, SURE) * excess.std(ddof=1) / np.sqrt(len(excess)) + 1e-9:
         return 1.0
     return float(errors[0].mean() / max(errors[1].mean(), 1e-12))
