@@ -36,7 +36,7 @@ from tools.doc_tables import PAGE, write_table
 from tools.speed.fitting import NINE, ROWS
 from tools.trees import Trees, parts_of
 
-TABLES = ("MiamiHousing", "APARTMENTS", "Pole", "Kinematics", "VisualizingSoil", "1199_BNG_echoMonths")
+TABLES = ("MiamiHousing", "APARTMENTS", "Kinematics", "VisualizingSoil", "1199_BNG_echoMonths")
 PERCENTILES = np.arange(1, 100) / 100
 SPOILED_SHARE = 0.1  # of the cells, which are missing or hold an unseen label when the file is compared
 FIRST_ANSWER = """
