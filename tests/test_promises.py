@@ -48,7 +48,7 @@ def quick(**options):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Outside what training saw")  # most of these rows are, on purpose
-@pytest.mark.filterwarnings("ignore:.*only labels that training never saw")
+@pytest.mark.filterwarnings("ignore:.*(only labels that training never saw|cells that did not parse)")
 @given(rows, levels)
 def test_quantiles_are_finite_never_cross_and_ignore_the_other_levels(model, frame, asked):
     asked = sorted(asked)
