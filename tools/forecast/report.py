@@ -16,11 +16,13 @@ _SETTINGS = {"": "left alone", "updated_": "updated"}
 
 
 def report(store: Results, chosen: Sequence[Series], page: Path) -> None:
-    """A method is shown once it has every origin of every series. Losses are relative to those of `BOOSTED`."""
+    """Of the series that `OURS` has finished, with each method that has them all. Losses are relative to `BOOSTED`."""
+    finished = [result.table for result in store.latest(OURS)]
+    chosen = [series for series in chosen if finished.count(series.name) >= N_FITS]
     names, means, versions = [series.name for series in chosen], {}, {}
     for method in (OURS, IN_CONTEXT, BOOSTED, PLAIN, NAIVE):
         own = [result for result in store.latest(method) if result.table in names and result.seed < N_FITS]
-        if len(own) == N_FITS * len(names):
+        if own and len(own) == N_FITS * len(names):
             frame = pd.DataFrame([result.figures for result in own], [result.table for result in own])
             means[method], versions[method] = frame.groupby(level=0).mean().loc[names], versions_of(own)
     if not {OURS, BOOSTED} <= means.keys():
