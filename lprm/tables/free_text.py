@@ -26,7 +26,7 @@ from lprm.tables.cells.words import words_of
 from lprm.tables.schema import N_QUANTILES, Column
 
 ROWS_PER_TEXT = 10  # texts that repeat more often than this on average do better as categories
-LEAST_WORDS = 1.8  # in a text, on average
+LEAST_WORDS, SAMPLE_ROWS = 1.8, 500  # in a text, on average over a sample of this many rows
 MOST_WORDS, MOST_ROWS = 20_000, 50_000  # that get a weight, for each column, and that the regressions see
 N_FOLDS, N_BINS = 10, 12
 PENALTIES = (0.1, 0.5, 2.5)  # of the words' weights. That of the other columns' bins is fixed:
@@ -106,14 +106,15 @@ def fit_texts(
 def _is_wordy(series: pd.Series, training: np.ndarray) -> bool:
     if types.is_numeric_dtype(series) or series.dtype.kind in "mM":
         return False
-    raw = RawColumn(series.iloc[np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]])
-    counts = raw.counts
-    if np.count_nonzero(counts) <= max(FEW_LABELS, counts.sum() / ROWS_PER_TEXT):
+    seen = series.iloc[np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]].dropna()
+    raw = RawColumn(seen.iloc[:SAMPLE_ROWS].rename(None))
+    sample = [raw.texts[index] for index in np.flatnonzero(raw.counts)]
+    if not sample or np.mean([text.count(" ") + 1 for text in sample]) < LEAST_WORDS:
         return False
-    sample = [raw.texts[index] for index in np.flatnonzero(counts)[:200]]
     if np.mean([is_number(text) or is_date(text) for text in sample]) > 0.5:
         return False
-    return bool(np.mean([text.count(" ") + 1 for text in sample]) >= LEAST_WORDS)
+    counts = RawColumn(seen).counts
+    return bool(np.count_nonzero(counts) > max(FEW_LABELS, counts.sum() / ROWS_PER_TEXT))
 
 
 def _bag(raw: RawColumn, seen: np.ndarray) -> _Bag:
