@@ -3,8 +3,6 @@
 python -m tools.forecast.guarantees
 """
 
-import copy
-import time
 import warnings
 from collections.abc import Iterator
 
@@ -56,9 +54,7 @@ def real_tables() -> Iterator[list[str]]:
         drifted = outcomes(model, X, y + (shift.round() if model.processor_.table().target.kind == "count" else shift))
         cases = [*((steady, size) for size in FILE_ROWS), (drifted, FILE_ROWS[1])]
         counts = [alarms(model, [own.sample(n, random_state=random) for _ in range(N_FILES)]) for own, n in cases]
-        began = time.process_time()
-        copy.copy(model).recalibrate(X, y)
-        yield [f"`{name}`", *counts, f"{time.process_time() - began:.2f}"]
+        yield [f"`{name}`", *counts]
 
 
 def noise(seed: int, correlation: float = 0.0) -> np.ndarray:
@@ -99,7 +95,7 @@ def main() -> None:
         doc_tables.write_table(
             doc_tables.PAGE, "trends", ["Series", "Measure", "Result"], list(made_up_series()), __version__, left=2
         )
-        header = ["Table", *(f"{n:,} rows" for n in FILE_ROWS), f"{FILE_ROWS[1]} rows, shifted", "Recalibration, s"]
+        header = ["Table", *(f"{n:,} rows" for n in FILE_ROWS), f"{FILE_ROWS[1]} rows, shifted"]
         doc_tables.write_table(doc_tables.PAGE, "alarms", header, list(real_tables()), __version__)
 
 
