@@ -1,4 +1,4 @@
-# Under an hour on one core. The in-context model in the package is this recipe's. docs/context.md explains it.
+# About an hour on one core. The in-context model in the package is this recipe's. docs/context.md explains it.
 model:
   kind: context
   width: 96

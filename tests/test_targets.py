@@ -180,6 +180,7 @@ def test_without_the_key_cell_the_interval_still_covers():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Outside what training saw, in 1 row")  # one new row lies far out in its normal tail
 def test_two_columns_among_500():
     X, random = table(1000, columns=[f"c{index}" for index in range(500)])
     y = 2 * X.c0 + X.c1 + 0.5 * random.normal(size=1000)

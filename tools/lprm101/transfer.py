@@ -1,4 +1,4 @@
-"""The model in the package against scratch and trees, on shares of the held-out tables' training rows."""
+"""The package's reader against scratch and trees, on shares of the held-out tables' training rows."""
 
 from functools import partial
 from itertools import chain
@@ -42,7 +42,7 @@ def _runs_at(bench: Bench, share: float) -> list[Run]:
         "transfer",
         f"NIAQUE local, pretrained{suffix}",
         tasks,
-        fit_one=partial(networks.local, "default"),
+        fit_one=partial(networks.local, locate.DEFAULT_MODEL),
         origin=partial(Origin.of_lprm, locate.DEFAULT_MODEL),
         identical_above=(reader_limits.MOST_ROWS, scratch),
     )
