@@ -1,6 +1,7 @@
 """How the library tells a user about a mistake."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable
 
@@ -57,11 +58,21 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(name: object, choices: Iterable[object]) -> str:
-    """A sentence that suggests the choice nearest to a misspelt name, or else lists the choices."""
-    known = {str(choice).casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(str(name).casefold(), known, n=1):
+    """A sentence that suggests the choice nearest to a misspelt name, or else lists the choices.
+
+    A choice that holds the name comes first, above all if a word of it starts so: "area" means "Living area".
+    """
+    given, known = str(name).casefold(), {str(choice).casefold(): choice for choice in choices}
+    starting = [key for key, choice in known.items() if len(given) > 1 and _words(name) in _words(choice)]
+    holding = starting or [key for key in known if len(given) > 3 and given in key]
+    if near := difflib.get_close_matches(given, holding or known, n=1, cutoff=0 if holding else 0.6):
         return f'Did you mean "{known[near[0]]}"?'
     return f"Choose from {listing(known.values(), 12)}." if known else "There are none."
+
+
+def _words(name: object) -> str:
+    """With a space before each word, whether the name is written as "living_area" or as "LivingArea"."""
+    return " " + re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()
 
 
 def check_format(what: str, found: object, supported: int) -> None:
