@@ -13,6 +13,7 @@ _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
 BANDS = (50, 80, 95)  # central intervals, in per cent
 _BAND_ENDS = [*((100 - band) / 200 for band in BANDS), *((100 + band) / 200 for band in BANDS)]
 _CHECKS = ("predicted_total", "actual_total", "negative", "predicted_zeros", "actual_zeros", *_BAND_ENDS)
+_FEWEST_ROWS = 0.01  # a share that comes to fewer rows than this is given as 0
 LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
 
 
@@ -45,7 +46,9 @@ class Scores:
         for band in BANDS:
             checks[f"below{band}"] = 100 * sums[(100 - band) / 200] / self.rows
             checks[f"above{band}"] = 100 - 100 * sums[(100 + band) / 200] / self.rows
-        return checks
+        # A far tail that a bound cuts off, or a rounding error, is no share of the rows.
+        least = 100 * _FEWEST_ROWS / self.rows
+        return {key: 0.0 if key != "total_ratio" and value < least else value for key, value in checks.items()}
 
     def calibration_curve(self) -> list[float]:
         """The share of targets below the quantile, at levels 0, 1 / N_BINS, ..., 1."""

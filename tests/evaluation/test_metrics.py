@@ -49,3 +49,9 @@ def test_tied_zeros_are_shared_out_among_the_bands():
     expected |= {f"{side}{band}": (100 - band) / 2 for side in ("below", "above") for band in (50, 80, 95)}
     assert score(distribution, targets).checks() == pytest.approx(expected, rel=2e-3)
     assert score(distribution, 2 * targets).checks()["total_ratio"] == pytest.approx(0.5, rel=2e-3)
+
+
+def test_a_far_tail_at_the_bound_is_no_share_of_zeros():
+    distribution = Distribution(np.tile(KNOTS + 7, (50, 1)), bounds=(0, None))
+    assert distribution.probability(0).min() > 0
+    assert score(distribution, np.full(50, 7.0)).checks()["predicted_zeros"] == 0
