@@ -13,11 +13,13 @@ from lprm.errors import LprmError, counted, warn
 from lprm.figures import amount
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from lprm.evaluation.overview import Overview
     from lprm.hub.folders import Bundle
     from lprm.tables.cells.locale import Locale
+    from lprm.tables.schema import Table
 
 SHARD_ROWS = 20_000  # of each split, to draw the sample from
 
@@ -137,17 +139,29 @@ def _write_rows(
             kept, cells = frame[csv_output.kept_columns(frame, keep, source)], predictor.parse(frame, report, locale)
             if not len(cells):
                 continue
-            # Nearly every column of the file has one of the same name in the answer.
-            taken = {shapley.BASE, *predictor.table.inputs}
-            kept = kept.rename(columns={name: f"{name} (cell)" for name in kept if name in taken})
             with console.progress(f"Explaining rows {n_rows + 1:,} to {n_rows + len(cells):,}") as progress:
                 [explanation] = shapley.explain(predictor, cells, [level], progress=progress)
-            answers = {name: own.to_numpy() for name, own in explanation.frame(predictor.table).items()}
+            answers = _beside(kept, explanation.frame(predictor.table), predictor.table)
             csv_output.write(output, kept, answers, header=not n_rows)
             n_rows += len(cells)
     report.warn()
     if out is not None:
         console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
+
+
+def _beside(kept: "pd.DataFrame", explained: "pd.DataFrame", table: "Table") -> "dict[str, np.ndarray]":
+    """The columns of the answer. A kept column keeps its name, so its contribution takes another, if it has any."""
+    from lprm.evaluation.shapley import BASE
+    from lprm.tables.cells.text import match_names
+
+    used, copied = {column.name for column in table.columns}, match_names(table.inputs, kept.columns)
+    answers = {f"{BASE} (average prediction)" if BASE in kept else BASE: explained[BASE].to_numpy()}
+    for name, (header, own) in zip(table.inputs, explained.iloc[:, 1:].items(), strict=True):
+        if name not in copied:
+            answers[str(header)] = own.to_numpy()
+        elif name in used:
+            answers[f"{name} (contribution)"] = own.to_numpy()
+    return answers
 
 
 def _columns(found: "Overview") -> str:

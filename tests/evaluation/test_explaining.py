@@ -123,7 +123,8 @@ def test_the_rows_are_those_of_the_estimator(quantile, fitted, saved, cli, tmp_p
     status, out, _ = cli("explain", saved, tmp_path / "new.csv", "--rows", *more)
     told = pd.read_csv(tmp_path / "why.csv" if quantile else io.StringIO(out))
     if quantile:
-        assert told.pop("id")[0] == "'=1+1" and told.pop("City (cell)").tolist() == frame.City.tolist()
+        assert told.pop("id")[0] == "'=1+1" and told.pop("City").tolist() == frame.City.tolist()
+        told = told.rename(columns={"City (contribution)": "City"})
     assert status == 0
     pd.testing.assert_frame_equal(told, fitted.explain(frame, quantile), atol=1.0)  # of prices near 500,000, in float32
 
@@ -255,3 +256,13 @@ def test_a_pretrained_model_has_importances_and_embeddings(run):
     inputs = NiaqueProcessor.from_pretrained(run / "model")(frame, "houses")
     vectors = NiaqueModel.from_pretrained(run / "model").embed(**inputs).detach().numpy()
     assert vectors.shape == (5, 16) and np.allclose(model.embed(frame), vectors) and np.ptp(vectors, axis=0).all()
+
+
+def test_a_kept_column_that_the_model_does_not_use_stands_once_under_its_name(cli, tmp_path):
+    frame = houses(40).assign(id=[f"h{number}" for number in range(40)], base="b")
+    model = NiaqueRegressor(None, n_members=1, max_steps=1, kinds={"id": "drop"})
+    model.fit(frame[["id", "rooms"]], frame.price).save_pretrained(tmp_path / "model")
+    frame[:3].to_csv(tmp_path / "new.csv", index=False)
+    out = cli("explain", tmp_path / "model", tmp_path / "new.csv", "--rows", "--keep", "id,base")[1]
+    told = pd.read_csv(io.StringIO(out))
+    assert list(told) == ["id", "base", "base (average prediction)", "rooms"] and told.id.tolist() == ["h0", "h1", "h2"]
