@@ -258,6 +258,18 @@ def test_the_server_of_the_manual_answers(fitted, exported, monkeypatch):
         names := {},
     )
     with names["server"] as server, closing(HTTPConnection(*server.server_address)) as client:
+        for body, reason in (
+            ('[{"garden": "yes"}]', "'garden' takes a number"),
+            ('[{"City": ["Oslo"]}]', "'City' takes text"),
+            ('[{"gardn": true}]', "Unknown keys ['gardn']"),
+            ('{"rooms": 2}', "a list"),
+            ("[]", "a list"),
+            ("rooms=2", "Expecting value"),
+        ):
+            client.request("POST", "/", body)
+            server.handle_request()
+            response = client.getresponse()
+            assert response.status == 400 and reason in json.load(response)["error"]
         client.request("POST", "/", json.dumps([{"Living area": 900, "City": "Zürich", "rooms": None}, {}]))
         server.handle_request()
         answer = json.load(client.getresponse())
