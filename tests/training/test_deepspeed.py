@@ -38,7 +38,7 @@ def rewound(run, out):
     return out
 
 
-@pytest.mark.filterwarnings("ignore:Muon cannot run at ZeRO stage")  # the test checks which optimizer ran
+@pytest.mark.filterwarnings("ignore:Muon cannot run at ZeRO stage", "ignore:One process has nothing to partition")
 @pytest.mark.parametrize(("stage", "head"), list(enumerate(["bernstein", "mixture", "gaussian-constant", "quantile"])))
 def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shards, tmp_path):
     settings = [
