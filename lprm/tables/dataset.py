@@ -101,7 +101,7 @@ def prepare(
     family = options.like.family if options.like else options.name
     table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
     check_exposure(cells, table, features.index)
-    row_names = np.asarray(features.index.to_flat_index(), object)
+    row_names = features.index.to_flat_index()
     _warn_of_leaks(table, cells[training], targets[training], time_column)
     weights = weights / weights[training].mean()
 
@@ -112,7 +112,7 @@ def prepare(
         cells = np.concatenate([cells, parse_cells(validation[0], table, report)[known]])
         targets, weights = np.append(targets, more[known]), np.append(weights, np.ones(known.sum()))
         splits = np.append(splits, np.full(known.sum(), VALIDATION))
-        row_names = np.append(row_names, [f"{name} of X_val" for name in validation[0].index[known]])
+        row_names = pd.Index([*row_names, *(f"{name} of X_val" for name in validation[0].index[known])], dtype=object)
     check_within(targets, options.bounds)
     report.warn()
     if not table.columns:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lprm.errors import LprmError
+from lprm.errors import LprmError, listing
+
+FILE_ROW = "row of the file"  # the name of an index that numbers the rows as a spreadsheet does
 
 
 def has_names(data: Any) -> bool:
@@ -29,3 +31,11 @@ def as_frame(data: Any) -> pd.DataFrame:
 def check_unique(names: list[str], where: object) -> None:
     if (repeated := pd.Index(names).duplicated()).any():
         raise LprmError(f'{where} has two columns named "{names[repeated.argmax()]}". Rename one of them.')
+
+
+def place_of(rows: pd.Index, most: int = 8) -> str:
+    """Where some rows are, for a message: by their numbers in a file, or else by the index of the user's frame."""
+    if rows.name != FILE_ROW:
+        return f"at index {listing(rows, most)}"
+    numbers = listing(rows, most).replace('"', "")
+    return f"at row{'s' * (len(rows) > 1)} {numbers} of the file"

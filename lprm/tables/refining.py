@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from lprm.errors import listing, warn
 from lprm.tables.profiles import fit_profile
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from lprm.tables.dataset import TrainingData
 
 
-def without_wild_targets(data: "TrainingData", row_names: np.ndarray) -> "TrainingData":
+def without_wild_targets(data: "TrainingData", row_names: pd.Index) -> "TrainingData":
     """Leave out the rows with wild targets, and warn."""
     target, training = data.table.target, ~data.is_validation
     wild = find_wild(data.targets, target.bounds)
@@ -29,7 +30,7 @@ def without_wild_targets(data: "TrainingData", row_names: np.ndarray) -> "Traini
     kept = ~wild
     refitted = fit_target(target.name, data.targets[training & kept])
     target = target.model_copy(update=refitted.model_dump(include={"center", "scale", "low", "high"}))
-    warn_of_wild(target, data.targets[wild], row_names[wild].tolist())
+    warn_of_wild(target, data.targets[wild], row_names[wild])
     return replace(
         data,
         table=data.table.model_copy(update={"target": target}),

@@ -1,11 +1,12 @@
 """Finding targets that cannot belong with the others, such as a 999999 that stands for "unknown"."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from lprm.errors import counted, listing, warn
+from lprm.errors import counted, warn
+from lprm.tables.frames import place_of
 from lprm.tables.schema import Target
 
 MOST_SHARE, MOST_VALUES = 0.05, 5  # of the rows, and distinct. More are a part of the data, and no slips.
@@ -36,12 +37,12 @@ def find_wild(targets: np.ndarray, bounds: tuple[float | None, float | None] = (
     return wild & np.where(targets > np.median(targets), bounds[1] is None, bounds[0] is None)
 
 
-def warn_of_wild(target: Target, values: np.ndarray, row_names: Sequence[object]) -> None:
+def warn_of_wild(target: Target, values: np.ndarray, row_names: pd.Index) -> None:
     """`target` describes the ordinary rows, and the other two the wild ones."""
     listed = ", ".join(f"{value:.15g}" for value in np.unique(values))
     warn(
         f'The target "{target.name}" runs from {target.low:.6g} to {target.high:.6g}, but for wild values in '
-        f"{counted(len(row_names), 'row')}: {listed}. They are left out, at index {listing(row_names, 20)}. "
+        f"{counted(len(row_names), 'row')}: {listed}. They are left out, {place_of(row_names, 20)}. "
         "If they are real, set a bound beyond them (bounds, --lower-bound, --upper-bound)."
     )
 

@@ -110,7 +110,7 @@ def test_labels_survive_their_encoding(encoding, words, tmp_path):
 def test_a_few_euro_signs_are_not_taken_for_cyrillic(tmp_path):
     text = "name,area,price\n" + "".join(f"€{5 + i},{i}1.25,{i}7.50\n" for i in range(6))
     with pytest.warns(LprmWarning, match="As cp1252"):
-        assert load(tmp_path / "t.csv", text, "cp1252").name[0] == "€5"
+        assert load(tmp_path / "t.csv", text, "cp1252").name.iloc[0] == "€5"
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("shift_jis", "東京")])
@@ -162,7 +162,7 @@ def test_a_stated_header_is_obeyed(tmp_path):
 
 
 def test_a_long_cell(tmp_path):
-    assert len(load(tmp_path / "t.csv", f"a,b\n1,{'x' * 200_000}\n2,y\n").b[0]) == 200_000
+    assert len(load(tmp_path / "t.csv", f"a,b\n1,{'x' * 200_000}\n2,y\n").b.iloc[0]) == 200_000
 
 
 def test_too_wide_a_file_is_refused_before_its_cells_are_looked_at(tmp_path, monkeypatch):
@@ -236,3 +236,32 @@ def test_a_row_of_empty_cells_is_a_row_only_inside_the_table(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n,\n1,2\n,\n\n3,4\n,\n")
     with pytest.warns(LprmWarning, match="empty rows inside"):
         assert load_table(tmp_path / "t.csv")[0].a.tolist() == ["", "1", "", "3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "row"),
+    [
+        ("t.csv", lambda frame, path: frame.to_csv(path, index=False), 9),
+        (
+            "t.csv",
+            lambda frame, path: path.write_text("Title\n" + frame.to_csv(index=False, lineterminator="\n\n")),
+            18,
+        ),
+        ("t.xlsx", lambda frame, path: frame.to_excel(path, index=False, startrow=2), 11),
+        ("t.parquet", lambda frame, path: frame.to_parquet(path), 8),
+        ("t.jsonl", lambda frame, path: frame.to_json(path, orient="records", lines=True), 8),
+    ],
+)
+def test_a_wrong_exposure_is_named_by_its_row_in_the_file(name, write, row, tmp_path, monkeypatch):
+    frame = FRAME[["Living area", "rooms", "price"]].copy()
+    table = fit_table("t", frame, TARGET.model_copy(update={"exposure": "rooms"}))
+    frame.loc[7, "rooms"] = 0
+    write(frame, tmp_path / name)
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 9)
+    for rows, place in (
+        (load_table(tmp_path / name)[0], f"row {row} of the file"),
+        (list(formats.load_chunks(tmp_path / name))[2][0], f"row {row} of the file"),
+        (frame, 'index "7"'),
+    ):
+        with pytest.raises(LprmError, match=f"in 1 row, at {place}. Fill in"):
+            parse_cells(rows, table, ParseReport())

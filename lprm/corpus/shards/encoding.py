@@ -78,7 +78,8 @@ def _blocks(source: Source, table: Table, wild: np.ndarray, seed: int) -> Iterat
     for chunk in labelled_chunks(source, seed, report):
         rows = np.column_stack([parse_cells(chunk.features, table, report, chunk.locale), chunk.targets])
         is_wild = np.isin(chunk.targets, wild)
-        left_out += chunk.features.index[is_wild].tolist()
+        if is_wild.any():
+            left_out.append(chunk.features.index[is_wild])
         for split in range(len(SPLITS)):
             pending = np.concatenate([waiting[split], rows[(chunk.splits == split) & ~is_wild]])
             whole = len(pending) - len(pending) % size
@@ -87,4 +88,4 @@ def _blocks(source: Source, table: Table, wild: np.ndarray, seed: int) -> Iterat
     yield from ((split, pending) for split, pending in enumerate(waiting) if len(pending))
     report.warn()
     if left_out:
-        warn_of_wild(table.target, wild, left_out)
+        warn_of_wild(table.target, wild, left_out[0].append(left_out[1:]))

@@ -42,7 +42,8 @@ def labelled_chunks(source: Source, seed: int, report: ParseReport) -> Iterator[
     format, has_targets = NumberFormat(), False
     for frame, locale in frames(source):
         where = source.file or source.name
-        frame = frame.set_axis(n_rows + n_dropped + np.arange(len(frame)))  # messages name rows by their place
+        if not source.file:  # messages name rows by their place, unless they have numbers in the user's file
+            frame = frame.set_axis(pd.RangeIndex(len(frame)) + n_rows + n_dropped)
         target = find_column(frame, source.target, where)
         if has_targets:
             targets = parse_target(RawColumn(frame[target]), format, report)

@@ -12,6 +12,7 @@ from lprm.tables.cells.raw import Parsed, RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import match_names
 from lprm.tables.cells.words import score, words_of
+from lprm.tables.frames import place_of
 from lprm.tables.schema import Column, Table
 
 MAX_MAGNITUDE = 1e150  # past this, squares overflow float64
@@ -53,7 +54,8 @@ def check_exposure(cells: np.ndarray, table: Table, row_names: pd.Index) -> None
     if (index := table.exposure_index()) is not None and (wrong := ~(cells[:, index] > 0)).any():
         raise LprmError(
             f'The exposure "{table.target.exposure}" must be a positive number in every row. It is missing, zero or '
-            f"negative in {counted(int(wrong.sum()), 'row')}, at index {listing(row_names[wrong])}."
+            f"negative in {counted(int(wrong.sum()), 'row')}, {place_of(row_names[wrong])}. Fill in the exposure "
+            "there, or remove those rows."
         )
 
 

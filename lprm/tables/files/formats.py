@@ -26,7 +26,7 @@ from lprm.errors import LprmError, listing, suggestion, warn
 from lprm.tables.cells.locale import Locale, check_decimal_is_known, with_locale
 from lprm.tables.cells.numbers import Mark, is_number
 from lprm.tables.files.layout import HEAD_ROWS, chunk_rows, frames_of
-from lprm.tables.frames import as_frame
+from lprm.tables.frames import FILE_ROW, as_frame
 
 FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjson")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
@@ -61,11 +61,14 @@ def is_table_file(path: Path) -> bool:
 
 def load_table(path: Path, options: FileOptions | None = None) -> tuple[pd.DataFrame, Locale]:
     frames, locales = zip(*load_chunks(path, options), strict=True)
-    return pd.concat(frames, ignore_index=True), locales[0]
+    return pd.concat(frames), locales[0]
 
 
 def load_chunks(path: Path, options: FileOptions | None = None) -> Iterator[tuple[pd.DataFrame, Locale]]:
-    """Frames of bounded size, each with the file's locale. Cells of a text file stay text, to be parsed by kind."""
+    """Frames of bounded size, each with the file's locale. Cells of a text file stay text, to be parsed by kind.
+
+    The index holds each row's number in the file, so that a message can name it.
+    """
     options = options or FileOptions()
     if not path.is_file():
         raise LprmError(f"{path} is a folder, not a table file." if path.is_dir() else f"No such file: {path}.")
@@ -182,7 +185,8 @@ def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         if len(filled) > 1:
             warn(f'Only sheet "{sheet.name}" of {path} has several columns, so it is used. For another, pass --sheet.')
         rows = ([_cell_text(cell, options.decimal) for cell in row] for row in sheet.to_python())
-        yield from frames_of(rows, path, options.header, options.n_dropped)
+        n_above = sheet.start[0] if sheet.start else 0  # empty rows, which the library skips
+        yield from frames_of(rows, path, options.header, options.n_dropped, n_above + 1)
 
 
 def _cell_text(cell: object, decimal: Mark | None) -> str:
@@ -196,22 +200,26 @@ def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
     with _open(path) as file:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
+        first = 1
         for batch in parquet.iter_batches(chunk_rows(len(names)), columns=names, use_threads=False):
-            yield as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
+            frame = as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
+            yield frame.set_axis(pd.RangeIndex(first, first + len(frame), name=FILE_ROW))
+            first += len(frame)
 
 
 def _json_lines(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
-    def records() -> Iterator[dict[str, Any]]:
+    def records() -> Iterator[tuple[int, dict[str, Any]]]:
         with _text(path, encoding) as file:
             for number, line in enumerate(file, 1):
                 try:
                     if line := line.strip("\ufeff \t\r\n"):
-                        yield {**json.loads(line)}
+                        yield number, {**json.loads(line)}
                 except (ValueError, TypeError):
                     raise LprmError(f"Line {number} of {path} is not a JSON object.") from None
 
     encoding = options.encoding or _encoding(path)
     # A record may leave out its empty cells, so only the whole file tells the columns.
-    names, stream = list(dict.fromkeys(chain.from_iterable(records()))), records()
+    names, stream = list(dict.fromkeys(name for _, record in records() for name in record)), records()
     while chunk := list(islice(stream, chunk_rows(len(names)))):
-        yield pd.DataFrame(chunk, columns=names, dtype=object)
+        index = pd.Index([number for number, _ in chunk], name=FILE_ROW)
+        yield pd.DataFrame([record for _, record in chunk], index, names, dtype=object)

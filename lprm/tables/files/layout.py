@@ -12,7 +12,7 @@ from lprm.errors import LprmError, warn
 from lprm.tables.cells.dates import is_date
 from lprm.tables.cells.numbers import is_number
 from lprm.tables.cells.text import is_present, tidy
-from lprm.tables.frames import check_unique
+from lprm.tables.frames import FILE_ROW, check_unique
 from lprm.tables.schema import check_width
 
 Row = list[str]
@@ -25,28 +25,35 @@ def chunk_rows(n_columns: int) -> int:
     return max(1, CHUNK_CELLS // max(1, n_columns))
 
 
-def frames_of(rows: Iterator[Row], path: Path, header: bool | None, n_dropped: int | None) -> Iterator[pd.DataFrame]:
-    """Frames of text. Titles above the table, units under its header and totals below it are left out."""
+def frames_of(
+    rows: Iterator[Row], path: Path, header: bool | None, n_dropped: int | None, first_number: int = 1
+) -> Iterator[pd.DataFrame]:
+    """Frames of text. Titles above the table, units under its header and totals below it are left out.
+
+    The index holds each row's number in the file. `first_number` is that of the first of `rows`.
+    """
     head = list(islice(rows, HEAD_ROWS))
     if not any(map(_filled, head)):
         return
     if n_dropped is not None:
         check_width(max(map(_filled, head[:10])), n_dropped + 3)  # the target, a split and a group are no features
-    names, start = _header(head, path, header)
+    names, start = _header(head, path, header, first_number)
     check_unique([name for name in names if name], path)
     # An unnamed column counts only if it holds something.
     kept = [i for i, name in enumerate(names) if name or any(i < len(row) and row[i].strip() for row in head[start:])]
     columns = [names[i] or f"Unnamed: {i}" for i in kept]
-    body = _body(chain(head[start:], rows), start + 1, len(names), kept[-1] + 1, path)
+    body = _body(chain(head[start:], rows), first_number + start, len(names), kept[-1] + 1, path)
     while chunk := list(islice(body, chunk_rows(len(names)))):
-        yield pd.DataFrame(chunk, dtype=object).iloc[:, kept].set_axis(columns, axis=1).astype("string")
+        index = pd.Index([number for number, _ in chunk], name=FILE_ROW)
+        frame = pd.DataFrame([row for _, row in chunk], index, dtype=object)
+        yield frame.iloc[:, kept].set_axis(columns, axis=1).astype("string")
 
 
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _header(head: list[Row], path: Path, header: bool | None) -> tuple[Row, int]:
+def _header(head: list[Row], path: Path, header: bool | None, first_number: int) -> tuple[Row, int]:
     """The column names, and the index of the first row of data."""
     width = max(map(len, head))
     if header is False:
@@ -76,7 +83,7 @@ def _header(head: list[Row], path: Path, header: bool | None) -> tuple[Row, int]
             "column names, or pass --no-header to call them column_1, column_2, ... If they are names, pass --header."
         )
     if numeric and at + 2 < len(head) and _is_units(head[at + 1], numeric):
-        warn(f"Row {at + 2} of {path} looks like units under the header, so it is left out.")
+        warn(f"Row {first_number + at + 1} of {path} looks like units under the header, so it is left out.")
         return names, at + 2
     return names, at + 1
 
@@ -100,13 +107,15 @@ def _is_units(row: Row, numeric: list[int]) -> bool:
     return bool(said or dashes) and said <= set(numeric) and not _value_share(row)
 
 
-def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path: Path) -> Iterator[Row]:
-    """Rows of one width. A blank line is never a row. A row of empty cells is one, unless only such rows follow."""
+def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path: Path) -> Iterator[tuple[int, Row]]:
+    """Numbered rows of one width. A blank line is no row. A row of empty cells is one, unless only such rows follow."""
     empty, last, has_gaps = [""] * width, Row(), False
-    n_empty, word_was_seen = 0, False  # "Total" further up is a label like any other
+    last_number, gap = 0, list[int]()
+    word_was_seen = False  # "Total" further up is a label like any other
     for number, row in enumerate(rows, first_number):
         if not (row and row[0].strip()) and not _filled(row):
-            n_empty += len(row) > 1 or width == 1
+            if len(row) > 1 or width == 1:
+                gap.append(number)
             continue
         if len(row) != width:
             if len(row) == 1 and row[0].startswith("```"):
@@ -117,12 +126,14 @@ def _body(rows: Iterator[Row], first_number: int, width: int, needed: int, path:
             row = (row + empty)[:width]
         if last:
             word_was_seen = word_was_seen or bool(_TOTAL.fullmatch(last[0].strip()))
-            yield last
-        yield from [empty] * n_empty
-        last, n_empty, has_gaps = row, 0, has_gaps or n_empty > 0
+            yield last_number, last
+        if gap:
+            yield from ((each, empty) for each in gap)
+            gap, has_gaps = [], True
+        last_number, last = number, row
     if has_gaps and width > 1:
         warn(f"{path} has empty rows inside its table. They are kept, so that each answer stays beside its row.")
     if last and _TOTAL.fullmatch(word := next(cell.strip() for cell in last if cell.strip())) and not word_was_seen:
         warn(f'The last row of {path} starts with "{word}", so it is taken for a totals row and left out.')
     elif last:
-        yield last
+        yield last_number, last
