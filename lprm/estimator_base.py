@@ -168,7 +168,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         name, report = predictor.table.target.name, ParseReport()
         column = arrays.target_of(y, len(features)).to_frame(name)
         targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
-        cells, targets = recalibrating.with_targets(predictor.parse(features, report), targets)
+        cells = predictor.parse(features, report)
+        cells, targets = recalibrating.with_targets(predictor.table, cells, targets, features.index)
         report.warn()
         bundle = self._bundle().recalibrated(recalibrating.recalibrated(predictor, cells, targets))
         self.processor_, self._record = bundle.processor, bundle.record

@@ -44,7 +44,7 @@ def recalibrate(
     before = Predictor(bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device)
     report = ParseReport()
     targets = require_targets(frame, before.table, report, locale, file)
-    cells, targets = recalibrating.with_targets(before.parse(frame, report, locale), targets)
+    cells, targets = recalibrating.with_targets(before.table, before.parse(frame, report, locale), targets, frame.index)
     report.warn()
     bundle = bundle.recalibrated(recalibrating.recalibrated(before, cells, targets))
     bundle.save(out.expanduser(), overwrite)

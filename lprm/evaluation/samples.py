@@ -18,6 +18,7 @@ from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
 from lprm.tables.targets import find_targets
+from lprm.tables.wild_targets import WildRows
 
 # Importance needs no labels, so it uses the rows of all splits if the scored split has fewer than this.
 ENOUGH_ROWS = 1_000
@@ -54,12 +55,14 @@ def sample_frames(
     With a `split` column, the test rows are scored or, if there are none, the validation rows.
     """
     known, report, seen, kept = None, ParseReport(), 0, dict[str | None, Sample]()
+    wild = WildRows()
     for frame, locale in frames:
         known = known or processor.table(table, frame)
         frame, splits = take_splits(frame)
         targets = find_targets(frame, known, report, locale)
         targets = np.full(len(frame), np.nan) if targets is None else targets
         cells, places, seen = parse_cells(frame, known, report, locale), seen + np.arange(len(frame)), seen + len(frame)
+        wild.add(known, cells, targets, frame.index)
         written = _as_written(frame, known)
         masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}
         if splits is not None:
@@ -69,6 +72,7 @@ def sample_frames(
                 new = Sample(known, cells[rows], written[rows], targets[rows], places[rows], count, split)
                 kept[split] = _merged(kept.get(split), new)
     report.warn()
+    wild.warn("the scores")
     if not kept:
         raise LprmError(f"{where} has no rows.")
     scored = next(kept[split] for split in ("test", "validation", None) if split in kept)

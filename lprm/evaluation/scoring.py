@@ -18,6 +18,7 @@ from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import SPLITS, Split, take_splits
 from lprm.tables.targets import require_targets
+from lprm.tables.wild_targets import WildRows
 
 
 def evaluate_shards(
@@ -67,7 +68,7 @@ def evaluate_frames(
     monitor: Monitor | None = None,
 ) -> dict[str, Scores]:
     """Score in the target's units. If there is a `split` column, only one split is scored: by default the test."""
-    scores, report, unlabelled = Scores(), ParseReport(), 0
+    scores, report, wild, unlabelled = Scores(), ParseReport(), WildRows(), 0
     known: Table | None = None
     splits = None
     for frame, locale in frames:
@@ -84,12 +85,14 @@ def evaluate_frames(
         predictor = Predictor(model, processor, known.name)
         answers = predictor.predict(cells := predictor.parse(frame, report, locale))
         scores += score(answers, targets)
+        wild.add(known, cells, targets, frame.index)
         if monitor and len(targets):
             monitor.add(known, frame, locale, cells, answers, targets)
     if known is None or not scores.rows:
         which = "" if splits is None else f"{split or 'test'} "
         raise LprmError(f"{where} has no {which}rows with a target to score.")
     report.warn()
+    wild.warn("the scores")
     if unlabelled:
         warn(without_target(unlabelled))
     return {known.name: scores}

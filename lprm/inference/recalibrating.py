@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.optimize import brentq
 from scipy.special import ndtr
@@ -23,6 +24,7 @@ from lprm.errors import LprmError, warn, without_target
 from lprm.inference import adjusting
 from lprm.inference.predictor import Predictor
 from lprm.tables.schema import Table
+from lprm.tables.wild_targets import WildRows
 
 MOST_ROWS = 2_000  # that are used, evenly through time
 HALF_LIFE = 0.3  # a row's weight halves with each such share of the rows that is more recent
@@ -40,13 +42,18 @@ _Z = np.linspace(-4.5, 4.5, 61)  # at which a mean is summed
 Statistic = Callable[[Recalibration], np.ndarray]  # each row's term of a mean that should be 0
 
 
-def with_targets(cells: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have a target. The others get a warning."""
+def with_targets(
+    table: Table, cells: np.ndarray, targets: np.ndarray, row_names: pd.Index
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a target. The others get a warning, and so do wild targets, which stay."""
     labelled = ~np.isnan(targets)
     if not labelled.any():
         raise LprmError("There is no row with a target to recalibrate on.")
     if not labelled.all():
         warn(without_target(int((~labelled).sum())))
+    wild = WildRows()
+    wild.add(table, cells, targets, row_names)
+    wild.warn("the recalibration")
     return cells[labelled], targets[labelled]
 
 

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from lprm import Distribution
+from lprm import Distribution, LprmWarning
 from lprm.distributions.grid import KNOTS
 from lprm.evaluation import groups
 from lprm.evaluation.checks import check
 from lprm.evaluation.outcomes import outcomes_of
 from lprm.tables.cells.locale import NO_LOCALE
+from lprm.tables.files import layout
 from tests.helpers import houses
 
 
@@ -119,3 +120,14 @@ def test_the_page_shows_each_period(cli, saved, tmp_path):
     assert cli("explain", saved, tmp_path / "rows.csv", "--out", tmp_path / "page.html")[0] == 0
     n_first = (frame.sold < "2021-04-01").sum()
     assert f'<td>2021Q1</td><td class="number">{n_first}</td>' in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_wild_targets_are_named_and_still_used(evaluate, cli, saved, tmp_path, monkeypatch):
+    frame = houses(60, seed=3)
+    frame.loc[[7, 50], "price"] = 99_999_999
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 180)
+    named = "2 rows: 99999999, at rows 9, 52 of the file"
+    with pytest.warns(LprmWarning, match=named):
+        assert json.loads(evaluate(frame, "--check", "--json")[1])["rows"] == 60
+    with pytest.warns(LprmWarning, match=named):
+        assert "on 60 rows" in cli("recalibrate", saved, tmp_path / "rows.csv", "--out", tmp_path / "new")[2]
