@@ -38,6 +38,7 @@ def load(name):
     return pickle.loads((FOLDER / f"{name}.pkl").read_bytes())
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="older libraries than those that wrote a pickle cannot load it")
 @pytest.mark.parametrize("name", FITTED)
 def test_a_fitted_estimator_predicts_as_it_did_and_saves(name, tmp_path):
     estimator, expected = load(name), EXPECTED[name]
