@@ -28,7 +28,6 @@ from tools.forecast.scores import forecasts, score
 from tools.forecast.series import DEVELOPMENT, REPORTED, Series
 from tools.results import Origin, Results
 
-N_MEMBERS = 2  # half the default, which nearly halves the time of the benchmark
 Pair = tuple[Forecaster, Forecaster]  # one that is left alone, and one that is updated after each period
 
 
@@ -64,7 +63,7 @@ def methods() -> dict[str, tuple[Callable[[pd.DataFrame, Series], Pair], Origin]
         NAIVE: (naive, Origin.of_library("numpy")),
         BOOSTED: (partial(boosted, True), Origin.of_library("lightgbm")),
         PLAIN: (partial(boosted, False), Origin.of_library("lightgbm")),
-        OURS: (partial(ours, partial(NiaqueRegressor, n_members=N_MEMBERS)), Origin.of_lprm(locate.DEFAULT_MODEL)),
+        OURS: (partial(ours, NiaqueRegressor), Origin.of_lprm(locate.DEFAULT_MODEL)),
         IN_CONTEXT: (partial(ours, NiaqueContextRegressor), Origin.of_lprm(locate.CONTEXT_MODEL)),
     }
 
