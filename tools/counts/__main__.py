@@ -5,21 +5,19 @@
 It measures only the results that are missing, or that another version of lprm made.
 """
 
-import argparse
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.inference.devices import keep_freed_memory
-from tools import doc_tables, results
+from tools import benchmark_options
 from tools.counts import imperfect
 from tools.counts.baselines import BASELINES
 from tools.counts.report import IN_CONTEXT, OURS, report
@@ -54,16 +52,7 @@ def measure(store: Results, methods: Methods, names: Iterable[str], only: str) -
 
 
 def main(words: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m tools.counts", None, __doc__, None, [], argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", default="", metavar="REGEX", help='what to measure, such as "lprm on COUNT/medpar"')
-    parser.add_argument("--report-only", action="store_true", help="write the tables, and measure nothing")
-    parser.add_argument("--development", action="store_true", help="use the tables that ideas may be tried on")
-    parser.add_argument("--results", type=Path, default=results.FOLDER, help="a new folder starts afresh")
-    arguments = parser.parse_args(words)
-    for_the_docs = arguments.results.resolve() == results.FOLDER
-    if arguments.development and for_the_docs:
-        parser.error("--development needs --results, so that its figures stay out of the docs")
-    page = doc_tables.PAGE if for_the_docs else arguments.results / "tables.md"
+    arguments = benchmark_options.parse(words, "tools.counts", __doc__, "lprm on COUNT/medpar")
     counts, imperfections = Results(arguments.results, "counts"), Results(arguments.results, "imperfect")
     names = list(DEVELOPMENT if arguments.development else BENCHMARK)
     keep_freed_memory()
@@ -75,8 +64,8 @@ def main(words: list[str] | None = None) -> None:
             if not arguments.development:
                 ours = {method: partial(imperfect.of_estimator, make) for method, make in ESTIMATORS.items()}
                 measure(imperfections, {**ours, imperfect.TREES: imperfect.of_trees}, imperfect.TABLES, arguments.only)
-    report(counts, names, page)
-    imperfect.report(imperfections, list(ESTIMATORS), page)
+    report(counts, names, arguments.page)
+    imperfect.report(imperfections, list(ESTIMATORS), arguments.page)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import mean_tweedie_deviance
 
+from lprm.distributions.pinball import pinball
 from tools.counts.tables import Task
 
 LEVELS = (np.arange(200) + 0.5) / 200
@@ -22,8 +23,7 @@ class Answers(NamedTuple):
 
 
 def crps(quantiles: np.ndarray, y: np.ndarray) -> float:
-    misses = y[:, None] - quantiles
-    return 2 * float(np.maximum(LEVELS * misses, (LEVELS - 1) * misses).mean())
+    return 2 * float(pinball(y[:, None] - quantiles, LEVELS).mean())
 
 
 def score(answers: Answers, task: Task) -> dict[str, float]:

@@ -6,13 +6,11 @@ It measures only the results that are missing, or that another version of lprm m
 docs/benchmarks.md.
 """
 
-import argparse
 import copy
 import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,7 +19,7 @@ import torch
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.estimator_base import DistributionRegressor
 from lprm.inference.devices import keep_freed_memory
-from tools import doc_tables, results
+from tools import benchmark_options
 from tools.forecast.baselines import LEVELS, RATE, Boosted, Conformal, Forecaster, SeasonalNaive
 from tools.forecast.report import BOOSTED, IN_CONTEXT, NAIVE, OURS, PLAIN, report
 from tools.forecast.scores import forecasts, score
@@ -85,22 +83,14 @@ def measure(store: Results, chosen: Sequence[Series], only: str) -> None:
 
 
 def main(words: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m tools.forecast", None, __doc__, None, [], argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", default="", metavar="REGEX", help='what to measure, such as "naive on fpp2/auscafe"')
-    parser.add_argument("--report-only", action="store_true", help="write the tables, and measure nothing")
-    parser.add_argument("--development", action="store_true", help="use the series that ideas may be tried on")
-    parser.add_argument("--results", type=Path, default=results.FOLDER, help="a new folder starts afresh")
-    arguments = parser.parse_args(words)
-    for_the_docs = arguments.results.resolve() == results.FOLDER
-    if arguments.development and for_the_docs:
-        parser.error("--development needs --results, so that its figures stay out of the docs")
+    arguments = benchmark_options.parse(words, "tools.forecast", __doc__, "naive on fpp2/auscafe")
     store, chosen = Results(arguments.results, "forecast"), DEVELOPMENT if arguments.development else REPORTED
     keep_freed_memory()
     torch.set_num_threads(1)
     if not arguments.report_only:
         with warnings.catch_warnings(action="ignore", category=LprmWarning):
             measure(store, chosen, arguments.only)
-    report(store, chosen, doc_tables.PAGE if for_the_docs else arguments.results / "tables.md")
+    report(store, chosen, arguments.page)
 
 
 if __name__ == "__main__":
