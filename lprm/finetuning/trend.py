@@ -141,10 +141,10 @@ def _outlook(series: _Series) -> _Outlook | None:
     is_bent = bending > max(wandering, sloping) + EVIDENCE
     is_likely = [True, is_bent or sloping > wandering + SLOPE_EVIDENCE, is_bent]
 
-    errors, ratios = np.array(_backtests(series, candidates)).T
+    posteriors = [model.posterior(variances) for variances in candidates]
+    errors, ratios = np.array(_backtests(series, candidates, posteriors)).T
     merits = (errors + 1e-12) ** -2
     weights = merits * is_likely / (merits @ is_likely)
-    posteriors = [model.posterior(variances) for variances in candidates]
     means = np.array([posterior.mean for posterior in posteriors])
     slopes = (means[:, -1] - means[:, -2]) / HORIZON * ["line" in variances for variances in candidates]
     walks = [model.noise(variances) * variances["walk"] * series.sizes[-1] ** 2 for variances in candidates]
@@ -153,10 +153,9 @@ def _outlook(series: _Series) -> _Outlook | None:
     return _Outlook(weights @ means, float(weights @ slopes), variance)
 
 
-def _backtests(series: _Series, candidates: Sequence[Variances]) -> list[_Backtest]:
-    """Forecast the level from many origins, and compare that with the level as all the rows show it."""
-    knots, whole = series.knots, series.model()
-    actual = [whole.posterior(variances) for variances in candidates]
+def _backtests(series: _Series, candidates: Sequence[Variances], actual: Sequence[Posterior]) -> list[_Backtest]:
+    """Forecast the level from many origins, and compare that with the `actual` one, as all the rows show it."""
+    knots = series.knots
     origins = np.unique(np.linspace((len(knots) - 1) // 2, len(knots) - 3, N_ORIGINS).astype(int))
     errors, ratios = np.zeros((2, len(candidates)))
     for origin in origins:

@@ -45,7 +45,8 @@ def find_texts(
     """The columns that may be free text, and whether the user said so. A related table's other columns are not."""
     stated = {str(find_column(features, name)): kind for name, kind in kinds.items()}
     taken = {*stated, *match_names([c.name for c in known if c.kind != "text"], features.columns).values()}
-    found = [name for name in features.columns if name not in taken and _is_wordy(features[name], training)]
+    seen = _rows_seen(training)
+    found = [name for name in features.columns if name not in taken and _is_wordy(features[name], seen)]
     return dict.fromkeys(found, False) | {name: True for name, kind in stated.items() if kind == "text"}
 
 
@@ -62,7 +63,7 @@ def fit_texts(
     `others` are the other columns with their cells. Rows that share a value of `blocks`, such as a group, or have
     values near each other, such as times, are left out together. A `stated` column is kept on any evidence.
     """
-    seen = np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]
+    seen = _rows_seen(training)
     bags = {name: bag for name in texts if (bag := _bag(RawColumn(texts[name]), seen)).words}
     if not bags:
         return []
@@ -103,10 +104,14 @@ def fit_texts(
     return fitted
 
 
-def _is_wordy(series: pd.Series, training: np.ndarray) -> bool:
+def _rows_seen(training: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]
+
+
+def _is_wordy(series: pd.Series, rows: np.ndarray) -> bool:
     if types.is_numeric_dtype(series) or series.dtype.kind in "mM":
         return False
-    seen = series.iloc[np.random.default_rng(0).permutation(np.flatnonzero(training))[:MOST_ROWS]].dropna()
+    seen = series.iloc[rows].dropna()
     raw = RawColumn(seen.iloc[:SAMPLE_ROWS].rename(None))
     sample = [raw.texts[index] for index in np.flatnonzero(raw.counts)]
     if not sample or np.mean([text.count(" ") + 1 for text in sample]) < LEAST_WORDS:
