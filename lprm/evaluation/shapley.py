@@ -18,9 +18,8 @@ from lprm.tables import background
 from lprm.tables.schema import Table
 
 BASE = "base"
-# The background's size, by the most network passes that it may take to bring in all the cells of one row.
-BACKGROUND_ROWS = {12: 48, 48: 24, 400: 16}
-LEAST_BACKGROUND_ROWS = 8
+BACKGROUND_ROWS = (128, 64, 32, 16, 8)  # powers of two, at which the background's Sobol points are evenly spread
+MOST_PASSES = 4_000  # of a network for one explained row. The largest background that stays within them is used.
 IN_CONTEXT_PASSES = 4  # an answer of the in-context model costs at most about as much as this many passes
 CHUNK_PASSES = 30_000  # between two reports of progress
 
@@ -60,8 +59,8 @@ def passes_per_answer(predictor: Predictor) -> int:
 
 def background_size(predictor: Predictor) -> int:
     """It depends on the model alone, so that a row's values are the same among any other rows."""
-    passes = len(predictor.table.columns) * passes_per_answer(predictor)
-    return next((size for most, size in BACKGROUND_ROWS.items() if passes <= most), LEAST_BACKGROUND_ROWS)
+    passes = 2 * len(predictor.table.columns) * passes_per_answer(predictor)  # for the two paths of a background row
+    return next((size for size in BACKGROUND_ROWS if size * passes <= MOST_PASSES), BACKGROUND_ROWS[-1])
 
 
 def explain(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lprm.finetuning.defaults import LIKE_RATE
 from lprm.finetuning.ensemble import TrainedEnsemble, train_ensemble
-from lprm.finetuning.setup import FitSetup
+from lprm.finetuning.setup import FitSetup, starts_fresh
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.niaque import calibration, initialization
 from lprm.training.recipe import TrainSettings, default_shape
@@ -64,11 +64,10 @@ def _initial_members(setup: FitSetup, like: str | None) -> list[NiaqueModel]:
     base, processor, options = setup.base, setup.processor, setup.options
     seeds = range(options.seed, options.seed + len(setup.folds))
     head, knot_scale = {"head": options.head, **options.head_sizes}, setup.hyperparameters.knot_scale
-    # A trunk that was pretrained with a reader learns new variables no better than fresh weights do.
-    if base is None or base.model.reader:
+    if base is None or starts_fresh(base):
         shape = initialization.shape_of(base.model) if base else default_shape()
-        shape = shape.model_copy(update=head | {"n_members": 1, "knot_scale": knot_scale, "reader_width": 0})
-        shape.width = setup.hyperparameters.width or shape.width
+        changes = {"n_members": 1, "knot_scale": knot_scale, "reader_width": 0, **head, **setup.hyperparameters.shape}
+        shape = shape.model_copy(update=changes)
         return [initialization.new_model(shape, processor, seed) for seed in seeds]
     members = []
     for index, seed in enumerate(seeds):

@@ -3,8 +3,9 @@
 They were chosen on tables of the demo corpus and of LPRM-101 whose role is `pretrain`, never on held-out ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,13 @@ _EMBEDDING_RATE_FACTOR, _MOST_EMBEDDING_RATE = 2.0, 0.02  # embeddings learn at 
 _USUAL_COLUMNS = 14  # a wider table gets smaller batches, so that it takes no longer
 _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many tokens do
 
+# On more rows than this, new members have the gated encoder. Two of them are as accurate there as four wider ones with
+# the prototype encoder, in a quarter of the time. On few rows they overfit sooner.
+MOST_PROTOTYPE_ROWS = 2_000
+_GATED_BATCH, _GATED_KNOT_SCALE = 1.15, 1.5  # multiply the values above
+_GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
+_GATED_DECODER_TOKENS = 16  # its tokens cost less
+
 _STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (460, 500, 700, 1_100), (64, 96, 96, 128)
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
 STUDENT_KNOT_SCALE = 0.3
@@ -40,7 +48,7 @@ class Hyperparameters:
     knot_scale: float
     n_members: int
     boost: float
-    width: int | None = None  # of new members, if not the default shape's
+    shape: dict[str, Any] = field(default_factory=dict)  # where new members differ from the default shape
 
     def boosted_settings(self) -> TrainSettings:
         """The settings with the trunk's learning rate times `boost`, and the embeddings' times its square root."""
@@ -68,6 +76,20 @@ def default_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperpara
     )
 
 
+def gated_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparameters:
+    """For new members on over `MOST_PROTOTYPE_ROWS` rows."""
+    usual = default_hyperparameters(n_rows, n_columns, seed)
+    batch_size = _batch_size(_GATED_BATCH * _interpolate(n_rows, _ROWS, _BATCH), n_columns, _GATED_DECODER_TOKENS)
+    return replace(
+        usual,
+        settings=usual.settings.model_copy(update={"batch_size": batch_size, "muon_iterations": 3}),
+        noise=_GATED_NOISE,
+        knot_scale=_GATED_KNOT_SCALE * usual.knot_scale,
+        n_members=min(usual.n_members, 2),
+        shape={"encoder": "gated", "width": 64 if n_rows <= 15_000 else 96 if n_rows <= 50_000 else 128},
+    )
+
+
 def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
     """For distillation. A teacher's answers have no noise to overfit, so a student needs no early stop."""
     return TrainSettings(
@@ -85,5 +107,5 @@ def _interpolate(n_rows: int, sizes: tuple[int, ...], values: tuple[float, ...])
     return float(np.exp(np.interp(np.log(n_rows), np.log(sizes), np.log(values))))
 
 
-def _batch_size(usual: float, n_columns: int) -> int:
-    return max(16, round(usual * min(1.0, (_USUAL_COLUMNS + _DECODER_TOKENS) / (n_columns + _DECODER_TOKENS))))
+def _batch_size(usual: float, n_columns: int, decoder_tokens: int = _DECODER_TOKENS) -> int:
+    return max(16, round(usual * min(1.0, (_USUAL_COLUMNS + decoder_tokens) / (n_columns + decoder_tokens))))

@@ -61,11 +61,12 @@ def train_ensemble(
             engine = stack.enter_context(single_process(NiaqueObjective(member), settings, setup.device, precision))
             loops.append(train(engine, _stream(setup, settings, index)))
         parallel_map = stack.enter_context(devices.sharing_cores(len(loops), setup.device))
+        average_weights, weights = _weights(averages), _weights(members)
 
         planned_steps, first_step_ended, last_check, checks_since_best = settings.steps, 0.0, 0, 0
         for step in range(1, planned_steps + 1):
             results = list(parallel_map(next, loops))
-            _update_averages(averages, members, step)
+            torch._foreach_lerp_(average_weights, weights, AVERAGING / (step + AVERAGING - 1))
 
             now = time.monotonic()
             if step == 1:  # it also loaded the rows, so its time says little about the other steps
@@ -109,10 +110,9 @@ def _stream(setup: FitSetup, settings: TrainSettings, member: int) -> Stream:
     return Stream(order, setup.processor, settings.batch_size, setup.hyperparameters.noise)
 
 
-def _update_averages(averages: Sequence[NiaqueModel], members: Sequence[NiaqueModel], step: int) -> None:
-    for average, member in zip(averages, members, strict=True):
-        weights = [parameter.detach() for parameter in member.parameters()]
-        torch._foreach_lerp_(list(average.parameters()), weights, AVERAGING / (step + AVERAGING - 1))
+def _weights(models: Sequence[NiaqueModel]) -> list[torch.Tensor]:
+    """Views of all their parameters, which follow the optimizer's steps."""
+    return [parameter.detach() for model in models for parameter in model.parameters()]
 
 
 def _check_interval(step: int, n_steps: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from lprm.tables.dataset import TrainingData
 
 MOST_HELD_OUT = 10_000  # rows of one fold. More would add nothing to stopping or to calibration.
+ENOUGH_HELD_OUT = 500  # a lone member, or one of two, holds out this many rows: at least 10%, and at most 20%
 ORIGINS = (0.85, 0.7, 0.55)  # of the backtests by time: the share of the rows that each one trains on
 
 
@@ -36,9 +37,10 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
         whole = Fold(np.arange(n), np.empty(0, int))
-        return [*[whole] * n_members, *backtests(data.times, ORIGINS[: max(2, n_members)], random)]
+        return [*[whole] * n_members, *backtests(data.times, ORIGINS[: n_members + 1], random)]
 
-    n_parts = max(n_members if n_members > 2 else 5, -(-n // MOST_HELD_OUT))
+    n_parts = n_members if n_members > 2 else int(np.clip(n // ENOUGH_HELD_OUT, 5, 10))
+    n_parts = max(n_parts, -(-n // MOST_HELD_OUT))
     if data.groups is None:
         parts = random.permutation(n) % min(n_parts, n)
     else:

@@ -26,6 +26,7 @@ from lprm.models.context.table import ContextRows, find_settings
 from lprm.models.context.variables import categorical_variables, screen, variables_of
 from lprm.tables.dataset import TrainingData
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
 
 MOST_ROWS = 20_000  # whose solved process takes 1 GB
 CALIBRATION_ROWS = 2_000
@@ -39,6 +40,9 @@ class SolvedFit(NamedTuple):
     model: NiaqueContextModel  # on the CPU
     predictor: Predictor  # on the device of the fit
     places: np.ndarray  # where each of the given rows is among the model's
+
+    def answers(self, cells: np.ndarray) -> QuantileFunction:
+        return self.predictor.quantile_function(cells)
 
     def leave_one_out(self, rows: np.ndarray) -> QuantileFunction:
         """The answers for these of the given rows, each as if it had not been in the fit."""
@@ -54,17 +58,20 @@ def load_pretrained(source: str | Path, revision: str | None = None) -> NiaqueCo
 
 
 def solve(
-    pretrained: NiaqueContextModel, processor: NiaqueProcessor, rows: Rows, seed: int, device: torch.device
+    pretrained: NiaqueContextModel,
+    processor: NiaqueProcessor,
+    rows: Rows,
+    seed: int,
+    device: torch.device,
+    labels: np.ndarray | None = None,
 ) -> SolvedFit:
-    """Find the process's settings for these rows of the processor's one table."""
+    """Find the process's settings for these rows of the processor's one table. `labels` replace the rows' own."""
     tokenizer = processor.tokenizer(processor.table().name)
     random = np.random.default_rng(seed)
     order = random.permutation(len(rows.targets))
     rows = rows.take(order)
     variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
-    # A process takes many equal labels as proof that there is no noise, and then overfits. So ties are broken.
-    room = tokenizer.label_map.room(rows.targets, tokenizer.exposure_of(rows.cells))
-    labels = tokenizer.labels(rows.targets, rows.cells) + room * random.uniform(-JITTER, JITTER, len(order))
+    labels = _untied_labels(rows, tokenizer, random) if labels is None else labels[order]
     weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
     kept = screen(variables, is_category, labels)
     arrays = variables[:, kept], labels, weights.astype(float), is_category[kept]
@@ -72,6 +79,12 @@ def solve(
     network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
     model = pretrained.with_table(kept, context, find_settings(network, context))
     return SolvedFit(model, Predictor(model, processor, device=str(device)), order.argsort())
+
+
+def _untied_labels(rows: Rows, tokenizer: Tokenizer, random: np.random.Generator) -> np.ndarray:
+    """A process takes many equal labels as proof that there is no noise, and then overfits."""
+    room = tokenizer.label_map.room(rows.targets, tokenizer.exposure_of(rows.cells))
+    return tokenizer.labels(rows.targets, rows.cells) + room * random.uniform(-JITTER, JITTER, len(rows.targets))
 
 
 def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: FitOptions) -> Bundle:
@@ -91,12 +104,12 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
     unseen, answers, scored_rows = left_out, left_out_answers, "rows left out one at a time"
     if data.is_validation.any():
         unseen = rows.take(random.permutation(np.flatnonzero(data.is_validation))[:CALIBRATION_ROWS])
-        answers, scored_rows = fit.predictor.quantile_function(unseen.cells), "validation rows"
+        answers, scored_rows = fit.answers(unseen.cells), "validation rows"
     elif data.times is not None:
         folds = backtests(data.times, ORIGINS, random)
         later = [fold.validation[: CALIBRATION_ROWS // len(folds)] for fold in folds]
         earlier = (solve(pretrained, processor, rows.take(fold.train), options.seed, device) for fold in folds)
-        parts = [own.predictor.quantile_function(rows.cells[asked]) for own, asked in zip(earlier, later, strict=True)]
+        parts = [own.answers(rows.cells[asked]) for own, asked in zip(earlier, later, strict=True)]
         unseen, answers = rows.take(np.concatenate(later)), QuantileFunction.concatenate(parts)
         scored_rows = "later rows of backtests (with the level known)"
 
@@ -107,7 +120,7 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
 
         def predict(cells: np.ndarray) -> QuantileFunction:
             """The process nearly repeats the targets of its own rows, so their total would be right in any case."""
-            return left_out_answers if cells is left_out.cells else fit.predictor.quantile_function(cells)
+            return left_out_answers if cells is left_out.cells else fit.answers(cells)
 
         fit.model.calibration[0] = calibrating.balance(fitted, predict, left_out, tokenizer)
         answers = calibration.apply(answers, fit.model.calibration.double())

@@ -10,7 +10,8 @@ import torch
 
 from lprm.corpus.blocks import Rows
 from lprm.distributions.distribution import Distribution
-from lprm.finetuning.defaults import Hyperparameters, default_hyperparameters
+from lprm.finetuning import defaults
+from lprm.finetuning.defaults import Hyperparameters
 from lprm.finetuning.folds import Fold, make_folds
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
@@ -43,13 +44,21 @@ class FitSetup:
         return sum(not fold.is_backtest for fold in self.folds)
 
 
+def starts_fresh(base: Bundle | None) -> bool:
+    """Whether members start from random weights. A reader's trunk learns new variables no better than those do."""
+    return base is None or bool(base.model.reader)
+
+
 def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadline: float) -> FitSetup:
     """Fill in what `options` leave to the table's size, and split the rows into folds."""
     began, device = time.monotonic(), devices.pick_device(options.device)
     rows = Rows(data.cells, data.targets, data.weights)
     training_rows = rows.take(np.flatnonzero(~data.is_validation))
 
-    hyperparameters = default_hyperparameters(len(training_rows.targets), len(data.table.columns), options.seed)
+    n_rows = len(training_rows.targets)
+    is_gated = starts_fresh(base) and n_rows > defaults.MOST_PROTOTYPE_ROWS
+    choose = defaults.gated_hyperparameters if is_gated else defaults.default_hyperparameters
+    hyperparameters = choose(n_rows, len(data.table.columns), options.seed)
     if options.max_steps is not None:
         hyperparameters.settings.steps = options.max_steps
     if options.learning_rate is not None:

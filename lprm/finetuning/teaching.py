@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from lprm.corpus.blocks import Rows
 from lprm.distributions.calibration import loss_of
 from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.finetuning import in_context
+from lprm.finetuning import hurdle, in_context
 from lprm.finetuning.candidates import Progress, best_candidate
 from lprm.finetuning.defaults import STUDENT_KNOT_SCALE, TAUGHT_WIDTH, student_settings
 from lprm.finetuning.distillation import Lessons, distil
@@ -38,6 +39,8 @@ TEACHING_TIME = 0.9  # of a time budget. The rest is for calibration.
 SHARES = np.linspace(0, 1, 11)  # that the trained members may have in the teacher
 USUAL_SHARE, SHARE_PENALTY = 0.2, 6.0  # a share that is 1 away from the usual one must gain this many rows' loss
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 6_000
+
+Solved = in_context.SolvedFit | hurdle.Hurdle  # the in-context part of a teacher
 
 
 class Members(NamedTuple):
@@ -68,7 +71,7 @@ def teach(setup: FitSetup, data: TrainingData, pretrained: NiaqueContextModel, p
     validation = Validation(setup.processor, setup.rows, folds[:N_TRAINED] if trains else folds)
     progress(0.0, "solving in context")
     with torch.no_grad():
-        solved = in_context.solve(pretrained, setup.processor, setup.training_rows, options.seed, setup.device)
+        solved = _solve(setup, pretrained, setup.training_rows)
         held_out = _held_out_answers(setup, data, validation, solved, pretrained)
 
     members, share, done = Members([], 0), 0.0, 0.0
@@ -106,29 +109,35 @@ def _blend(in_context: QuantileFunction, trained: QuantileFunction, share: float
     return QuantileFunction(torch.lerp(in_context.y, trained.y.to(in_context.y), share))
 
 
+def _solve(setup: FitSetup, pretrained: NiaqueContextModel, rows: Rows) -> Solved:
+    tokenizer = setup.processor.tokenizer(setup.processor.table().name)
+    solve = hurdle.solve if hurdle.suits(tokenizer, rows.targets) else in_context.solve
+    return solve(pretrained, setup.processor, rows, setup.options.seed, setup.device)
+
+
 def _held_out_answers(
     setup: FitSetup,
     data: TrainingData,
     validation: Validation,
-    solved: in_context.SolvedFit,
+    solved: Solved,
     pretrained: NiaqueContextModel,
 ) -> QuantileFunction:
     """The in-context model's answers for the validation rows, none of which is made from the row's own target."""
     if data.is_validation.any():
-        return solved.predictor.quantile_function(validation.cells)
+        return solved.answers(validation.cells)
     if data.groups is None:
         return solved.leave_one_out(validation.indices)
     # The other rows of its group would give a row away, so whole folds are left out.
-    parts = (setup.rows.take(fold.train) for fold in validation.folds)
-    fits = (in_context.solve(pretrained, setup.processor, own, setup.options.seed, setup.device) for own in parts)
-    return validation.predict([fit.predictor.model for fit in fits])
+    fits = (_solve(setup, pretrained, setup.rows.take(fold.train)) for fold in validation.folds)
+    pairs = zip(fits, validation.rows_by_fold, strict=True)
+    return QuantileFunction.concatenate([fit.answers(rows.cells) for fit, rows in pairs])
 
 
 def _train_members(setup: FitSetup, folds: Sequence[Fold], progress: Progress) -> Members:
     """They have the quantile head whatever the student's is, so that their answers can be averaged with the model's."""
     deadline = setup.began + MEMBERS_TIME * (setup.deadline - setup.began)
     options = replace(setup.options, head="quantile", bernstein_order=None, n_components=None)
-    narrow = replace(setup.hyperparameters, width=TAUGHT_WIDTH)
+    narrow = replace(setup.hyperparameters, shape={"width": TAUGHT_WIDTH})
     candidate = best_candidate(
         replace(setup, options=options, base=None, folds=folds, deadline=deadline, hyperparameters=narrow),
         lambda done, status: progress(MEMBERS_TIME * done, status),
@@ -137,13 +146,13 @@ def _train_members(setup: FitSetup, folds: Sequence[Fold], progress: Progress) -
     return Members(candidate.ensemble.members, rows_seen)
 
 
-def _lessons(setup: FitSetup, solved: in_context.SolvedFit, members: Members, share: float) -> Lessons:
+def _lessons(setup: FitSetup, solved: Solved, members: Members, share: float) -> Lessons:
     """Made-up rows with the teacher's answers. Real rows are not among them: the teacher would repeat their noise."""
     table, real = setup.processor.table(), setup.training_rows.cells
     count = int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS))
     is_category = np.array([bool(column.categories) for column in table.columns])
     cells = synthetic_rows(real, is_category, count, np.random.default_rng(setup.options.seed))
-    answers = solved.predictor.quantile_function(cells)
+    answers = solved.answers(cells)
     if share:
         ensemble = Predictor(join_members(members.models, setup.options.seed), setup.processor)
         answers = _blend(answers, ensemble.quantile_function(cells), share)

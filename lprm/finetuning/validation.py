@@ -28,6 +28,8 @@ class Validation:
     folds : sequence of Fold
         A single fold, if all members share their validation rows and so are validated as an ensemble. Otherwise one
         for each member, and predictions are out of fold.
+    rows_by_fold : list of Rows
+        The validation rows of each of those folds.
     indices : ndarray of shape (rows,)
         The validation rows, fold after fold.
     targets : ndarray of shape (rows,)
@@ -40,15 +42,15 @@ class Validation:
         self.processor, self.table = processor, processor.table().name
         self.folds = distinct_validation_folds(folds)
         by_fold = [fold.validation[: CALIBRATION_ROWS // len(self.folds)] for fold in self.folds]
-        self.indices, self._rows_by_fold = np.concatenate(by_fold), [rows.take(own) for own in by_fold]
-        self.targets = np.concatenate([own.targets for own in self._rows_by_fold])
-        self.cells = np.concatenate([own.cells for own in self._rows_by_fold])
+        self.indices, self.rows_by_fold = np.concatenate(by_fold), [rows.take(own) for own in by_fold]
+        self.targets = np.concatenate([own.targets for own in self.rows_by_fold])
+        self.cells = np.concatenate([own.cells for own in self.rows_by_fold])
         self.tokenizer = processor.tokenizer(self.table)
         self.labels = torch.from_numpy(self.tokenizer.labels(self.targets, self.cells))
 
     def predict(self, models: Sequence[LprmModel]) -> QuantileFunction:
         """Standardised predictions for the validation rows, from one model for each of `folds`."""
-        pairs = zip(models, self._rows_by_fold, strict=True)
+        pairs = zip(models, self.rows_by_fold, strict=True)
         return QuantileFunction.concatenate(
             [Predictor(model, self.processor).quantile_function(rows.cells) for model, rows in pairs]
         )

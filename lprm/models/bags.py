@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional as F
 
@@ -26,12 +27,8 @@ class _WeightedSums(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
         rows, shares = ctx.saved_tensors
-        # Pack the matrix row and the term's position into one integer, because NumPy's sort is far faster than argsort.
-        bits = rows.numel().bit_length()
-        keys = (rows.flatten() << bits) + torch.arange(rows.numel())
-        keys.numpy().sort()
-        order = keys & ((1 << bits) - 1)
-        used, counts = (keys >> bits).unique_consecutive(return_counts=True)
+        order = _stable_order(rows.flatten(), ctx.shape[0])
+        used, counts = rows.flatten().index_select(0, order).unique_consecutive(return_counts=True)
         sums = F.embedding_bag(
             torch.from_numpy(order.numpy() // rows.shape[1]),
             gradients[0].contiguous(),
@@ -42,3 +39,14 @@ class _WeightedSums(torch.autograd.Function):
         if ctx.sparse:
             return torch.sparse_coo_tensor(used[None], sums, ctx.shape, check_invariants=False), None, None, None
         return sums.new_zeros(ctx.shape).index_copy_(0, used, sums), None, None, None
+
+
+def _stable_order(ids: torch.Tensor, n_ids: int) -> torch.Tensor:
+    """A stable `argsort` of integers below `n_ids`."""
+    if n_ids <= 1 << 16:  # NumPy has a radix sort for these
+        return torch.from_numpy(ids.numpy().astype(np.uint16).argsort(kind="stable"))
+    # Pack each id and its position into one integer, because NumPy's sort is far faster than its argsort.
+    bits = len(ids).bit_length()
+    keys = (ids << bits) + torch.arange(len(ids))
+    keys.numpy().sort()
+    return keys & ((1 << bits) - 1)

@@ -18,7 +18,7 @@ class NiaqueConfig(PreTrainedConfig):
         The number of blocks in the encoder, and in the head.
     n_layers : int, default=2
         The number of layers in a block.
-    encoder : {"prototype", "transformer"}, default="prototype"
+    encoder : {"prototype", "gated", "transformer"}, default="prototype"
         How a row's tokens become one vector.
     head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
         How that vector becomes a distribution.

@@ -1,4 +1,4 @@
-"""A quicker way through the default embedding and encoder, for many rows of one table on a CPU.
+"""A quicker way through the tuned embedding and the prototype or gated encoder, for many rows on a CPU.
 
 It gives what `NiaqueNetwork` gives, up to rounding. A token is a weighted sum of three rows of a small matrix, so the
 encoder's first layers are applied to that matrix, and not to each token. Every row keeps a slot for each variable, so
@@ -13,6 +13,7 @@ import torch
 from torch.nn import functional as F
 
 from lprm.models.embeddings import TokenEmbedding
+from lprm.models.encoders.gated import GatedEncoder
 from lprm.models.encoders.prototype import PrototypeEncoder
 from lprm.tables.tokenizer import Tokenizer
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE
@@ -30,7 +31,7 @@ class _Terms(NamedTuple):
 def suits(network: Any, cells: np.ndarray) -> bool:
     """Whether `encode` applies, and is likely to be the quicker way."""
     weight = network.embedding.weight
-    is_default = network.embedding.tuned and type(network.encoder) is PrototypeEncoder
+    is_default = network.embedding.tuned and type(network.encoder) in (PrototypeEncoder, GatedEncoder)
     is_plain = weight.device.type == "cpu" and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return is_default and is_plain and cells.size >= LEAST_USES * len(weight) and np.isnan(cells).mean() < 0.4
 
@@ -40,7 +41,8 @@ def encode(networks: Sequence[Any], cells: np.ndarray, tokenizer: Tokenizer) -> 
     terms = _terms(networks[0].embedding, tokenizer.unpacked(cells, None, None).words, tokenizer.table_id)
     n_rows = max(1, CHUNK_VALUES * torch.get_num_threads() // (terms.shares.shape[1] * networks[0].encoder.width))
     chunks = [_Terms(*parts) for parts in zip(*(part.split(n_rows) for part in terms), strict=True)]
-    return [_encode(network.embedding, network.encoder.blocks, chunks) for network in networks]
+    through = _through_gated if type(networks[0].encoder) is GatedEncoder else _through_prototype
+    return [through(network.embedding, network.encoder, chunks) for network in networks]
 
 
 def _terms(embedding: TokenEmbedding, words: np.ndarray, table_id: int) -> _Terms:
@@ -75,9 +77,19 @@ def _folded(embedding: TokenEmbedding) -> tuple[torch.Tensor, torch.Tensor]:
     return matrix, takes_bias
 
 
-def _encode(embedding: TokenEmbedding, blocks: Any, chunks: Sequence[_Terms]) -> torch.Tensor:
-    """The equations are those of `PrototypeEncoder`."""
-    (matrix, takes_bias), first = _folded(embedding), blocks[0]
+def _through_gated(embedding: TokenEmbedding, encoder: GatedEncoder, chunks: Sequence[_Terms]) -> torch.Tensor:
+    matrix, takes_bias = _folded(embedding)
+    hidden = F.linear(matrix, encoder.input.weight).addcmul_(takes_bias, encoder.input.bias)
+    pooled = []
+    for rows, weights, shares in chunks:
+        h = F.embedding_bag(rows.flatten(0, 1), hidden, mode="sum", per_sample_weights=weights.flatten(0, 1)).relu_()
+        slots = torch.arange(len(h), dtype=torch.int32).view_as(shares)
+        pooled.append(F.embedding_bag(slots, h, mode="sum", per_sample_weights=shares.sqrt()))
+    return encoder.from_pooled(torch.cat(pooled))
+
+
+def _through_prototype(embedding: TokenEmbedding, encoder: Any, chunks: Sequence[_Terms]) -> torch.Tensor:
+    (matrix, takes_bias), blocks, first = _folded(embedding), encoder.blocks, encoder.blocks[0]
     hidden = F.linear(matrix, first.layers[0].weight).addcmul_(takes_bias, first.layers[0].bias)
     skipped = None if first.skip is None else first.skip(matrix)
     places = torch.arange(chunks[0].shares.numel(), dtype=torch.int32)

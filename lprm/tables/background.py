@@ -5,7 +5,7 @@ The summary is a Gaussian copula: each column's distribution, and a few factors 
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.stats import qmc, rankdata
 
 from lprm.tables.schema import Column, ColumnSummary, Table
 
@@ -41,8 +41,8 @@ def with_background(table: Table, cells: np.ndarray, targets: np.ndarray, traini
 def draw(table: Table, n_rows: int) -> np.ndarray:
     """Cells, (n_rows, columns), that are the same at every call.
 
-    Few rows stand for many: each column's cells are spread evenly through its distribution, and the normal draws that
-    order them are made exactly uncorrelated before the factors are applied.
+    Few rows stand for many: each column's cells are spread evenly through its distribution, and the normal scores that
+    order them are Sobol points, which are made exactly uncorrelated before the factors are applied.
     """
     if not table.columns:
         return np.empty((n_rows, 0))
@@ -51,7 +51,8 @@ def draw(table: Table, n_rows: int) -> np.ndarray:
     own_variance = 1 - np.square(loadings).sum(axis=1)
     noisy, n_factors = np.flatnonzero(own_variance > _LEAST_OWN_VARIANCE), loadings.shape[1]
 
-    normal = np.random.default_rng(0).standard_normal((n_rows, n_factors + len(noisy)))
+    points = qmc.Sobol(n_factors + len(noisy), seed=0).random_base2((n_rows - 1).bit_length())[:n_rows]
+    normal = ndtri(points.clip(1e-9, 1 - 1e-9))
     left, _, right = np.linalg.svd(normal - normal.mean(axis=0), full_matrices=False)
     normal = left[:, : n_rows - 1] @ right[: n_rows - 1]  # the nearest orthogonal matrix. Centring cost one dimension.
     scores = normal[:, :n_factors] @ loadings.T

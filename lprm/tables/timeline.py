@@ -9,7 +9,8 @@ MOST_SPANS = 1e6  # of a horizon. It keeps the width finite for any time.
 class Trend(BaseModel):
     """label = level(time) + unit(time) * what the network learns.
 
-    The level is linear between the knots, constant before the first, and continues with `slope` after the last.
+    The level is linear between the knots, constant before the first, and continues with `slope` after the last. The
+    knots may reach past the training rows, to give the forecast a curve.
     The unit is linear in the level, so that noise and seasons which grow with a series look steady to the network.
     """
 

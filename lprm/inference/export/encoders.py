@@ -24,6 +24,16 @@ def prototype(encoder: Any, x: Array, present: Array, n_slots: int) -> Array:
     return p
 
 
+def gated(encoder: Any, x: Array, present: Array, n_slots: int) -> Array:
+    """As `prototype`."""
+    weights = (present / np.sqrt(present.sum(axis=1, keepdims=True)))[:, None]
+    p = (weights @ relu(linear(encoder.input, x)).reshape(-1, n_slots, encoder.width))[:, 0]
+    p = p - p.sum(axis=1, keepdims=True) / encoder.width
+    for block in encoder.blocks:
+        p = p + linear(block.output, relu(linear(block.gate, p)) * linear(block.value, p))
+    return p
+
+
 def transformer(encoder: Any, x: Array, present: Array, n_slots: int) -> Array:
     """As `prototype`."""
     x, mask = linear(encoder.input, x), (_MASKED * (1 - present))[:, None, None]
@@ -37,7 +47,7 @@ def transformer(encoder: Any, x: Array, present: Array, n_slots: int) -> Array:
     return layer_norm(encoder.norm, query)
 
 
-ENCODERS = {"prototype": prototype, "transformer": transformer}
+ENCODERS = {"prototype": prototype, "gated": gated, "transformer": transformer}
 
 
 def _shares(present: Array) -> Array:
