@@ -14,6 +14,7 @@ from lprm.evaluation.metrics import LEVELS
 
 LIBRARIES = ("LightGBM", "XGBoost", "CatBoost")
 THREE_LEVELS = (0.01, 0.5, 0.99)  # the paper's
+NINE = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 PATIENCE, SAMPLED = 50, 0.8
 Objective = Literal["mean", "spread"] | tuple[float, ...]  # or the levels of quantiles
 Predictor = Callable[[Any], np.ndarray]

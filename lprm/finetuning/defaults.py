@@ -42,12 +42,21 @@ LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table on
 
 
 @dataclass(frozen=True)
+class Stopping:
+    """When a validation loss that has stopped falling ends the training."""
+
+    least_gain: float = 0.0  # a fall by a smaller share of the loss does not count
+    overrun: float = 2.0  # training goes on to at least this multiple of the step of the last fall
+
+
+@dataclass(frozen=True)
 class Hyperparameters:
     settings: TrainSettings
     noise: Noise
     knot_scale: float
     n_members: int
     boost: float
+    stopping: Stopping = Stopping()
     shape: dict[str, Any] = field(default_factory=dict)  # where new members differ from the default shape
 
     def boosted_settings(self) -> TrainSettings:
@@ -85,6 +94,7 @@ def gated_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparame
         settings=usual.settings.model_copy(update={"batch_size": batch_size, "muon_iterations": 3}),
         noise=_GATED_NOISE,
         knot_scale=_GATED_KNOT_SCALE * usual.knot_scale,
+        stopping=Stopping(least_gain=0.002, overrun=1.0),  # so many validation rows show a plateau clearly
         n_members=min(usual.n_members, 2),
         shape={"encoder": "gated", "width": 64 if n_rows <= 15_000 else 96 if n_rows <= 50_000 else 128},
     )

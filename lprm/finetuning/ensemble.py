@@ -13,6 +13,7 @@ import torch
 from lprm.corpus.blocks import Blocks
 from lprm.corpus.sampling.order import Order
 from lprm.corpus.sampling.stream import Stream
+from lprm.finetuning.defaults import Stopping
 from lprm.finetuning.folds import distinct_validation_folds
 from lprm.finetuning.setup import FitSetup
 from lprm.inference import devices
@@ -25,7 +26,7 @@ from lprm.training.objective import Tensors
 from lprm.training.recipe import TrainSettings
 
 CHECKS = 25  # validations in a run that does not stop early
-PATIENCE = 6  # validations without a new best, before training may stop
+PATIENCE = 6  # validations without a fall of the loss, before training may stop
 STOPPING_ROWS = 2_000  # the most validation rows, over all folds, that decide when to stop
 AVERAGING = 8  # the running average of the weights mostly reflects the last 1 / AVERAGING of the steps so far
 
@@ -36,6 +37,24 @@ class TrainedEnsemble:
     loss: float  # on the validation rows, at `best_step`
     best_step: int
     steps_taken: int
+
+
+@dataclass
+class Plateau:
+    """How long the validation loss has gone without a fall that counts."""
+
+    stopping: Stopping
+    loss: float  # after the last such fall
+    step: int = 0
+    checks_since: int = 0
+
+    def note(self, step: int, loss: float) -> None:
+        self.checks_since += 1
+        if loss < self.loss - self.stopping.least_gain * abs(self.loss):
+            self.loss, self.step, self.checks_since = loss, step, 0
+
+    def ends_training(self, step: int, n_steps: int) -> bool:
+        return self.checks_since >= PATIENCE and step >= max(n_steps / 4, self.stopping.overrun * self.step)
 
 
 def train_ensemble(
@@ -63,7 +82,8 @@ def train_ensemble(
         parallel_map = stack.enter_context(devices.sharing_cores(len(loops), setup.device))
         average_weights, weights = _weights(averages), _weights(members)
 
-        planned_steps, first_step_ended, last_check, checks_since_best = settings.steps, 0.0, 0, 0
+        planned_steps, first_step_ended, last_check = settings.steps, 0.0, 0
+        plateau = Plateau(setup.hyperparameters.stopping, best.loss)
         for step in range(1, planned_steps + 1):
             results = list(parallel_map(next, loops))
             torch._foreach_lerp_(average_weights, weights, AVERAGING / (step + AVERAGING - 1))
@@ -77,15 +97,15 @@ def train_ensemble(
             is_last = step >= settings.steps or now >= deadline
 
             if is_last or step - last_check >= _check_interval(step, settings.steps):
-                last_check, checks_since_best = step, checks_since_best + 1
+                last_check = step
                 for result in results:
                     result.new_losses()  # raises if a training loss was not finite
                 if (loss := _validation_loss(averages, validation_sets)) < best.loss:
-                    best, checks_since_best = TrainedEnsemble(copy.deepcopy(averages), loss, step, step), 0
+                    best = TrainedEnsemble(copy.deepcopy(averages), loss, step, step)
+                plateau.note(step, loss)
                 progress(step / settings.steps, best.loss)
             best.steps_taken = step
-            has_stalled = checks_since_best >= PATIENCE and step >= max(settings.steps / 4, 2 * best.best_step)
-            if is_last or has_stalled:
+            if is_last or plateau.ends_training(step, settings.steps):
                 break
     return best
 

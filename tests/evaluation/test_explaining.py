@@ -33,7 +33,7 @@ LABELS = np.array(["$\\nope$", "</svg><b>", "a\x01b", "東京"])
 @pytest.fixture(autouse=True)
 def few_passes(monkeypatch):
     monkeypatch.setattr(overview, "MOST_ROWS", overview.LEAST_ROWS)
-    monkeypatch.setattr(shapley, "BACKGROUND_ROWS", {})
+    monkeypatch.setattr(shapley, "MOST_PASSES", 0)
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_contributions_are_the_true_shapley_values(name):
     oracle, (rows, _) = Oracle(TRUTHS[name], 6), TRUTHS[name].draw(20, 6, seed=1)
     found = shapley.explain(oracle, rows.to_numpy())[0].contributions
     errors = (found - true_values(oracle.truth, rows)) / oracle.spread
-    most = 0.08 if name == "three together" else 0.04  # 48 background rows are balanced in pairs of columns only
+    most = 0.05 if name == "three together" else 0.04  # the paths share out only pairs of columns exactly
     assert np.sqrt((errors**2).mean(axis=0)).max() < most and not found[:, 4:].any()
 
 

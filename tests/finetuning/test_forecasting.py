@@ -57,6 +57,15 @@ def test_noise_and_seasons_are_not_taken_for_a_trend(seed):
         assert trend is None or trend.slope == 0
 
 
+@pytest.mark.parametrize("rate", [0.004, -0.004])
+def test_compound_growth_and_decay_are_carried_on_as_curves(rate):
+    X, truth = days(600), 100 * np.exp(rate * np.arange(600))
+    y = pd.Series(truth * np.exp(0.02 * np.random.default_rng(0).normal(size=600)), name="y")
+    table = with_timeline(prepare(X[:500], y[:500], np.ones(500), None, TableOptions("t", time_column="day"))).table
+    level = table.timeline.trend.level(np.array([X.day[599].timestamp()]))
+    assert table.target.label_map().restore(level)[0] == pytest.approx(truth[599], rel=0.02)  # a tangent is 6% off
+
+
 @pytest.mark.slow
 def test_the_in_context_estimator_follows_a_trend_too():
     X, y = days(180), 1000 + np.arange(180) + NOISE * np.random.default_rng(0).normal(size=180)

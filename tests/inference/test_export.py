@@ -139,6 +139,7 @@ def test_a_trend_and_a_recalibration_are_exported(tmp_path):
         {"embedding": "paper", "probit_levels": False, "n_layers": 2, "n_blocks": 3},
         {"encoder": "transformer", "query": "learned", "n_blocks": 1},
         {"encoder": "transformer", "n_blocks": 3},
+        {"encoder": "gated"},
     ],
 )
 def test_every_shape_of_network_is_exported_for_one_of_several_tables(fitted, shape, tmp_path):

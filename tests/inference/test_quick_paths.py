@@ -41,7 +41,9 @@ def test_many_rows_get_the_answers_that_the_network_gives(fitted, cells):
     assert_both_ways_agree(fitted.model_, fitted.processor_.tokenizer("houses"), cells)
 
 
-@pytest.mark.parametrize("shape", [{"n_blocks": 1}, {"n_blocks": 3, "n_layers": 2}, {"head": "mixture", "n_knots": 2}])
+@pytest.mark.parametrize(
+    "shape", [{"n_blocks": 1}, {"n_blocks": 3, "n_layers": 2}, {"head": "mixture", "n_knots": 2}, {"encoder": "gated"}]
+)
 def test_that_holds_for_any_shape_and_table(fitted, cells, shape, monkeypatch):
     monkeypatch.setattr(dense, "CHUNK_VALUES", 10_000)
     table = fitted.processor_.table()

@@ -99,7 +99,7 @@ def test_an_attention_layer_is_torch_s():
     torch.testing.assert_close(layer(x, source, present), read + layer.feed_forward(read))
 
 
-@pytest.mark.parametrize("encoder", ["prototype", "transformer"])
+@pytest.mark.parametrize("encoder", ["prototype", "gated", "transformer"])
 def test_the_order_of_tokens_does_not_matter(encoder):
     model, processor = build(encoder=encoder)
     inputs = processor(FRAME.drop(columns="price"))

@@ -82,6 +82,7 @@ def test_attention_with_one_query_is_torchs():
         ("base", ["data.levels_per_row=1", "train.batch_size=1"]),
         ("small", ["model.embedding_size=1"]),
         *[("tiny", [f"model.head={head}", "model.n_components=1", "model.bernstein_order=1"]) for head in HEADS],
+        ("tiny", ["model.encoder=gated", "train.precision=fp16"]),
         ("tiny", ["model.encoder=transformer"]),
         ("tiny", ["model.encoder=transformer", "model.query=learned", "model.n_attention_heads=16"]),
         ("reader", READER),

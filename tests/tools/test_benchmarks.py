@@ -24,6 +24,7 @@ from tools.lprm101.bench import global_network
 from tools.lprm101.tasks import Task, pool
 from tools.results import Origin, Result, Results
 from tools.speed import __main__ as speed
+from tools.speed import frontier, serving
 
 
 @pytest.fixture
@@ -173,6 +174,18 @@ def test_the_speed_benchmark(shards, tmp_path):
     speed.main([str(shards), "--toy", "--page", str(tmp_path / "page.md"), "--only", *parts])
     page = (tmp_path / "page.md").read_text()
     assert re.findall(r"<!-- (\w+) on cpu", page) == parts and "nan" not in page and "LightGBM, 9 quantiles" in page
+
+
+@pytest.mark.slow
+def test_the_frontier_and_the_serving_benchmark(tmp_path):
+    frame = synthetic.table(150, 3, np.random.default_rng(0))
+    frame.assign(split=np.repeat(["train", "validation", "test"], 50)).to_parquet(tmp_path / "made.parquet")
+    for tool in (frontier, serving):
+        tool.main([str(tmp_path), "--tables=made", "--steps=2", f"--page={tmp_path / 'page.md'}"])
+    page = (tmp_path / "page.md").read_text()
+    assert len(re.findall(r"\| Geometric mean \| \d", page)) == 3 and "nan" not in page
+    assert re.search(r"LightGBM \| 9 quantiles \| \S+ \| 1.000 \| 1.000", page)
+    assert Image.open(tmp_path / "images" / "frontier.png").width == 800
 
 
 @pytest.mark.slow

@@ -45,9 +45,9 @@ def exact_values(worth: Callable[[np.ndarray], np.ndarray], n_columns: int) -> n
 
 
 def true_values(truth: Truth, rows: pd.DataFrame, z: float = 0.0) -> np.ndarray:
-    """The Shapley values of the true mean, or of the true quantile at the level Phi(z), against 2,000 fresh rows."""
+    """The Shapley values of the true mean, or of the true quantile at level Phi(z), against 20,000 fresh rows."""
     own = rows.to_numpy()[:, : truth.n_active]
-    others = truth.draw(2000, truth.n_active, seed=99)[0].to_numpy()
+    others = truth.draw(20_000, truth.n_active, seed=99)[0].to_numpy()
 
     def worth(mask: np.ndarray) -> np.ndarray:
         x = np.where(mask, own[:, None], others).reshape(-1, truth.n_active).T

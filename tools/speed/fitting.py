@@ -18,10 +18,9 @@ from lprm.evaluation.metrics import LEVELS, quantile_errors, unit_of
 from tools import synthetic
 from tools.speed.setting import Setting, Table
 from tools.timing import in_turns
-from tools.trees import Trees, ngboost, parts_of
+from tools.trees import NINE, Trees, ngboost, parts_of
 
 ROWS, USUAL_COLUMNS = 10_000, 8  # of the table that is picked, at least
-NINE = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 Fit = Callable[[], Callable[[], np.ndarray]]  # it returns what predicts the test rows
 
 

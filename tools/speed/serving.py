@@ -1,4 +1,4 @@
-"""Fitting, predicting and serving, side by side with nine LightGBM quantiles that stop early.
+"""Predicting and serving, side by side with nine LightGBM quantiles that stop early.
 
     OMP_NUM_THREADS=1 python -m tools.speed.serving LPRM101
 
@@ -6,9 +6,7 @@ Each table gives up to 10,000 training rows. Both models stop on its validation 
 times are CPU time on one thread. It writes its tables in docs/benchmarks.md.
 """
 
-import argparse
 import copy
-import pickle
 import subprocess
 import sys
 import tempfile
@@ -33,10 +31,9 @@ from lprm.models import dense
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from tools.doc_tables import PAGE, write_table
-from tools.speed.fitting import NINE, ROWS
-from tools.trees import Trees, parts_of
+from tools.speed.tables import parse_arguments, splits_of
+from tools.trees import NINE, Trees, parts_of
 
-TABLES = ("MiamiHousing", "APARTMENTS", "Kinematics", "VisualizingSoil", "1199_BNG_echoMonths")
 PERCENTILES = np.arange(1, 100) / 100
 SPOILED_SHARE = 0.1  # of the cells, which are missing or hold an unseen label when the file is compared
 FIRST_ANSWER = """
@@ -51,19 +48,14 @@ print(time.process_time())
 
 class Fits(NamedTuple):
     ours: NiaqueRegressor
-    our_seconds: float
     trees: list[Any]
-    tree_seconds: float
 
 
-def fit_both(train: pd.DataFrame, validation: pd.DataFrame, test: pd.DataFrame, steps: int | None) -> Fits:
-    began = time.process_time()
+def fit_both(frames: list[pd.DataFrame], steps: int | None) -> Fits:
+    (train, validation, _), trees, parts = frames, Trees(most_trees=steps or 1000), parts_of(*frames)
     ours = NiaqueRegressor(device="cpu", max_steps=steps)
     ours.fit(train.drop(columns="target"), train.target, X_val=validation, y_val=validation.target)
-    our_seconds, parts = time.process_time() - began, parts_of(train, validation, test)
-    began = time.process_time()
-    trees = [Trees(most_trees=steps or 1000).booster(*parts[:2], objective="quantile", alpha=level) for level in NINE]
-    return Fits(ours, our_seconds, trees, time.process_time() - began)
+    return Fits(ours, [trees.booster(*parts[:2], objective="quantile", alpha=level) for level in NINE])
 
 
 def measure(fits: Fits, frames: list[pd.DataFrame], folder: Path) -> dict[str, float]:
@@ -101,8 +93,6 @@ def measure(fits: Fits, frames: list[pd.DataFrame], folder: Path) -> dict[str, f
     expected = np.column_stack([distribution.mean(), distribution.quantiles(PERCENTILES)])
     differences = np.abs(np.column_stack(session.run(None, feed_of(ours, spoiled))) - expected) / y.std()
     return figures | {
-        "fit": fits.our_seconds,
-        "tree fit": fits.tree_seconds,
         "levels": ours.model_.config.decoder_levels,
         "crps": ours.predict_dist(test).crps(y).mean() / slower.predict_dist(test).crps(y).mean(),
         "first": float(child.stdout),
@@ -136,7 +126,6 @@ def write_tables(page: Path, by_table: dict[str, dict[str, float]]) -> None:
     figures = figures.assign(
         speedup=figures.trees / figures.ours,
         file_speedup=figures.trees / figures.file,
-        fit_ratio=figures.fit / figures["tree fit"],
     )
     figures.loc["Geometric mean"] = figures.drop(columns=["levels", "difference", "beyond"]).apply(gmean)
     tables = {
@@ -157,11 +146,6 @@ def write_tables(page: Path, by_table: dict[str, dict[str, float]]) -> None:
             "difference": ("Largest difference", ".1e"),
             "beyond": ("Share above 0.001", ".1g"),
         },
-        "fitting beside trees": {
-            "tree fit": ("LightGBM's 9, s", ".1f"),
-            "fit": ("lprm, s", ".1f"),
-            "fit_ratio": ("Times as long", ".1f"),
-        },
     }
     for name, columns in tables.items():
         rows = [
@@ -172,26 +156,13 @@ def write_tables(page: Path, by_table: dict[str, dict[str, float]]) -> None:
 
 
 def main(words: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, metavar="LPRM101")
-    parser.add_argument("--tables", nargs="+", default=TABLES)
-    parser.add_argument("--page", type=Path, help="another Markdown file for the tables")
-    parser.add_argument("--fits", type=Path, help="a folder that keeps the fits, to time prediction again without them")
-    parser.add_argument("--steps", type=int, help="of each fit, which only shows that this runs. It needs --page")
-    arguments = parser.parse_args(words)
-    if arguments.steps and not arguments.page:
-        parser.error("--steps needs --page, so that its figures stay out of the docs")
+    arguments, by_table = parse_arguments(words, __doc__), {}
     torch.set_num_threads(1)
     print(f"LightGBM {lightgbm.__version__}, onnxruntime {onnxruntime.__version__}")
-    by_table = {}
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=LprmWarning):
-        (kept := arguments.fits or Path(scratch)).mkdir(exist_ok=True)
         for name in arguments.tables:
-            frame = pd.read_parquet(next(arguments.folder.rglob(f"{name}.parquet")))
-            frames = [frame[frame.split == s].drop(columns="split")[:ROWS] for s in ("train", "validation", "test")]
-            if not (file := kept / f"{name}.pkl").exists():
-                file.write_bytes(pickle.dumps(tuple(fit_both(frames[0], frames[1], frames[2], arguments.steps))))
-            by_table[name] = measure(Fits(*pickle.loads(file.read_bytes())), frames, Path(scratch))
+            frames = splits_of(arguments.folder, name)
+            by_table[name] = measure(fit_both(frames, arguments.steps), frames, Path(scratch))
             print(name, {key: float(f"{value:.4g}") for key, value in by_table[name].items()}, flush=True)
     write_tables(arguments.page or PAGE, by_table)
 
