@@ -152,7 +152,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         with torch.inference_mode(False), torch.no_grad(), float32_default():
             bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), data, options)
         if directions:
-            bundle = constrain(bundle, data, directions, options.device)
+            bundle = constrain(bundle, data, directions, options)
         return self._adopt(bundle, bundle.processor.table())
 
     @classmethod

@@ -89,8 +89,8 @@ def finetune(
 
     with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
         bundle = _fit(set_up(base, data, options, deadline), data, teacher, progress)
-    if directions:
-        bundle = constrain(bundle, data, directions, options.device, deadline)
+        if directions:
+            bundle = constrain(bundle, data, directions, options, deadline)
     return FitResult(bundle, like_report)
 
 

@@ -16,9 +16,12 @@ from lprm.distributions.grid import KNOTS
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import warn
+from lprm.finetuning import vertex_tuning
+from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.inference import monotone
 from lprm.inference.predictor import Predictor
+from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Axis, Curve, Monotone, Table
 
@@ -44,15 +47,47 @@ _Z = ndtri(_LEVELS)
 
 
 def constrain(
-    bundle: Bundle, data: TrainingData, directions: Mapping[str, int], device: str, deadline: float = math.inf
+    bundle: Bundle, data: TrainingData, directions: Mapping[str, int], options: FitOptions, deadline: float = math.inf
 ) -> Bundle:
-    """The fitted model with these constraints, by the names of its columns. Its network stays as it is."""
-    predictor = Predictor(bundle.model, bundle.processor, device=device)
-    table = constrained_table(predictor, data.cells, directions, deadline)
+    """The fitted model with these constraints, by the names of its columns."""
+    free = Predictor(bundle.model, bundle.processor, device=options.device)
+    bound = constrained(free, data.cells, directions, options.max_steps, deadline)
     if bundle.record and (results := bundle.record.results):
         rows, comma, rest = results.rows.partition(",")
         results.rows = f"{rows} before the monotone constraints{comma}{rest}"
-    return replace(bundle, processor=bundle.processor.with_tables([table]))
+    model = bundle.model if bound.model is free.model else bound.model.cpu().eval()
+    return replace(bundle, model=model, processor=bound.processor)
+
+
+def constrained(
+    free: Predictor,
+    cells: np.ndarray,
+    directions: Mapping[str, int],
+    max_steps: int | None = None,
+    deadline: float = math.inf,
+) -> Predictor:
+    """A predictor that obeys the constraints. Its network is tuned to the lattice if that moves the answers less."""
+    table = constrained_table(free, cells, directions, deadline)
+    n_steps = vertex_tuning.STEPS if max_steps is None else min(max_steps, vertex_tuning.STEPS)
+    # A sample of its own answers would blur what a head with a density has learned.
+    can_be_tuned = isinstance(free.model, NiaqueModel) and free.model.config.head == "quantile"
+    if not can_be_tuned or n_steps < vertex_tuning.FEWEST_STEPS or time.monotonic() > deadline:
+        return Predictor(free.model, free.processor.with_tables([table]))
+
+    cells = cells[np.random.default_rng(1).permutation(len(cells))]
+    sample = cells[: 2 * TRIAL_ROWS]
+    answers = _labels(free, free.predict(sample), sample)
+
+    def tried(model: NiaqueModel) -> tuple[float, Predictor]:
+        moved = Predictor(model, free.processor.with_tables([_with_spread(table, 0.0)])).predict(sample)
+        cost, spread = _cost(answers, _labels(free, moved, sample))
+        return cost, Predictor(model, free.processor.with_tables([_with_spread(table, spread)]))
+
+    cost, untuned = tried(free.model)
+    if cost < FAIR_COST:
+        return untuned
+    tuned_cost, tuned = tried(vertex_tuning.tuned_to_vertices(free, table, cells, n_steps, deadline))
+    return tuned if tuned_cost < cost else untuned
 
 
 def constrained_table(
@@ -80,6 +115,11 @@ def constrained_table(
         if cost < FAIR_COST or time.monotonic() > deadline:
             break
     return table.model_copy(update={"monotone": best})
+
+
+def _with_spread(table: Table, spread: float) -> Table:
+    assert table.monotone
+    return table.model_copy(update={"monotone": table.monotone.model_copy(update={"spread": spread})})
 
 
 def _cost(free: QuantileFunction, moved: QuantileFunction) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from scipy.optimize import isotonic_regression
 
 from lprm import Distribution, LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
 from lprm.distributions.grid import KNOTS
+from lprm.finetuning import lattice
 from lprm.finetuning.lattice import constrained_table
 from lprm.inference import monotone
 from lprm.inference.predictor import Predictor
@@ -64,6 +65,19 @@ def test_the_lattice_is_as_fine_as_the_answers_need(fitted):
         sizes.append(table.monotone.n_vertices())
         assert np.abs(answers.mean() - known.predict(cells).mean()).mean() < 0.03 * 2e5
     assert sizes[0] == 16 < sizes[1]
+
+
+@pytest.mark.slow
+def test_tuning_to_the_vertices_keeps_more_of_the_answers(monkeypatch):
+    monkeypatch.setitem(lattice.SHAPES, 2, [(3, 3)])
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 1)) + 0.3 * random.normal(size=(600, 2))  # so most vertices lie far from any row
+    y = np.exp(0.4 * X.sum(axis=1)) + 0.1 * random.normal(size=600)
+    model = NiaqueRegressor(None, n_members=1, max_steps=100).fit(X[:300], y[:300])
+    free, before = Predictor(model.model_, model.processor_), model.predict(X)
+    untuned, tuned = (lattice.constrained(free, X[:300], {"x0": 1, "x1": 1}, n_steps) for n_steps in (0, 150))
+    assert tuned.predict(X[300:]).crps(y[300:]).mean() < 0.98 * untuned.predict(X[300:]).crps(y[300:]).mean()
+    np.testing.assert_array_equal(model.predict(X), before)
 
 
 @given(seed=st.integers(0, 10**6))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lprm import NiaqueContextRegressor, NiaqueRegressor, extras
-from lprm.finetuning.lattice import constrained_table
+from lprm.finetuning.lattice import constrained
 from lprm.inference.predictor import Predictor
 from tools.explaining.truths import Truth
 
@@ -21,7 +21,7 @@ HEADER = [
     "Rows that fall",
     "unconstrained",
 ]
-TRAINING_ROWS, TEST_ROWS, SWEPT_ROWS, SWEEP = 1_000, 500, 20, np.linspace(0, 1, 15)
+TRAINING_ROWS, TEST_ROWS, SWEPT_ROWS, SWEEP = 1_000, 2_000, 20, np.linspace(0, 1, 15)
 PLANTED = Truth(
     lambda x: 2 * np.tanh(2 * x[0]) + np.exp(0.4 * x[1]) * (2 + np.sin(2 * x[4])) - x[2].clip(min=0) + (x[3] > 0.5),
     5,
@@ -67,7 +67,7 @@ def share_falling(predictor: Predictor, cells: np.ndarray, directions: dict[str,
 
 
 def rows() -> Iterator[list[str]]:
-    """Constraints leave the network as it is, so one fit serves with and without them."""
+    """Constraints come after the training, so one fit serves with and without them."""
     for case in cases():
         n_rows = min(TRAINING_ROWS, round(0.6 * len(case.target)))
         test = slice(n_rows, n_rows + TEST_ROWS)
@@ -78,9 +78,8 @@ def rows() -> Iterator[list[str]]:
             crps = free.predict(cells).crps(targets).mean()
             alone = [dict(list(case.directions.items())[:1])] if kind == "default" else []
             for directions in (*alone, case.directions):
-                table = constrained_table(free, training, directions)
-                bound = Predictor(model.model_, model.processor_.with_tables([table]))
-                answers = bound.predict(cells)
+                bound = constrained(free, training, directions)
+                table, answers = bound.table, bound.predict(cells)
                 low, high = answers.interval(0.95).T
                 yield [
                     case.name,
