@@ -17,16 +17,16 @@ HEADER = ["Model", "Passes for an answer", "Background rows", "Rows timed", "Sec
 def rows() -> Iterator[list[str]]:
     """The time does not depend on how long a network was trained, so the networks take few steps."""
     torch.set_num_threads(1)
-    X, y = TRUTHS["pairs"].draw(1_100, 20, seed=0)
+    X, y = TRUTHS["pairs"].draw(2_200, 20, seed=0)
     kinds = dict.fromkeys(X, "number")  # so that no idle column is left out
     one: dict[str, Any] = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
-    for name, estimator, n_rows in (
-        ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 100),
-        ("four networks, as a default fit of more rows has", NiaqueRegressor(**one).set_params(n_members=4), 100),
-        ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 25),
-        ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 10),
+    for name, estimator, n_fitted, n_rows in (
+        ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 1_000, 100),
+        ("two gated ones, as a default fit of more rows has", NiaqueRegressor(max_steps=5, kinds=kinds), 2_100, 100),
+        ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 1_000, 25),
+        ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 1_000, 10),
     ):
-        model = estimator.fit(X[:1_000], y[:1_000])
+        model = estimator.fit(X[:n_fitted], y[:n_fitted])
         began = time.process_time()
         model.explain(X[-n_rows:])
         seconds = (time.process_time() - began) * 100 / n_rows
