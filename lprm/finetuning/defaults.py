@@ -28,9 +28,10 @@ _USUAL_COLUMNS = 14  # a wider table gets smaller batches, so that it takes no l
 _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many tokens do
 
 # On more rows than this, new members have the gated encoder. Two of them are as accurate there as four wider ones with
-# the prototype encoder, in a quarter of the time. On few rows they overfit sooner.
+# the prototype encoder, in a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
-_GATED_BATCH, _GATED_KNOT_SCALE = 1.15, 1.5  # multiply the values above
+# These multiply the values above. A table with little noise gains from every step, and the others stop early.
+_GATED_STEPS, _GATED_BATCH, _GATED_KNOT_SCALE = 1.6, 1.15, 1.5
 _GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
 _GATED_DECODER_TOKENS = 16  # its tokens cost less
 
@@ -45,6 +46,7 @@ LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table on
 class Stopping:
     """When a validation loss that has stopped falling ends the training."""
 
+    n_checks: int = 25  # validations in a run that does not stop early
     least_gain: float = 0.0  # a fall by a smaller share of the loss does not count
     overrun: float = 2.0  # training goes on to at least this multiple of the step of the last fall
 
@@ -89,12 +91,13 @@ def gated_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparame
     """For new members on over `MOST_PROTOTYPE_ROWS` rows."""
     usual = default_hyperparameters(n_rows, n_columns, seed)
     batch_size = _batch_size(_GATED_BATCH * _interpolate(n_rows, _ROWS, _BATCH), n_columns, _GATED_DECODER_TOKENS)
+    steps = round(_GATED_STEPS * usual.settings.steps)
     return replace(
         usual,
-        settings=usual.settings.model_copy(update={"batch_size": batch_size, "muon_iterations": 3}),
+        settings=usual.settings.model_copy(update={"steps": steps, "batch_size": batch_size, "muon_iterations": 3}),
         noise=_GATED_NOISE,
         knot_scale=_GATED_KNOT_SCALE * usual.knot_scale,
-        stopping=Stopping(least_gain=0.002, overrun=1.0),  # so many validation rows show a plateau clearly
+        stopping=Stopping(40, least_gain=0.002, overrun=1.0),  # so many validation rows show a plateau clearly
         n_members=min(usual.n_members, 2),
         shape={"encoder": "gated", "width": 64 if n_rows <= 15_000 else 96 if n_rows <= 50_000 else 128},
     )

@@ -25,7 +25,6 @@ from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.objective import Tensors
 from lprm.training.recipe import TrainSettings
 
-CHECKS = 25  # validations in a run that does not stop early
 PATIENCE = 6  # validations without a fall of the loss, before training may stop
 STOPPING_ROWS = 2_000  # the most validation rows, over all folds, that decide when to stop
 AVERAGING = 8  # the running average of the weights mostly reflects the last 1 / AVERAGING of the steps so far
@@ -47,6 +46,10 @@ class Plateau:
     loss: float  # after the last such fall
     step: int = 0
     checks_since: int = 0
+
+    def check_interval(self, step: int, n_steps: int) -> int:
+        """Steps between validations. Small tables are at their best after a few steps, so early ones are closer."""
+        return min(max(3, step // 3), math.ceil(n_steps / self.stopping.n_checks))
 
     def note(self, step: int, loss: float) -> None:
         self.checks_since += 1
@@ -96,7 +99,7 @@ def train_ensemble(
                 settings.steps = min(planned_steps, step + max(0, steps_that_fit))
             is_last = step >= settings.steps or now >= deadline
 
-            if is_last or step - last_check >= _check_interval(step, settings.steps):
+            if is_last or step - last_check >= plateau.check_interval(step, settings.steps):
                 last_check = step
                 for result in results:
                     result.new_losses()  # raises if a training loss was not finite
@@ -133,11 +136,6 @@ def _stream(setup: FitSetup, settings: TrainSettings, member: int) -> Stream:
 def _weights(models: Sequence[NiaqueModel]) -> list[torch.Tensor]:
     """Views of all their parameters, which follow the optimizer's steps."""
     return [parameter.detach() for model in models for parameter in model.parameters()]
-
-
-def _check_interval(step: int, n_steps: int) -> int:
-    """Steps between validations. Small tables are at their best after a few steps, so early ones are closer."""
-    return min(max(3, step // 3), math.ceil(n_steps / CHECKS))
 
 
 def _validation_sets(setup: FitSetup) -> list[list[Tensors]]:

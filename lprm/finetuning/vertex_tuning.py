@@ -31,7 +31,7 @@ def tuned_to_vertices(
     random, is_category = np.random.default_rng(0), np.array([bool(column.categories) for column in table.columns])
     rows = synthetic_rows(cells[:REAL_ROWS], is_category, N_LESSONS * n_steps // STEPS, random)
     at_vertices, shifts = _rounded(table, rows, random)
-    shifts = torch.from_numpy(shifts / table.level_and_unit(rows)[1])[:, None]
+    in_units = torch.from_numpy(shifts / table.level_and_unit(rows)[1])[:, None]
 
     model, config = copy.deepcopy(predictor.model), predictor.model.config
     ids = [list(range(size)) for size in (config.n_tables, config.n_variables, config.n_categories)]
@@ -43,7 +43,11 @@ def tuned_to_vertices(
         settings.steps, settings.learning_rate = n_steps, LEARNING_RATE
         own_deadline = (now := time.monotonic()) + (deadline - now) / (config.n_members - index)
         distil(
-            member, Lessons.of(at_vertices, former + shifts, predictor.tokenizer), settings, model.device, own_deadline
+            member,
+            Lessons.of(at_vertices, former + in_units, predictor.tokenizer),
+            settings,
+            model.device,
+            own_deadline,
         )
         network.load_state_dict(member.members[0].state_dict())
     return model

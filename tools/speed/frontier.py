@@ -66,7 +66,6 @@ def methods(steps: int | None) -> Iterator[Method]:
     yield Method(("lprm", "1 member, 200 steps"), partial(ours, n_members=1, max_steps=steps or 200))
     yield Method(("lprm", "1 member"), partial(ours, n_members=1, max_steps=steps))
     yield Method(DEFAULT, partial(ours, max_steps=steps))
-    yield Method(("lprm", "4 members"), partial(ours, n_members=4, max_steps=steps))
     yield Method(SLOWER, partial(with_prototype_members, max_steps=steps))
     for library in ("LightGBM", "CatBoost"):
         if find_spec(library.lower()):
@@ -131,7 +130,8 @@ def main(words: list[str] | None = None) -> None:
                 measured[table, *method.key] = figures = measure(method, splits)
                 print(table, *method.key, *(f"{name} {value:.5g}" for name, value in figures.items()), flush=True)
     frame = pd.DataFrame(measured).T
-    report(*(frame[name].unstack([1, 2], sort=False) for name in ("seconds", "crps")), arguments.page or PAGE)
+    seconds, crps = (frame[name].unstack([1, 2], sort=False) for name in ("seconds", "crps"))
+    report(seconds, crps, arguments.page or PAGE)
 
 
 if __name__ == "__main__":
