@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 LINE_SECONDS = 15  # between lines of progress in a log file
-Report = Callable[[float, str], None]  # the share that is done, and a few words
+Progress = Callable[[float, str], None]  # the share that is done, and a few words
 
 
 @contextmanager
-def progress_bar(title: str, shown: bool = True, first_and_last: bool = True) -> Iterator[Report]:
+def progress_bar(title: str, shown: bool = True, first_and_last: bool = True) -> Iterator[Progress]:
     """A bar with the time left, in a terminal or a notebook. Where standard error is a file, a line now and then.
 
     With `first_and_last`, a file also gets a line when the job starts and one when it has ended.
@@ -20,12 +20,13 @@ def progress_bar(title: str, shown: bool = True, first_and_last: bool = True) ->
         yield lambda done, status: None
         return
     from rich.console import Console
-    from rich.progress import Progress, TextColumn
+    from rich.progress import Progress as Bar
+    from rich.progress import TextColumn
 
     console = Console(stderr=True)
     if sys.stderr.isatty() or console.is_jupyter:
         status = TextColumn("{task.fields[status]}", markup=False)
-        with Progress(*Progress.get_default_columns(), status, console=console, redirect_stdout=False) as bar:
+        with Bar(*Bar.get_default_columns(), status, console=console, redirect_stdout=False) as bar:
             task = bar.add_task(title, total=1.0, status="")
             yield lambda done, status: bar.update(task, completed=done, status=status)
             if first_and_last:  # early stopping ends a job before its share reaches 1

@@ -7,6 +7,7 @@ import numpy as np
 from lprm.evaluation import importance, shapley
 from lprm.evaluation.samples import Sample
 from lprm.inference.predictor import Predictor
+from lprm.progress import Progress
 
 ENDS = (0.025, 0.975)  # of the interval whose width is explained
 LEAST_ROWS, MOST_ROWS = 24, 100  # that are explained, if the file has as many
@@ -49,9 +50,7 @@ def other_columns(count: int) -> str:
     return f"{count:,} other columns"
 
 
-def survey(
-    predictor: Predictor, sample: Sample, saved: dict[str, float] | None, progress: shapley.Progress
-) -> Overview:
+def survey(predictor: Predictor, sample: Sample, saved: dict[str, float] | None, progress: Progress) -> Overview:
     """Explain rows that are spread evenly through the predictions. `saved` are the weights that the fit found."""
     columns = predictor.table.columns
     places: list[int | None] = list(range(len(columns)))

@@ -14,6 +14,7 @@ import pandas as pd
 from lprm.distributions.distribution import check_levels
 from lprm.errors import LprmError
 from lprm.inference.predictor import Predictor
+from lprm.progress import Progress
 from lprm.tables import background
 from lprm.tables.schema import Table
 
@@ -22,8 +23,6 @@ BACKGROUND_ROWS = (128, 64, 32, 16, 8)  # powers of two, at which the background
 MOST_PASSES = 4_000  # of a network for one explained row. The largest background that stays within them is used.
 IN_CONTEXT_PASSES = 4  # an answer of the in-context model costs at most about as much as this many passes
 CHUNK_PASSES = 30_000  # between two reports of progress
-
-Progress = Callable[[float, str], None]
 
 
 class Explanation(NamedTuple):

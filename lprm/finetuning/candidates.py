@@ -1,6 +1,5 @@
 """Training an ensemble from each initialisation that is worth a try, and keeping the best."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,11 +7,11 @@ from lprm.finetuning.defaults import LIKE_RATE
 from lprm.finetuning.ensemble import TrainedEnsemble, train_ensemble
 from lprm.finetuning.setup import FitSetup, starts_fresh
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.progress import Progress
 from lprm.training.niaque import calibration, initialization
 from lprm.training.recipe import TrainSettings, default_shape
 
 TRAINING_SHARE = 0.85  # of a time budget. The rest is for calibration.
-Progress = Callable[[float, str], None]  # is told the share of the fit that is done, and a few words of status
 
 
 class Candidate(NamedTuple):

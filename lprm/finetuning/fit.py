@@ -12,7 +12,6 @@ from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
 from lprm.finetuning import constraints, in_context, teaching
-from lprm.finetuning.candidates import Progress
 from lprm.finetuning.forecasting import with_timeline
 from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
 from lprm.finetuning.inputs import FitInputs
@@ -28,6 +27,7 @@ from lprm.inference.economising import use_fewest_levels
 from lprm.inference.predictor import Predictor
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.heads import HEADS
+from lprm.progress import Progress
 from lprm.tables import summary
 from lprm.tables.dataset import TableOptions, TrainingData
 from lprm.tables.schema import Table

@@ -7,11 +7,12 @@ from lprm.corpus.blocks import Rows
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError
 from lprm.finetuning.blending import Blend, best_blend, blends
-from lprm.finetuning.candidates import Candidate, Progress, best_candidate
+from lprm.finetuning.candidates import Candidate, best_candidate
 from lprm.finetuning.ensemble import TrainedEnsemble, join_members
 from lprm.finetuning.setup import FitSetup
 from lprm.finetuning.validation import UncalibratedFit, Validation
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.progress import Progress
 from lprm.training.niaque import reader_limits
 from lprm.training.niaque.initialization import infer_model
 

@@ -15,7 +15,7 @@ from lprm.distributions.calibration import loss_of
 from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.finetuning import hurdle, in_context
-from lprm.finetuning.candidates import Progress, best_candidate
+from lprm.finetuning.candidates import best_candidate
 from lprm.finetuning.defaults import STUDENT_KNOT_SCALE, TAUGHT_WIDTH, student_settings
 from lprm.finetuning.distillation import Lessons, distil
 from lprm.finetuning.ensemble import join_members
@@ -26,6 +26,7 @@ from lprm.finetuning.validation import UncalibratedFit, Validation
 from lprm.inference.predictor import Predictor
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.modeling_niaque import NiaqueModel
+from lprm.progress import Progress
 from lprm.tables.dataset import TrainingData
 from lprm.training.niaque import calibration, initialization
 from lprm.training.recipe import TrainSettings, default_shape

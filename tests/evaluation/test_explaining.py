@@ -5,7 +5,6 @@ import os
 import pickle
 import re
 import shutil
-import sys
 from contextlib import nullcontext
 from html.parser import HTMLParser
 from itertools import pairwise
@@ -25,6 +24,7 @@ from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.files import layout
 from tests.browser import measure
 from tests.helpers import assert_one_message, houses, succeed
+from tests.warm_python import warm_python
 
 STRONG, WEAK, IDLE = '<script>alert("x")</script>', "$\\frac{a$ & {{ 7 * 7 }}", "面積"
 LABELS = np.array(["$\\nope$", "</svg><b>", "a\x01b", "東京"])
@@ -241,7 +241,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(planted, cli, tmp_path):
 
 @pytest.mark.slow
 def test_a_model_of_many_tables_gets_a_map(run, shards, tmp_path):
-    command = [sys.executable, "-m", "lprm", "explain", run / "model", shards, "--table", "houses", "--out", "r.html"]
+    command = [warm_python(), "-m", "lprm", "explain", run / "model", shards, "--table", "houses", "--out", "r.html"]
     succeed(command, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})  # compiling UMAP takes a minute
     page = Page(tmp_path / "r.html")
     assert re.search(r"30\s+test rows", page.text) and "stand-ins" not in page.text
