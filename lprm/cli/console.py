@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from lprm.progress import Report, progress_bar
+from lprm.progress import Progress, progress_bar
 
 RANK_SECONDS = 10  # that the other ranks wait before reporting an error, so that rank 0 can do it alone
 
@@ -45,7 +45,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1
     )
 
 
-def progress(title: str, shown: bool = True) -> AbstractContextManager[Report]:
+def progress(title: str, shown: bool = True) -> AbstractContextManager[Progress]:
     """Only the first rank shows its progress. A short run leaves no line in a log file."""
     return progress_bar(title, shown and _is_first_rank(), first_and_last=False)
 
