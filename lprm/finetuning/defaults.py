@@ -30,8 +30,9 @@ _DECODER_TOKENS = 6  # the decoder costs about as much for each row as this many
 # On more rows than this, new members have the gated encoder. Two of them are as accurate there as four wider ones with
 # the prototype encoder, in a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
-# These multiply the values above. A table with little noise gains from every step, and the others stop early.
-_GATED_STEPS, _GATED_BATCH, _GATED_KNOT_SCALE = 1.6, 1.15, 1.5
+# These multiply the values above. A table with little noise gains from every step, and the others stop early. In the
+# same time, many small batches do better than fewer large ones, more width or a third member.
+_GATED_STEPS, _GATED_BATCH = 2.3, 0.7
 _GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
 _GATED_DECODER_TOKENS = 16  # its tokens cost less
 
@@ -91,12 +92,16 @@ def gated_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparame
     """For new members on over `MOST_PROTOTYPE_ROWS` rows."""
     usual = default_hyperparameters(n_rows, n_columns, seed)
     batch_size = _batch_size(_GATED_BATCH * _interpolate(n_rows, _ROWS, _BATCH), n_columns, _GATED_DECODER_TOKENS)
-    steps = round(_GATED_STEPS * usual.settings.steps)
+    changes = {
+        "steps": round(_GATED_STEPS * usual.settings.steps),
+        "batch_size": batch_size,
+        "muon_iterations": 3,
+        "embedding_decay": usual.settings.weight_decay,
+    }
     return replace(
         usual,
-        settings=usual.settings.model_copy(update={"steps": steps, "batch_size": batch_size, "muon_iterations": 3}),
+        settings=usual.settings.model_copy(update=changes),
         noise=_GATED_NOISE,
-        knot_scale=_GATED_KNOT_SCALE * usual.knot_scale,
         stopping=Stopping(40, least_gain=0.002, overrun=1.0),  # so many validation rows show a plateau clearly
         n_members=min(usual.n_members, 2),
         shape={"encoder": "gated", "width": 64 if n_rows <= 15_000 else 96 if n_rows <= 50_000 else 128},

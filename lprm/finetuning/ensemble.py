@@ -83,7 +83,7 @@ def train_ensemble(
             engine = stack.enter_context(single_process(NiaqueObjective(member), settings, setup.device, precision))
             loops.append(train(engine, _stream(setup, settings, index)))
         parallel_map = stack.enter_context(devices.sharing_cores(len(loops), setup.device))
-        average_weights, weights = _weights(averages), _weights(members)
+        average_weights, weights, best_weights = _weights(averages), _weights(members), _weights(best.members)
 
         planned_steps, first_step_ended, last_check = settings.steps, 0.0, 0
         plateau = Plateau(setup.hyperparameters.stopping, best.loss)
@@ -104,7 +104,8 @@ def train_ensemble(
                 for result in results:
                     result.new_losses()  # raises if a training loss was not finite
                 if (loss := _validation_loss(averages, validation_sets)) < best.loss:
-                    best = TrainedEnsemble(copy.deepcopy(averages), loss, step, step)
+                    torch._foreach_copy_(best_weights, average_weights)
+                    best.loss, best.best_step = loss, step
                 plateau.note(step, loss)
                 progress(step / settings.steps, best.loss)
             best.steps_taken = step

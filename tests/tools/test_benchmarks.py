@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,8 @@ from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import CRPS_LEVELS, LEVELS
 from lprm.finetuning import defaults
 from tests.helpers import houses
-from tools import doc_tables, image_example, short_fit, synthetic, uci_benchmark
+from tests.tables.test_free_text import cars
+from tools import doc_tables, free_text, image_example, short_fit, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import boosting, few_rows, networks, readers, runs
 from tools.lprm101.bench import global_network
@@ -186,6 +188,16 @@ def test_the_frontier_and_the_serving_benchmark(tmp_path):
     assert len(re.findall(r"\| Geometric mean \| \d", page)) == 3 and "nan" not in page
     assert re.search(r"LightGBM \| 9 quantiles \| \S+ \| 1.000 \| 1.000", page)
     assert Image.open(tmp_path / "images" / "frontier.png").width == 800
+
+
+@pytest.mark.slow
+def test_the_free_text_benchmark_finds_that_words_help(tmp_path, monkeypatch, capsys):
+    frame, _, price = cars(400)
+    frame.assign(price=price).to_csv(tmp_path / "cars.csv", index=False)
+    monkeypatch.setattr(free_text, "NiaqueRegressor", partial(lprm.NiaqueRegressor, None, n_members=1, max_steps=30))
+    free_text.main([str(tmp_path / "cars.csv"), "price", "name", "--rows=300"])
+    crps = {kind: float(value) for value, kind in re.findall(r"CRPS (\S+) as (\w+)", capsys.readouterr().out)}
+    assert crps["text"] < 0.6 * crps["category"]
 
 
 @pytest.mark.slow
