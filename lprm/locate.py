@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lprm import storage
-from lprm.errors import LprmError, check_format, listing
+from lprm.errors import LprmError, check_format, listing, suggestion
 
 FORMAT_VERSION = 2  # the newest that can be read. A file is marked with the oldest version that can hold it.
 CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "processor.json", "training.json"
@@ -40,7 +40,13 @@ def locate(source: str | Path, **hub_options: Any) -> Path:
             raise LprmError(f"A save to {source} was interrupted. The earlier model is whole in {old}: rename it back.")
         if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
             raise LprmError(f'No model at "{source}". Give a model folder, a Hub id such as owner/name, or "default".')
-        return _download(source, {key: value for key, value in hub_options.items() if value is not None})
+        try:
+            return _download(source, {key: value for key, value in hub_options.items() if value is not None})
+        except LprmError as error:
+            if not (models := [config.parent.name for config in folder.parent.glob(f"*/{CONFIG}")]):
+                raise
+            hint = suggestion(folder.name, sorted(models))
+            raise LprmError(f'The folder "{folder.parent}" has no model "{folder.name}". {hint} {error}') from None
     if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
         raise LprmError(f"{source} is a run folder. Its model is in {folder / 'model'}.")
     _check_config(folder / CONFIG, source)

@@ -78,7 +78,7 @@ def evaluate(
         unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
         _show_scores([*by_table.items(), *[("all, pooled", total)] * (len(by_table) > 1)], unit)
         if by is not None:
-            console.say("By group. bias is the median less the target.")
+            console.say("By group. bias is the median less the target. For a count or an amount, go by total_ratio.")
             echo(_table(list(groups.items()), by))
         if check:
             _show_verdict(found["check"])
@@ -118,7 +118,10 @@ def _show_verdict(verdict: dict[str, Any]) -> None:
 
 
 def _show_scores(named: "list[tuple[str, Scores]]", unit: str) -> None:
-    console.say(f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95.")
+    console.say(
+        f"Scores ({unit}). aad is the median's mean absolute error. coverage95 should be near 95, or above it if "
+        "targets are tied, as counts are."
+    )
     echo(_table([(name, scores.means()) for name, scores in named]))
     console.say(
         "total_ratio is the predicted total over the actual one. The rest are per cent of the rows: those at 0, and "

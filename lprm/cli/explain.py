@@ -166,7 +166,10 @@ def _beside(kept: "pd.DataFrame", explained: "pd.DataFrame", table: "Table") -> 
 
 def _columns(found: "Overview") -> str:
     target = found.sample.table.target
-    console.say(f'How far each column moves the prediction of "{target.name}", over {counted(len(found.rows), "row")}.')
+    console.say(
+        f'How far each column moves the prediction of "{target.name}", over {counted(len(found.rows), "row")}. '
+        "On a sample of the rows these are rough: --rows explains them all."
+    )
     lines = [[part.name, amount(part.amount, target.scale)] for part in found.importance()]
     return console.table(["column", "mean absolute contribution"], lines)
 

@@ -150,6 +150,7 @@ def _summarise(result: "FitResult", like: str | None) -> None:
     if result.like_report:
         for what, names in result.like_report.items():
             console.say(f'Beside "{like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
+        console.say(f'The ranges shown for matched columns are those of "{like}". Your units must be the same.')
         if not record.recipe["kept_related_variables"]:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
     if n_inferred := record.recipe["members_read"]:

@@ -27,7 +27,7 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
     - "z": how far the answer was too high, as the normal score of the target's level. It should be standard normal.
     - "z_variance": the variance of "z" for a right answer. It is below 1 where the target has a point mass.
     - "widening": the factor by which the answer was widened for its horizon.
-    - "horizon" and "time".
+    - "mean", "target", "horizon" and "time".
 
     A target on a point mass is spread evenly over that mass, so a count's coverage can be held to the stated one.
     """
@@ -52,6 +52,8 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
         "z": -z.clip(-FURTHEST_Z, FURTHEST_Z),
         "z_variance": 1 - np.where(is_spread, within, 0).clip(0, 1),
         "widening": _widening(table, cells, answers),
+        "mean": answers.mean(),
+        "target": targets,
         "horizon": table.horizon(cells),
         "time": np.full(len(cells), np.nan) if index is None else cells[:, index],
     }
@@ -59,9 +61,14 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
 
 
 def by_group(outcomes: pd.DataFrame, groups: pd.Categorical) -> pd.DataFrame:
-    """The number of rows and the means of `SHOWN`, for each group that has rows."""
+    """For each group that has rows: their number, the means of `SHOWN`, and the predicted over the actual total.
+
+    That ratio is NaN if a target is negative or all are 0.
+    """
     grouped = outcomes.groupby(groups, observed=True)
-    return pd.concat([grouped.size().rename("rows"), grouped[list(SHOWN)].mean()], axis=1)
+    actual = grouped["target"].sum().where(grouped["target"].min() >= 0)
+    total_ratio = (grouped["mean"].sum() / actual.where(actual > 0)).rename("total_ratio")
+    return pd.concat([grouped.size().rename("rows"), grouped[list(SHOWN)].mean(), total_ratio], axis=1)
 
 
 def _widening(table: Table, cells: np.ndarray, answers: Distribution) -> np.ndarray:

@@ -6,7 +6,7 @@ Each step is switched on by what the table stores, and is a little arithmetic on
 import numpy as np
 import torch
 
-from lprm.distributions import absence
+from lprm.distributions import absence, count_tails
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.recalibration import stretch
 from lprm.tables.schema import Table
@@ -22,8 +22,10 @@ def adjust(answers: QuantileFunction, table: Table, cells: np.ndarray) -> Quanti
     """The quantile functions of the labels of the target's `LabelMap`, from the network's for these cells."""
     answers, recalibration = with_trend(answers, table, cells), table.recalibration
     if recalibration is None:
-        return widened(answers, table, cells)
-    return recalibration.add_margin(widened(recalibration.correct(answers), table, cells))
+        answers = widened(answers, table, cells)
+    else:
+        answers = recalibration.add_margin(widened(recalibration.correct(answers), table, cells))
+    return count_tails.widen(answers, table.target.label_map(), table.exposure_of(cells))
 
 
 def with_trend(answers: QuantileFunction, table: Table, cells: np.ndarray) -> QuantileFunction:

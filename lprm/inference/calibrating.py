@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr
 
 from lprm.corpus.blocks import Rows
-from lprm.distributions import calibration, corrections
+from lprm.distributions import calibration, corrections, count_tails
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.pinball import pinball
@@ -78,7 +78,8 @@ def balance(
 
     def distribution(blurred: QuantileFunction, cells: np.ndarray, change: torch.Tensor) -> Distribution:
         calibrated = with_trend(corrections.apply(blurred, change[None]), tokenizer.table, cells)
-        return Distribution.of_labels(calibrated, tokenizer.label_map, tokenizer.exposure_of(cells))
+        label_map, sizes = tokenizer.label_map, tokenizer.exposure_of(cells)
+        return Distribution.of_labels(count_tails.widen(calibrated, label_map, sizes), label_map, sizes)
 
     def zero_share(change: torch.Tensor) -> float:
         return float(np.average(distribution(answers, rows.cells, change).probability(0), weights=rows.weights))

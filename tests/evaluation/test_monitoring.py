@@ -50,6 +50,7 @@ def test_each_groups_scores_are_those_of_its_own_predictions(evaluate, fitted):
         assert found[city]["coverage80"] == pytest.approx(100 * rows.price.between(low, high).mean())
         assert found[city]["bias"] == pytest.approx((median - rows.price).mean(), abs=1)
         assert found[city]["crps"] == pytest.approx(answers.crps(rows.price).mean(), rel=0.01)
+        assert found[city]["total_ratio"] == pytest.approx(answers.mean().sum() / rows.price.sum(), rel=1e-4)
 
 
 def test_a_date_goes_by_period_also_if_the_model_does_not_know_it(evaluate):

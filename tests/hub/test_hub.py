@@ -84,6 +84,11 @@ def test_a_private_model_needs_a_token_which_is_written_nowhere(hub, fitted, sha
     assert not any(b"hf_stand_in" in content for content in [*written, *hub.repos["me/secret"].files("v1").values()])
 
 
+def test_a_mistyped_folder_names_the_model_beside_it(hub, saved, cli, monkeypatch):
+    monkeypatch.chdir(saved.parents[1])
+    assert_one_message(cli("predict", f"{saved.parent.name}/house", __file__), 'Did you mean "houses"?')
+
+
 @pytest.mark.slow
 def test_each_failure_has_its_own_message(hub, saved, cli, tmp_path):
     whole = files_of(saved)

@@ -9,6 +9,7 @@ from onnx import helper
 from scipy.special import ndtri
 
 import lprm
+from lprm.distributions import count_tails
 from lprm.inference.export import monotone, network
 from lprm.inference.export.adjusting import adjust
 from lprm.inference.export.cells import cells_of, takes_text
@@ -80,7 +81,10 @@ def _unconstrained(predictor: Predictor, cells: Array) -> Targets:
 
     def targets_of(cells: Array) -> Targets:
         answers = adjust(network.predict_cells(predictor.model, tokenizer, cells), predictor.table, cells)
-        return Targets.of(answers, tokenizer.label_map, exposure_of(cells, tokenizer))
+        label_map, exposure = tokenizer.label_map, exposure_of(cells, tokenizer)
+        if label_map.integer and answers.is_on_grid:
+            answers = answers.with_y(hstack(count_tails.widened_knots(answers.y, label_map, exposure)))
+        return Targets.of(answers, label_map, exposure)
 
     if tokenizer.exposure_column is None:
         return targets_of(cells)
