@@ -118,7 +118,7 @@ def test_known_conditional_quantiles_are_recovered():
         return np.sin(5 * rows.x.to_numpy()[:, None]) + (0.2 + 0.5 * rows.x.to_numpy()[:, None]) * shape
 
     y = truth(frame, random.random((8000, 1)))[:, 0]
-    model = NiaqueRegressor(None, n_members=1, max_steps=300, calibrate=False).fit(frame, y)
+    model = NiaqueRegressor(None, calibrate=False).fit(frame, y)
     levels = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
     assert np.abs(model.predict_quantiles(frame[:1000], levels) - truth(frame[:1000], levels)).mean() < 0.07 * y.std()
 
