@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 from torch.optim.adamw import adamw
 
 from lprm.inference.devices import is_ampere_or_later
@@ -20,6 +21,9 @@ _QUINTICS = {
     5: [(3.4445, -4.7750, 2.0315)] * 5,
     3: [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)],
 }
+# The momentum of a unit that no row activates decays toward 0. Once it or its square is a subnormal number, a CPU's
+# products take ten times as long. So entries below these are set to 0: of the momentum, and of a matrix of norm 1.
+_LEAST_MOMENTUM, _LEAST_ENTRY = 1e-30, 1e-15
 
 
 def build_optimizer(parameter_groups: list[ParameterGroup], settings: TrainSettings) -> torch.optim.Optimizer:
@@ -53,7 +57,7 @@ def orthogonalize(matrices: torch.Tensor, iterations: int = 5) -> torch.Tensor:
     """Push every singular value of each of (n, rows, columns) towards 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT, iterations).mT
-    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    x = F.hardshrink(matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12), _LEAST_ENTRY)
     x = x.bfloat16() if is_ampere_or_later(x.device) else x  # V100s have none, and most CPUs emulate it
     for a, b, c in _QUINTICS[iterations]:
         gram = x @ x.mT
@@ -91,7 +95,8 @@ class Muon(torch.optim.Optimizer):
             gradients, momentum = torch.stack([cast(torch.Tensor, p.grad) for p in parameters]), torch.stack(momenta)
             if self._overflowed is not None:
                 gradients = torch.where(self._overflowed > 0, momentum, gradients)
-            torch._foreach_copy_(momenta, momentum.lerp_(gradients, 1 - MOMENTUM).unbind())
+            momentum = F.hardshrink(momentum.lerp_(gradients, 1 - MOMENTUM), _LEAST_MOMENTUM)
+            torch._foreach_copy_(momenta, momentum.unbind())
             updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM), group["iterations"])  # Nesterov
             # An AdamW step has a root mean square near 0.2, and an orthogonal matrix has 1 / sqrt(its longer side).
             updates = (

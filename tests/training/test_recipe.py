@@ -103,3 +103,16 @@ def test_muon_stays_bounded_in_bfloat16(iterations, monkeypatch):
     random = torch.Generator().manual_seed(0)
     nearly_flat = torch.randn(500, 4, 16, generator=random) * torch.rand(500, 4, 1, generator=random) ** 4
     assert torch.linalg.svdvals(orthogonalize(nearly_flat, iterations)).max() < 1.6
+
+
+def test_a_dead_unit_leaves_muon_no_subnormal_numbers():
+    weight = torch.nn.Parameter(torch.ones(4, 4))
+    muon = Muon([weight], {"lr": 0.01, "weight_decay": 0.0, "muon": True, "iterations": 3})
+    weight.grad = torch.diag(torch.tensor([1.0, 1.0, 1.0, 1e-27]))
+    assert not orthogonalize(weight.grad[None])[0, 3].any()
+    muon.step()
+    weight.grad[3] = 0
+    for _ in range(100):
+        muon.step()
+    momentum = muon.state[weight]["momentum"]
+    assert momentum[:3].any() and not momentum[3].any()
