@@ -144,6 +144,22 @@ def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch,
     assert "5000" not in page
 
 
+def test_readers_are_divided_by_the_pinned_scratch_and_not_by_the_fits_that_only_time_it(tasks, tmp_path):
+    def on_every_table(crps):
+        return {task.name: {"crps": crps} for task in tasks}
+
+    scratch = Results(tmp_path, "few-rows")
+    scratch.add("scratch, 50 rows", 0, Origin("lprm", few_rows.BASELINE), on_every_table(2.0))
+    scratch.pin(few_rows.BASELINE)
+    scratch.add("scratch, 50 rows", 0, Origin.of_lprm(), {tasks[0].name: {"crps": 4.0}})
+    Results(tmp_path, "readers").add("reader, 500 steps, 50 rows", 0, Origin.of_lprm(), on_every_table(1.0))
+    page = tmp_path / "tables.md"
+    bench = SimpleNamespace(results=tmp_path, page=page, held_out=tasks, development=[], beside_development=[])
+    bench.pretraining = lambda *overrides, recipe: None
+    readers.report(bench)
+    assert "| 500 steps | 0.500 (0.500 to 0.500) |" in page.read_text()
+
+
 def test_the_paired_interval_ranges_over_tables():
     def scored(crps):
         return Result("method", 0, "table", Origin.of_lprm(), {"crps": crps})

@@ -112,7 +112,7 @@ def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str]
     rows: list[list[object]] = []
     versions = []
     for n_rows in SEEDS:
-        scratch, former = (_baseline(bench, arm, n_rows) for arm in ("scratch", "default"))
+        scratch, former = (baseline_results(bench, arm, n_rows) for arm in ("scratch", "default"))
         clock = measured(fits_of(bench, "scratch", n_rows), bench.results)
         for arm in arms:
             ours = measured(fits_of(bench, arm, n_rows), bench.results)
@@ -134,7 +134,7 @@ def table(bench: Bench, arms: Sequence[str] = tuple(SHIPPED)) -> tuple[list[str]
     return header, rows, versions
 
 
-def _baseline(bench: Bench, arm: str, n_rows: int) -> dict[tuple[str, int], Result]:
+def baseline_results(bench: Bench, arm: str, n_rows: int) -> dict[tuple[str, int], Result]:
     """The pinned results. Other tables than the docs' have none, and are compared with this version's."""
     fits = fits_of(bench, arm, n_rows)
     return measured(fits, bench.results, BASELINE) or measured(fits, bench.results)
