@@ -22,7 +22,7 @@ from tests.tables.test_free_text import cars
 from tools import doc_tables, free_text, image_example, short_fit, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import boosting, few_rows, networks, readers, runs
-from tools.lprm101.bench import global_network
+from tools.lprm101.bench import Bench, global_network
 from tools.lprm101.tasks import Task, pool
 from tools.results import Origin, Result, Results
 from tools.speed import __main__ as speed
@@ -144,7 +144,9 @@ def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch,
     assert "5000" not in page
 
 
-def test_readers_are_divided_by_the_pinned_scratch_and_not_by_the_fits_that_only_time_it(tasks, tmp_path):
+def test_readers_are_divided_by_the_pinned_scratch_and_not_by_the_fits_that_only_time_it(corpus, tmp_path):
+    tasks = [Task(Source(file=file, role="held_out")) for file in sorted(corpus.glob("table*"))]
+
     def on_every_table(crps):
         return {task.name: {"crps": crps} for task in tasks}
 
@@ -154,9 +156,7 @@ def test_readers_are_divided_by_the_pinned_scratch_and_not_by_the_fits_that_only
     scratch.add("scratch, 50 rows", 0, Origin.of_lprm(), {tasks[0].name: {"crps": 4.0}})
     Results(tmp_path, "readers").add("reader, 500 steps, 50 rows", 0, Origin.of_lprm(), on_every_table(1.0))
     page = tmp_path / "tables.md"
-    bench = SimpleNamespace(results=tmp_path, page=page, held_out=tasks, development=[], beside_development=[])
-    bench.pretraining = lambda *overrides, recipe: None
-    readers.report(bench)
+    readers.report(Bench(tasks, results=tmp_path, work=tmp_path, page=page))
     assert "| 500 steps | 0.500 (0.500 to 0.500) |" in page.read_text()
 
 

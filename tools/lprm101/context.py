@@ -9,10 +9,8 @@ from lprm.models.context.configuration import NiaqueContextConfig
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.training.checkpoints import Checkpoints
 from lprm.training.engine import seeded
-from tools.doc_tables import write_table
 from tools.lprm101.bench import Bench
-from tools.lprm101.few_rows import IN_CONTEXT, Fits, fits_of, log_ratios, measured, ratio_with_interval
-from tools.results import versions_of
+from tools.lprm101.few_rows import IN_CONTEXT, Fits, fits_of, measured, write_ratios
 
 SIZES, SEEDS = (50, 200, 800), (0,)
 STEPS = (450, 1_800)  # the checkpoints of the recipe `context` that are scored
@@ -26,13 +24,7 @@ def report(bench: Bench) -> None:
     models = {f"{step:,} steps": [_fits(bench, step, n_rows) for n_rows in SIZES] for step in STEPS}
     models["the model in the package"] = [fits_of(bench, IN_CONTEXT, n_rows) for n_rows in SIZES]
     hand_set = [measured(_fits(bench, 0, n_rows), bench.results) for n_rows in SIZES]
-    rows, versions = [], []
-    for name, by_size in models.items():
-        results = [measured(fits, bench.results) for fits in by_size]
-        ratios = (log_ratios(ours, theirs, "crps") for ours, theirs in zip(results, hand_set, strict=True))
-        rows.append([name, *map(ratio_with_interval, ratios)])
-        versions.append(versions_of(result for own in results for result in own.values()))
-    write_table(bench.page, "context compute", ["Pretrained for", *(f"{n} rows" for n in SIZES)], rows, versions)
+    write_ratios(bench, "context compute", ["Pretrained for", *(f"{n} rows" for n in SIZES)], models, hand_set)
 
 
 def _fits(bench: Bench, step: int, n_rows: int) -> list[Fits]:

@@ -93,6 +93,23 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
     return f"{middle} ({low} to {high})"
 
 
+def write_ratios(
+    bench: Bench,
+    name: str,
+    header: list[str],
+    models: dict[str, list[list[Fits]]],
+    reference: list[dict[tuple[str, int], Result]],
+) -> None:
+    """A row for each model: its CRPS over the reference's. Both have one entry for each number of rows."""
+    rows, versions = [], []
+    for label, by_size in models.items():
+        results = [measured(fits, bench.results) for fits in by_size]
+        ratios = (log_ratios(ours, theirs, "crps") for ours, theirs in zip(results, reference, strict=True))
+        rows.append([label, *map(ratio_with_interval, ratios)])
+        versions.append(versions_of(result for own in results for result in own.values()))
+    write_table(bench.page, name, header, rows, versions)
+
+
 def runs(bench: Bench) -> list[Fits]:
     """The arms take turns on each table, so that a slow spell of the machine hits all."""
     turns = [arms for n_rows in SEEDS for arms in zip(*(fits_of(bench, arm, n_rows) for arm in ARMS), strict=True)]

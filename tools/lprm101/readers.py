@@ -4,12 +4,10 @@ from functools import partial
 
 from lprm import NiaqueRegressor
 from lprm.tables.splits import TEST, VALIDATION
-from tools.doc_tables import write_table
 from tools.lprm101.bench import Bench
-from tools.lprm101.few_rows import Fits, baseline_results, fits_of, log_ratios, measured, ratio_with_interval
+from tools.lprm101.few_rows import Fits, baseline_results, fits_of, measured, write_ratios
 from tools.lprm101.networks import Pretraining
 from tools.lprm101.tasks import Task
-from tools.results import Result, versions_of
 
 SIZES, SEEDS = (50, 200), (0, 1)
 SHORT = ("train.steps=500", "train.learning_rate=0.003")
@@ -32,22 +30,14 @@ def runs(bench: Bench) -> list[Fits]:
 
 
 def report(bench: Bench) -> None:
-    def ratio(ours: list[Fits], theirs: dict[tuple[str, int], Result]) -> str:
-        return ratio_with_interval(log_ratios(measured(ours, bench.results), theirs, "crps"))
-
-    def version(by_size: list[list[Fits]]) -> str:
-        return versions_of(result for fits in by_size for result in measured(fits, bench.results).values())
-
     header = [f"{n_rows} rows" for n_rows in SIZES]
-    own_mix = {n_rows: measured(_fits(bench, FIRST, n_rows), bench.results) for n_rows in SIZES}
-    rows = [[name, *(ratio(_fits(bench, name, n), own_mix[n]) for n in SIZES)] for name in DATA]
-    versions = [version([_fits(bench, name, n_rows) for n_rows in SIZES]) for name in DATA]
-    write_table(bench.page, "reader data", ["Episodes from", *header], rows, versions)
+    mixes = {name: [_fits(bench, name, n_rows) for n_rows in SIZES] for name in DATA}
+    own_mix = [measured(_fits(bench, FIRST, n_rows), bench.results) for n_rows in SIZES]
+    write_ratios(bench, "reader data", ["Episodes from", *header], mixes, own_mix)
     readers = {name: [_fits(bench, name, n_rows, held_out=True) for n_rows in SIZES] for name in COMPUTE}
     readers["the model in the package"] = [fits_of(bench, "default, no step", n)[: len(SEEDS)] for n in SIZES]
     scratch = [baseline_results(bench, "scratch", n_rows) for n_rows in SIZES]
-    rows = [[name, *map(ratio, own, scratch)] for name, own in readers.items()]
-    write_table(bench.page, "reader compute", ["Reader", *header], rows, list(map(version, readers.values())))
+    write_ratios(bench, "reader compute", ["Reader", *header], readers, scratch)
 
 
 def _fits(bench: Bench, name: str, n_rows: int, held_out: bool = False) -> list[Fits]:
