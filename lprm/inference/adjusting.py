@@ -8,7 +8,7 @@ import torch
 
 from lprm.distributions import absence, count_tails
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.distributions.recalibration import stretch
+from lprm.distributions.stretching import add_margin, correct, stretch
 from lprm.tables.schema import Table
 
 # Even a series that never moved may begin to. For a horizon of h spans, its variance is times 1 + a * h + b * h ** 2.
@@ -24,7 +24,7 @@ def adjust(answers: QuantileFunction, table: Table, cells: np.ndarray) -> Quanti
     if recalibration is None:
         answers = widened(answers, table, cells)
     else:
-        answers = recalibration.add_margin(widened(recalibration.correct(answers), table, cells))
+        answers = add_margin(widened(correct(answers, recalibration), table, cells), recalibration)
     return count_tails.widen(answers, table.target.label_map(), table.exposure_of(cells))
 
 

@@ -20,6 +20,7 @@ from scipy.special import ndtr
 from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.recalibration import Recalibration
+from lprm.distributions.stretching import correct
 from lprm.errors import LprmError, warn, without_target
 from lprm.inference import adjusting
 from lprm.inference.predictor import Predictor
@@ -200,14 +201,14 @@ class _RecentRows:
             return old.model_copy(update={"offset": float(np.clip(old.offset + change, -3, 3))})
 
         def surplus_zeros(candidate: Recalibration) -> np.ndarray:
-            return self._cdf(candidate.correct(self.answers), zero_edge)[:, 0] - (self.targets == 0)
+            return self._cdf(correct(self.answers, candidate), zero_edge)[:, 0] - (self.targets == 0)
 
         def scaled(log: float) -> Recalibration:
             gain = _limited(new.gain * math.exp(log))
             return new.model_copy(update={"gain": gain, "shift": zero * (1 - gain)})  # 0 stays 0
 
         def shortfall(candidate: Recalibration) -> np.ndarray:
-            labels = candidate.correct(self.typical_answers).at(torch.from_numpy(_Z)[None]).numpy()
+            labels = correct(self.typical_answers, candidate).at(torch.from_numpy(_Z)[None]).numpy()
             typical = self.tokenizer.typical_exposure
             return self.targets - label_map.targets(labels, typical) @ masses * exposure / typical
 
@@ -243,7 +244,7 @@ class _RecentRows:
 
     def _misplaced(self, levels: np.ndarray, sign: int) -> Statistic:
         """With a sign of 1, it is positive if too many rows lie below these levels."""
-        return lambda candidate: sign * (self._below(candidate.correct(self.answers), levels) - levels).mean(axis=1)
+        return lambda candidate: sign * (self._below(correct(self.answers, candidate), levels) - levels).mean(axis=1)
 
     def _standard_error(self, terms: np.ndarray) -> float:
         return float(np.sqrt(terms.var() * design_effect(terms) / max(self.n_effective - 1, 0.5)))

@@ -34,6 +34,17 @@ def test_help_imports_nothing_heavy():
     assert succeed([sys.executable, "-c", program]).strip() == "[]"
 
 
+def test_sharding_does_not_import_torch(file):
+    program = """
+import sys
+from pathlib import Path
+from lprm.cli.shard import shard
+shard(".", Path("shards"), target="price", workers=1)
+assert "torch" not in sys.modules
+"""
+    succeed([sys.executable, "-c", program])
+
+
 @pytest.mark.slow
 def test_finetune_is_the_estimator_and_says_how_it_read(cli, file):
     flags = ["--kind", "rooms=category", "--drop", "garden", "--max-steps", 5, "--seed", 7, "--lower-bound", 0]
