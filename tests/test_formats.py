@@ -1,7 +1,7 @@
 """What users stored with a release must open, whole, in every later one.
 
-`fixtures/v1`, `v1-heads` and `v1-reader` were written by format version 1, from generated tables. Never write them
-again: a new version gets a folder of its own beside them.
+`fixtures/v1`, `v1-heads` and `v1-reader` were written in format version 1, and `fixtures/v2` by lprm 0.4.0 (69c33b5),
+all from generated tables. Never write them again: a new version gets a folder of its own beside them.
 """
 
 import json
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lprm import LprmError, NiaqueRegressor
+from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
 from lprm.corpus.shards.folder import Shards
 from lprm.pretraining import trainer
 from lprm.pretraining.recipe import load_recipe
@@ -21,6 +21,8 @@ from tests.helpers import about, losses
 V1 = Path(__file__).parent / "fixtures" / "v1"
 HEADS = V1.with_name("v1-heads")
 EXPECTED = json.loads((V1 / "expected.json").read_text())
+V2 = V1.with_name("v2")
+EXPECTED_2 = json.loads((V2 / "expected.json").read_text())
 
 
 def resume(folder):
@@ -37,12 +39,35 @@ def test_a_model_folder():
     assert model.model_.config.n_members == 2 and model._record.stage == "fine-tuned"
 
 
-def test_shards():
-    shards = Shards(V1 / "shards")
+@pytest.mark.parametrize("name", EXPECTED_2["models"])
+def test_a_model_folder_of_version_2_answers_as_it_did_and_survives_saving(name, tmp_path):
+    estimator = NiaqueContextRegressor if name.startswith("context") else NiaqueRegressor
+    model, expected = estimator.from_pretrained(V2 / "models" / name), EXPECTED_2["models"][name]
+    model.save_pretrained(tmp_path / "again")
+    rows = pd.DataFrame(expected["rows"])
+    for twin in (model, estimator.from_pretrained(tmp_path / "again")):
+        np.testing.assert_allclose(twin.predict_quantiles(rows, EXPECTED_2["levels"]), expected["quantiles"], rtol=1e-4)
+        np.testing.assert_allclose(twin.predict(rows), expected["mean"], rtol=1e-4)
+    if name != "context-wide":  # explaining 50 columns takes seconds
+        np.testing.assert_allclose(model.explain(rows[:1]).base, expected["base"], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("folder", "expected"), [(V1, EXPECTED), (V2, EXPECTED_2)], ids=["1", "2"])
+def test_shards(folder, expected):
+    shards = Shards(folder / "shards")
     shards.verify()
-    for name, sums in EXPECTED["sums"].items():
+    for name, sums in expected["sums"].items():
         cells, targets, _ = shards.rows(name, "train")
         assert [*np.nansum(cells, axis=0), targets.sum()] == pytest.approx(sums)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", EXPECTED_2["losses"])
+def test_a_checkpoint_of_each_kind_goes_on_as_its_run_did(kind, tmp_path):
+    run = shutil.copytree(V2 / "runs" / kind, tmp_path / "run")
+    trainer.pretrain(load_recipe(run / "recipe.yaml"), V2 / "shards", run)
+    assert about(run)["resumed_from"] == 4
+    assert losses(run) == pytest.approx(EXPECTED_2["losses"][kind], rel=1e-3)
 
 
 def test_a_checkpoint_goes_on_as_its_run_did(tmp_path):

@@ -1,7 +1,8 @@
 """What users pickled with a release must load, predict as it did, save and refit in every later one.
 
 `fixtures/pickles-0.3.0` was written by that release, from `helpers.houses(80)` and the model folders beside it, and
-`expected.json` holds what it answered. Never write them again.
+`expected.json` holds what it answered. `fixtures/pickles-0.4.0` holds the estimators that saved the folders of the same
+names in `fixtures/v2/models`. Never write them again.
 """
 
 import json
@@ -81,3 +82,18 @@ def test_a_network_with_a_reader_is_whole(tmp_path):
     NiaqueProcessor().save_pretrained(tmp_path)
     fits = [NiaqueRegressor(source, max_steps=0, n_members=1).fit(X, Y) for source in (tmp_path, "v1-reader/model")]
     np.testing.assert_array_equal(fits[0].predict(X), fits[1].predict(X))
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="older libraries than those that wrote a pickle cannot load it")
+@pytest.mark.parametrize("name", ["taught", "context", "timeline", "monotone", "loaded"])
+def test_an_estimator_of_0_4_0_predicts_as_it_did_and_saves(name, tmp_path):
+    estimator = pickle.loads(Path("pickles-0.4.0", f"{name}.pkl").read_bytes())
+    recorded = json.loads(Path("v2/expected.json").read_text())
+    expected = recorded["models"]["counts" if name == "loaded" else name]
+    rows = pd.DataFrame(expected["rows"])
+    estimator.save_pretrained(tmp_path / "model")
+    for twin in (estimator, pickle.loads(pickle.dumps(estimator)), estimator.from_pretrained(tmp_path / "model")):
+        quantiles = twin.predict_quantiles(rows, recorded["levels"])
+        np.testing.assert_allclose(quantiles, expected["quantiles"], rtol=ROUNDING)
+        np.testing.assert_allclose(twin.predict(rows), expected["mean"], rtol=ROUNDING)
+    assert clone(estimator).get_params() == estimator.get_params()
