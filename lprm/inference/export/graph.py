@@ -14,6 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 Array = Any  # a `Value`, or a constant
+Shape = Sequence[int | str | None]  # the length of each axis, its name, or None if it is not known
 _END = 2**62  # of a slice that has none
 
 
@@ -29,7 +30,7 @@ class Graph:
     def new_name(self) -> str:
         return f"{self._prefix}{next(self._numbers)}"
 
-    def input(self, name: str, dtype: Any, shape: Sequence[int | str] | None = None) -> "Value":
+    def input(self, name: str, dtype: Any, shape: Shape) -> "Value":
         self._inputs.append(_describe(name, dtype, shape))
         return Value(self, name, dtype)
 
@@ -37,10 +38,12 @@ class Graph:
         """Add a node with one output of each of the `dtypes`. An `op` of another domain is written "domain.Op"."""
         domain, _, op = op.rpartition(".")
         names = [self.new_name() for _ in dtypes]
-        self._nodes.append(helper.make_node(op, list(map(self._name_of, inputs)), names, domain=domain, **attributes))
+        # ONNX Runtime 1.20 names a fused node after one that it replaces, and refuses two with the same name.
+        node = helper.make_node(op, list(map(self._name_of, inputs)), names, name=names[0], domain=domain, **attributes)
+        self._nodes.append(node)
         return [Value(self, name, dtype) for name, dtype in zip(names, dtypes, strict=True)]
 
-    def finish(self, outputs: dict[str, "Value"], shapes: Sequence[Any] | None = None) -> onnx.GraphProto:
+    def finish(self, outputs: dict[str, "Value"], shapes: Sequence[Shape]) -> onnx.GraphProto:
         """The graph of these outputs, without the nodes and constants that they do not need."""
         nodes = self._nodes + [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
         needed, kept = set(outputs), []
@@ -48,7 +51,7 @@ class Graph:
             if needed.intersection(node.output):
                 needed.update(node.input)
                 kept.append(node)
-        pairs = zip(outputs.items(), shapes or [None] * len(outputs), strict=True)
+        pairs = zip(outputs.items(), shapes, strict=True)
         described = [_describe(name, value.dtype, shape) for (name, value), shape in pairs]
         constants = [constant for constant in self._constants.values() if constant.name in needed]
         return helper.make_graph(kept[::-1], self.new_name(), self._inputs, described, constants)
@@ -194,8 +197,10 @@ def in_chunks(function: Callable[[Array], Array], x: Value, n_columns: int, most
     )
 
     body = Graph(x.graph.new_name() + ".")
-    result = function(body.input(body.new_name(), x.dtype))
-    results = op("Scan", chunks, dtype=result.dtype, body=body.finish({body.new_name(): result}), num_scan_inputs=1)
+    result = function(body.input(body.new_name(), x.dtype, [None, n_columns]))
+    # Scan needs the rank of its result, which ONNX Runtime cannot always infer.
+    finished = body.finish({body.new_name(): result}, [[None, None]])
+    results = op("Scan", chunks, dtype=result.dtype, body=finished, num_scan_inputs=1)
     return op("Slice", op("Flatten", results, axis=2), [0], n_rows)
 
 
@@ -215,7 +220,7 @@ def interpolate(x: Array, xs: Array, ys: Array) -> Array:
     return y0 + (x - x0) / (x1 - x0) * (y1 - y0)
 
 
-def _describe(name: str, dtype: Any, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
+def _describe(name: str, dtype: Any, shape: Shape) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
 
