@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv-floors
+OLD_RUNTIME := .venv/old-runtime
 TESTS ?= -n 2 --dist worksteal -m 'not slow'
 
-.PHONY: setup test test-all test-fast test-floors lint quickstart
+.PHONY: setup test test-all test-fast test-floors test-old-runtime lint quickstart
 
 setup: .venv/.ready
 
@@ -32,6 +33,7 @@ test-fast: setup
 	$(BIN)/pytest $(TESTS)
 
 # Every dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+test-floors: TESTS = -n 2 --dist worksteal -m 'not slow or export'
 test-floors: $(FLOORS)/.ready
 	$(FLOORS)/bin/pytest $(TESTS)
 
@@ -40,6 +42,15 @@ $(FLOORS)/.ready: pyproject.toml
 	$(FLOORS)/bin/python -m tools.floors > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet uv
 	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) -c $(FLOORS)/floors.txt -e ".[test]"
+	touch $@
+
+# The export tests on the oldest onnxruntime alone. Unlike all the floors, that is a small download, so CI runs it.
+test-old-runtime: $(OLD_RUNTIME)/.ready
+	PYTHONPATH=$(OLD_RUNTIME) $(BIN)/pytest -n 2 --dist worksteal tests/inference/test_export.py
+
+$(OLD_RUNTIME)/.ready: .venv/.ready
+	rm -rf $(OLD_RUNTIME)
+	$(BIN)/python -m pip install --quiet --no-deps --target $(OLD_RUNTIME) "$$($(BIN)/python -m tools.floors | grep ^onnxruntime=)"
 	touch $@
 
 quickstart: setup

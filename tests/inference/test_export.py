@@ -21,6 +21,8 @@ from lprm.training.niaque.initialization import new_model
 from lprm.training.recipe import default_shape
 from tests.helpers import assert_one_message, houses, succeed
 
+pytestmark = pytest.mark.export
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LEVELS = [0.9, 0.001, 0.25, 0.5, 0.999]
 FRAME = houses(200)
