@@ -8,7 +8,6 @@ import os
 import secrets
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,12 +55,14 @@ def check_folder(path: Path, overwrite: bool, is_ours: Callable[[str], object]) 
 def check_writable(path: Path, folder: Path) -> None:
     """Refuse `path` unless a file can be made in `folder` or, if that is yet to be made, in its nearest ancestor."""
     existing = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
-    try:
-        tempfile.TemporaryFile(prefix=PARTIAL, dir=existing).close()
+    probe = _beside(existing / "probe")
+    try:  # not with `tempfile`: on Windows, it takes a refusal for a name in use, and tries two billion others
+        probe.touch(exist_ok=False)
     except OSError as error:
         raise LprmError(
             f"Cannot write {path}: no file can be made in {existing} ({error.strerror}). Choose another place."
         ) from error
+    probe.unlink(missing_ok=True)
 
 
 @contextmanager

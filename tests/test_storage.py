@@ -1,8 +1,8 @@
 import errno
 import os
 import sys
-import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -80,16 +80,36 @@ def test_the_longest_name_can_be_written(tmp_path):
     assert (path / "file").read_text() == "new"
 
 
+def test_a_folder_that_windows_refuses_is_tried_once(tmp_path, monkeypatch):
+    """There `os.access` calls every folder writable, so `tempfile` takes each refusal for a name that is in use."""
+    attempts = []
+
+    def refuse(path, *arguments, **options):
+        attempts.append(path)
+        assert len(attempts) == 1
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+    monkeypatch.setattr(os, "open", refuse)
+    monkeypatch.setattr("tempfile._os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    with pytest.raises(LprmError, match=r"Cannot write.*Permission denied"):
+        storage.check_file(tmp_path / "answers.csv", overwrite=False)
+
+
+def test_checking_a_place_leaves_nothing_there(tmp_path):
+    storage.check_file(tmp_path / "new" / "answers.csv", overwrite=False)
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_unwritable_output_is_refused_before_training(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "finetune", None)
     houses(30).to_csv(file := tmp_path / "houses.csv", index=False)
     command = ["finetune", file, "--target", "price", "--out"]
     assert_one_message(cli(*command, file / "models" / "model"), "Cannot write", file)
 
-    def read_only(**options):  # permissions cannot show this to root
+    def read_only(path, **options):  # permissions cannot show this to root
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
-    monkeypatch.setattr(tempfile, "TemporaryFile", read_only)
+    monkeypatch.setattr(Path, "touch", read_only)
     assert_one_message(cli(*command, tmp_path / "new" / "model"), "Cannot write", "Read-only")
     assert_one_message(cli("predict", "default", file, "--out", tmp_path / "answers.csv"), "Cannot write")
     assert list(tmp_path.iterdir()) == [file]
