@@ -14,6 +14,11 @@ _MEAN_ABSOLUTE_NORMAL = math.sqrt(2 / math.pi)
 _SHRINKAGE_ROWS = 8.0  # a cell's effect on the size of the errors is shrunk as if by this many rows without one
 
 
+def lower_median(values: torch.Tensor) -> torch.Tensor:
+    """`values.median(dim=1).values`, which torch refuses on a GPU under `train.deterministic`."""
+    return values.sort(dim=1, stable=True).values[:, (values.shape[1] - 1) // 2]
+
+
 class Residuals:
     """Each context row's error as if it had not been in the fit, in units of the process's deviation for that row."""
 
@@ -85,9 +90,9 @@ class Residuals:
             deviations[..., N_WARPS].log().mean(dim=1).clamp(min=-9) / 2 + 0.5,
             3 * fitted_share,
             4 * (pooled.square().mean(dim=1) + 0.1).log().asinh(),
-            3 * pooled.median(dim=1).values,
+            3 * lower_median(pooled),
             (pooled.clamp(-4, 4) ** 3).mean(dim=1).asinh(),
-            4 * pooled.abs().median(dim=1).values - 2.5,
+            4 * lower_median(pooled.abs()) - 2.5,
             2 * (self.warps.ordered.diff(dim=1) == 0).double().mean(dim=1),
         ]
         return torch.cat([torch.stack(facts, dim=1), 2 * self.warp_weights], dim=1).float()
