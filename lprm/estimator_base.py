@@ -359,7 +359,12 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """`model_` itself stays on the CPU, so that a pickle made beside a GPU opens and predicts anywhere."""
         device = self.device if torch.cuda.is_available() else "cpu"
         model = self.model_ if "model_" in self.__dict__ else self._lean_model
-        return Predictor(model, self.processor_, table.name, device)
+        try:
+            return Predictor(model, self.processor_, table.name, device)
+        except LprmError:
+            if not device.startswith("cuda"):
+                raise
+            return Predictor(model, self.processor_, table.name, "auto")  # that GPU is not here, or cannot be used
 
     def _prepare(self, X: Any) -> tuple[Predictor, pd.DataFrame]:
         """The predictor for the table that X belongs to, and X as a frame with that table's column names."""

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from lprm.errors import LprmError
+from lprm.errors import LprmError, warn
 from lprm.settings import Precision
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -22,7 +22,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _COPIES: WeakKeyDictionary[Any, tuple[object, Any]] = WeakKeyDictionary()  # of each model, with what it was made of
 
 
-def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
+def pick_device(wanted: str = "auto", local_rank: int = 0, n_ranks: int = 1) -> torch.device:
+    """The device of this process. "auto" is the GPU if torch can use it, and otherwise the CPU.
+
+    One of several ranks never trades its GPU for the CPU. The job would hold its GPUs idle, and ranks that chose
+    differently would wait for each other on different back ends.
+    """
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", wanted):
         raise LprmError(f'Unknown device "{wanted}". Use auto, cpu, cuda or cuda:N.')
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
@@ -35,7 +40,14 @@ def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
             f"GPU {index} was asked for, and this process sees only {count}. Start one process for each GPU, and let "
             "each see all the GPUs of its node (under SLURM: --gpus-per-node, not --gpus-per-task)."
         )
-    check_build(torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index), torch.cuda.get_arch_list())
+    name, capability = torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+    try:
+        check_build(name, capability, torch.cuda.get_arch_list())
+    except LprmError as error:
+        if wanted != "auto" or n_ranks > 1:
+            raise
+        warn(f"Running on the CPU, because {error}")
+        return torch.device("cpu")
     return torch.device("cuda", index)
 
 
