@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lprm.models.modeling_niaque import NiaqueModel
     from lprm.tables.processor import NiaqueProcessor
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "BernsteinHead",
     "ConstantGaussianHead",

@@ -50,7 +50,8 @@ class NiaqueContextRegressor(DistributionRegressor):
     calibrate : bool, default=True
         Whether to correct the intervals by the answers for each training row as if it had been left out.
     device : str, default="auto"
-        "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+        "cpu", "cuda", "cuda:N", or "auto" for a GPU if torch can use one. Once fitted, an estimator whose GPU is
+        missing or unusable predicts as with "auto".
     table_name : str, default="table"
         What the fitted model calls this table.
     revision : str, optional

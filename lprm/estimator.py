@@ -59,7 +59,8 @@ class NiaqueRegressor(DistributionRegressor):
     calibrate : bool, default=True
         Whether to correct the intervals on rows that training did not see.
     device : str, default="auto"
-        "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+        "cpu", "cuda", "cuda:N", or "auto" for a GPU if torch can use one. Once fitted, an estimator whose GPU is
+        missing or unusable predicts as with "auto".
     table_name : str, default="table"
         What the fitted model calls this table, for a later `like`.
     revision : str, optional
@@ -172,7 +173,7 @@ class NiaqueRegressor(DistributionRegressor):
         y : array-like of shape (n_samples,)
             The target. Rows without one are left out, with a warning.
         sample_weight : array-like of shape (n_samples,), optional
-            Each row's weight in the loss. Weights must be finite and not negative.
+            How much each row counts, in training and in calibration. Weights must be finite and not negative.
         X_val, y_val : like X and y, optional
             Validation rows, which stop the training and calibrate the intervals, and are never trained on. Without
             them, each member is validated on a fold of its own.

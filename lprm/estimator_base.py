@@ -155,8 +155,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : table or array-like of shape (n_samples, n_features)
-            Rows that the model was not trained on. They are ordered by the time column, or else by a date that has
-            moved past the training rows. Without either, the latest come last. Of more than 2,000, a sample is used.
+            Rows that the model was not trained on. Which are later is told by the time column, or else by a date that
+            has moved past the training rows. Without either, all count alike. Of more than 2,000, a sample is used.
         y : array-like of shape (n_samples,)
             Their targets. Rows without one are left out, with a warning.
 

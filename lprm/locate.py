@@ -10,7 +10,7 @@ from typing import Any
 from lprm import storage
 from lprm.errors import LprmError, check_format, listing, suggestion
 
-FORMAT_VERSION = 2  # the newest that can be read. A file is marked with the oldest version that can hold it.
+FORMAT_VERSION = 3  # the newest that can be read. A file is marked with the oldest version that can hold it.
 CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "processor.json", "training.json"
 CARD, PLOT = "README.md", "calibration.png"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)

@@ -153,6 +153,10 @@ def _summarise(result: "FitResult", like: str | None) -> None:
         console.say(f'The ranges shown for matched columns are those of "{like}". Your units must be the same.')
         if not record.recipe["kept_related_variables"]:
             console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
+    if n_copies := record.recipe["copied_rows"]:
+        console.say(
+            f"{n_copies:,} rows repeat another row's target, as after a join. None was used to validate its twin."
+        )
     if n_inferred := record.recipe["members_read"]:
         chosen = "Validation chose" if record.recipe["max_steps"] else "It has"
         n_trained = record.recipe["members"] - n_inferred

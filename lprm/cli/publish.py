@@ -10,8 +10,6 @@ from lprm.errors import listing
 if TYPE_CHECKING:
     from lprm.hub.folders import Bundle
 
-MOST_LABELS = 50
-
 
 def publish(
     model: options.Model,
@@ -47,18 +45,19 @@ def _revealed(bundle: "Bundle") -> str:
             "The model reveals no table's name, column names, category labels or statistics. "
             "If the repository exists, its history still reveals whatever was published there before."
         )
-    lines = ["The model reveals these names and labels, and each number's quantiles (--trunk-only leaves them out):"]
-    for table in bundle.processor.tables.values():
+    from lprm.hub.disclosure import what_is_kept
+
+    tables, n_rows = list(bundle.processor.tables.values()), bundle.model.n_stored_rows
+    lines = ["The model reveals these names, labels and words (--trunk-only leaves out everything about its tables):"]
+    for table in tables:
         lines.append(
             f'  table "{table.name}", target "{table.target.name}", columns {listing(table.inputs, len(table.inputs))}'
         )
-        lines += [
-            f'    labels of "{column.name}": {listing(column.categories, MOST_LABELS)}'
-            for column in table.columns
-            if column.categories
-        ]
-    if any(len(c.categories) > MOST_LABELS for table in bundle.processor.tables.values() for c in table.columns):
-        lines.append(f"Lists of over {MOST_LABELS} labels are cut here. processor.json has them all.")
-    if n_rows := bundle.model.n_stored_rows:
-        lines.append(f"It also reveals all its {n_rows:,} training rows, and so it is sent only with --include-rows.")
+        for column in table.columns:
+            for what, texts in (("labels", column.categories or column.levels), ("words", column.words)):
+                if texts:
+                    lines.append(f'    {what} of "{column.name}": {listing(texts, len(texts))}')
+    lines += what_is_kept(tables, n_rows)
+    if n_rows:
+        lines.append(f"It reveals all its {n_rows:,} training rows, and so it is sent only with --include-rows.")
     return "\n".join(lines)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lprm.distributions.weights import effective_rows, fair_sample, normalised
 from lprm.tables.schema import Table
 
 
@@ -17,6 +18,14 @@ class Rows(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Rows":
         cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows, axis=0)
         return Rows(cells, self.targets[rows], None if self.weights is None else self.weights[rows])
+
+    def effective_size(self) -> float:
+        return effective_rows(self.weights, len(self.targets))
+
+    def fair_sample(self, size: int, seed: int) -> "Rows":
+        """Up to `size` rows without weights, which stand for these."""
+        chosen = fair_sample(normalised(self.weights, len(self.targets)), size, np.random.default_rng(seed))
+        return self.take(chosen)._replace(weights=None)
 
 
 @dataclass(frozen=True)

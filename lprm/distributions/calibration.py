@@ -20,6 +20,7 @@ from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.resolution import least_scale
+from lprm.distributions.weights import conformal_quantiles, effective_rows
 
 COVERAGES = np.array([0.5, 0.8, 0.95])
 _Z = ndtri((1 + COVERAGES) / 2)
@@ -35,7 +36,7 @@ def full_identity() -> torch.Tensor:
     return torch.tensor([*IDENTITY, *[0.0] * corrections.SIZE])
 
 
-def shrunk(fitted: torch.Tensor, n_rows: int, prior_rows: float) -> torch.Tensor:
+def shrunk(fitted: torch.Tensor, n_rows: float, prior_rows: float) -> torch.Tensor:
     """A calibration that was fitted on `n_rows`, moved toward the one that changes nothing."""
     return torch.lerp(full_identity()[: len(fitted)].to(fitted), fitted, n_rows / (n_rows + prior_rows))
 
@@ -65,37 +66,46 @@ def _apply_symmetric(
     return QuantileFunction(blurred.at(z.sign() * interpolate(z.abs(), z.new_tensor([0.0, *_Z, KNOTS[-1]]), model_z)))
 
 
-def fit(answers: QuantileFunction, labels: torch.Tensor, resolution: torch.Tensor | None = None) -> torch.Tensor:
+def fit(
+    answers: QuantileFunction,
+    labels: torch.Tensor,
+    resolution: torch.Tensor | None = None,
+    weights: np.ndarray | None = None,
+) -> torch.Tensor:
     """Fit the three intervals once for each blur, and return the calibration that scores best."""
-    z, y = answers.knots(), labels.to(answers.y)[:, None]
-    trust = len(y) / (len(y) + _PRIOR_ROWS)
+    z, y, n_rows = answers.knots(), labels.to(answers.y)[:, None], effective_rows(weights, len(labels))
+    trust = n_rows / (n_rows + _PRIOR_ROWS)
     candidates, scores = [], []
     for blur in BLURS:
         label_z = interpolate(y, answers.y + blur * z, z).abs().flatten().numpy()
-        model_z = _conformal(label_z, trust) if resolution is None else _Z * _likeliest_stretch(label_z) ** trust
+        if resolution is None:
+            model_z = _conformal(label_z, weights, trust)
+        else:
+            model_z = _Z * _likeliest_stretch(label_z, weights) ** trust
         candidates.append(y.new_tensor([blur, *model_z]))
         calibrated = apply(answers, candidates[-1][None], resolution)
-        scores.append(loss_of(calibrated, y) if resolution is None else _nll(calibrated, y))
+        scores.append(loss_of(calibrated, y, weights) if resolution is None else _nll(calibrated, y, weights))
     return candidates[int(np.argmin(scores))]
 
 
-def _conformal(label_z: np.ndarray, trust: float) -> np.ndarray:
+def _conformal(label_z: np.ndarray, weights: np.ndarray | None, trust: float) -> np.ndarray:
     """The quantiles of the labels' |z|, shrunk toward those of a calibrated model."""
-    model_z = _Z * (np.quantile(label_z.clip(0.01, 12), COVERAGES, method="weibull") / _Z) ** trust
+    model_z = _Z * (conformal_quantiles(label_z.clip(0.01, 12), COVERAGES, weights) / _Z) ** trust
     return np.maximum.accumulate(model_z) + 1e-3 * np.arange(len(model_z))
 
 
-def _likeliest_stretch(label_z: np.ndarray) -> float:
-    typical = max(np.quantile(label_z, COVERAGES[1]) / _Z[1], 1.0)
-    return float(np.sqrt(np.mean(label_z.clip(0.01, _OUTLIER_Z * typical) ** 2)))
+def _likeliest_stretch(label_z: np.ndarray, weights: np.ndarray | None) -> float:
+    typical = max(float(conformal_quantiles(label_z, COVERAGES[1], weights)) / _Z[1], 1.0)
+    return float(np.sqrt(np.average(label_z.clip(0.01, _OUTLIER_Z * typical) ** 2, weights=weights)))
 
 
-def loss_of(answers: QuantileFunction, y: torch.Tensor) -> float:
+def loss_of(answers: QuantileFunction, y: torch.Tensor, weights: np.ndarray | None = None) -> float:
     """Half the mean CRPS of answers on the grid, for labels (rows, 1)."""
     levels = ndtr(KNOTS)
-    return float((pinball(y - answers.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))).mean())
+    losses = pinball(y - answers.y, y.new_tensor(levels)) @ y.new_tensor(np.gradient(levels))
+    return float(np.average(losses.numpy(), weights=weights))
 
 
-def _nll(answers: QuantileFunction, y: torch.Tensor) -> float:
+def _nll(answers: QuantileFunction, y: torch.Tensor, weights: np.ndarray | None) -> float:
     nll = -Distribution.of(answers).log_prob(y[:, 0].numpy())
-    return float(nll.clip(max=np.median(nll) + _OUTLIER_Z**2).mean())
+    return float(np.average(nll.clip(max=np.median(nll) + _OUTLIER_Z**2), weights=weights))

@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from lprm.distributions.grid import KNOTS, interpolate
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.distributions.weights import effective_rows
 
 LEVEL_Z = ndtri([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
 SIZE = len(LEVEL_Z) + 2
@@ -53,7 +54,13 @@ def _level_map(corrections: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return level_z, level_z + corrections[:, [0, *range(len(LEVEL_Z)), len(LEVEL_Z) - 1]]
 
 
-def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_rows: float) -> torch.Tensor:
+def fit(
+    answers: QuantileFunction,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    prior_rows: float,
+    weights: np.ndarray | None = None,
+) -> torch.Tensor:
     """The offsets that put the right share of the rows below each level: (SIZE,).
 
     Each row's label is only known to lie between `lower` and `upper`, which differ where its target has a point mass.
@@ -64,14 +71,15 @@ def fit(answers: QuantileFunction, lower: np.ndarray, upper: np.ndarray, prior_r
     """
     edges = interpolate(torch.from_numpy(np.column_stack([lower, upper])), answers.y, answers.knots()).numpy()
     edges = edges.clip(_SCANNED_Z[1], _SCANNED_Z[-2])  # (rows, 2), in the model's z
+    n_rows = effective_rows(weights, len(edges))
     shares = ndtr(_SCANNED_Z)  # of the rows that lie below each z of the model
     for _ in range(_ROUNDS if (lower < upper).any() else 1):
         first, last = np.interp(edges, _SCANNED_Z, shares).T[..., None]
         inside = ((shares - first) / np.maximum(last - first, 1e-300)).clip(0, 1)
         below = np.select([edges[:, 1:] <= _SCANNED_Z, edges[:, :1] >= _SCANNED_Z], [1, 0], inside)
-        shares = (below.sum(axis=0) + ndtr(_SCANNED_Z)) / (len(edges) + 1)
+        shares = (n_rows * np.average(below, axis=0, weights=weights) + ndtr(_SCANNED_Z)) / (n_rows + 1)
     offsets = np.interp(LEVEL_Z, ndtri(shares.clip(1e-12, 1 - 1e-12)), _SCANNED_Z) - LEVEL_Z
-    offsets *= len(edges) / (len(edges) + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))
+    offsets *= n_rows / (n_rows + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))
     least = _LEAST_STEP * LEVEL_Z
     return torch.tensor([*(np.maximum.accumulate(LEVEL_Z + offsets - least) + least - LEVEL_Z), 0.0, 0.0])
 

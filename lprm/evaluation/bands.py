@@ -22,7 +22,7 @@ class Bands(NamedTuple):
 
 def bands(sample: Sample, place: int, draws: np.ndarray) -> Bands | None:
     """For the column at this place. `draws` is (rows, DRAW_LEVELS). None if there are not two groups to compare."""
-    cells, has_labels = sample.cells[:, place], sample.table.columns[place].kind in ("category", "boolean")
+    cells, has_labels = sample.cells[:, place], sample.table.columns[place].kind in ("category", "ordinal", "boolean")
     if len(groups := groups_of(cells, has_labels)) < 2:
         return None
     spellings = (Counter(sample.text(row, place) for row in rows) for rows in groups)

@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from lprm.errors import LprmError
-from lprm.tables.cells.dates import count_dates, infer_date_format, parse_dates
+from lprm.tables.cells.dates import count_dates, holds_times, infer_date_format, parse_dates
 from lprm.tables.cells.locale import Locale, fit_mark, fit_order
 from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
@@ -22,7 +22,7 @@ def groups_of_column(series: pd.Series, locale: Locale, period: str | None, as_l
     """For a column as it is in a file."""
     raw = RawColumn(series)
     if not as_labels and not types.is_bool_dtype(series):
-        if types.is_datetime64_any_dtype(series) or count_dates(raw) > 0.8 * raw.counts.sum():
+        if holds_times(series) or count_dates(raw) > 0.8 * raw.counts.sum():
             return groups_of_dates(parse_dates(raw, infer_date_format(raw, fit_order(raw, locale))).values, period)
         numbers = parse_numbers(raw, infer_number_format(raw, fit_mark(raw, locale)))
         if numbers.failed.mean() < 0.1 and not period:

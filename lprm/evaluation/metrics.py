@@ -6,6 +6,7 @@ import numpy as np
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.pinball import pinball
+from lprm.distributions.weights import normalised
 
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
 N_BINS = 20  # of the histogram of cdf(target), which gives the calibration plot
@@ -74,24 +75,30 @@ def quantile_errors(quantiles: np.ndarray, y: np.ndarray) -> dict[str, np.ndarra
     }
 
 
-def score(distribution: Distribution, targets: np.ndarray, target_range: tuple[float, float] | None = None) -> Scores:
+def score(
+    distribution: Distribution,
+    targets: np.ndarray,
+    target_range: tuple[float, float] | None = None,
+    weights: np.ndarray | None = None,
+) -> Scores:
     """Score in the target's units or, given `target_range`, with that range mapped to [0, 10]."""
     low, unit = (target_range[0], unit_of(target_range)) if target_range else (0.0, 1.0)
     per_row = quantile_errors((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit)
     cdf, mass = np.nan_to_num(distribution.cdf(targets)), np.nan_to_num(distribution.probability(targets))
     per_row["nll"] = -distribution.log_prob(targets) - np.where(mass > 0, 0, np.log(unit))  # a mass has no unit
-    totals = [distribution.mean().sum() / unit, targets.sum() / unit, (targets < 0).sum()]
-    zeros = [distribution.probability(0).sum(), (targets == 0).sum()]
-    below = _rows_below(cdf, mass, np.array(_BAND_ENDS))
-    histogram = np.diff([0, *_rows_below(cdf, mass, np.arange(1, N_BINS) / N_BINS), len(targets)])
-    return Scores(np.concatenate([[per_row[key].sum() for key in _MEANS], totals, zeros, below, histogram]))
+    totals = [distribution.mean() / unit, targets / unit, targets < 0]
+    zeros = [distribution.probability(0), targets == 0]
+    below = _is_below(cdf, mass, np.array(_BAND_ENDS))
+    histogram = np.diff(_is_below(cdf, mass, np.arange(1, N_BINS) / N_BINS), prepend=0, append=1)
+    terms = np.column_stack([*(per_row[key] for key in _MEANS), *totals, *zeros, below, histogram])
+    return Scores((normalised(weights, len(targets))[:, None] * terms).sum(axis=0))
 
 
-def _rows_below(cdf: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """How many targets lie below each level. One on a point mass is spread evenly over the levels of that mass."""
+def _is_below(cdf: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Whether each target lies below each level. One on a point mass is spread evenly over the levels of that mass."""
     cdf, mass = cdf[:, None], mass[:, None]
     inside = (levels - cdf + mass).clip(0, mass) / np.where(mass > 0, mass, 1)
-    return np.where(levels > cdf, 1, inside).sum(axis=0)
+    return np.where(levels > cdf, 1, inside)
 
 
 def pooled(by_table: dict[str, Scores]) -> Scores:

@@ -53,5 +53,5 @@ class Monitor:
         keys = pd.concat(self._keys, ignore_index=True)
         if self._kind == "date":
             return by_group(self.outcomes(), groups.groups_of_dates(keys.to_numpy(), period))
-        as_labels = self._kind in ("category", "boolean")
+        as_labels = self._kind in ("category", "ordinal", "boolean")
         return by_group(self.outcomes(), groups.groups_of_column(keys, self._locale, period, as_labels))

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from lprm.distributions.distribution import Distribution
 from lprm.evaluation.metrics import LEVELS, quantile_errors
-from lprm.inference import adjusting
+from lprm.tables import adjusting
 from lprm.tables.schema import Table
 
 BANDS = (80, 95)  # central intervals, in per cent

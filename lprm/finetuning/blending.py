@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from lprm.distributions.calibration import loss_of
@@ -32,7 +33,11 @@ def blends(n_members: int, exactly: bool) -> Sequence[Blend]:
 
 
 def best_blend(
-    choices: Sequence[Blend], trained: QuantileFunction, inferred: QuantileFunction, labels: torch.Tensor
+    choices: Sequence[Blend],
+    trained: QuantileFunction,
+    inferred: QuantileFunction,
+    labels: torch.Tensor,
+    weights: np.ndarray | None = None,
 ) -> Blend:
     """The blend with the lowest loss, given each kind of member's predictions for the validation rows."""
-    return min(choices, key=lambda blend: loss_of(blend.average(trained, inferred), labels[:, None]))
+    return min(choices, key=lambda blend: loss_of(blend.average(trained, inferred), labels[:, None], weights))

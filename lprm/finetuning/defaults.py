@@ -39,6 +39,10 @@ _GATED_DECODER_TOKENS = 16  # its tokens cost less
 _STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (460, 500, 700, 1_100), (64, 96, 96, 128)
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
 STUDENT_KNOT_SCALE = 0.3
+# On more columns than this, a student has to add up many small effects precisely. The gated encoder's tokens are cheap
+# enough for full batches. Its variables start small, since it would take long to unlearn so many random effects.
+MOST_PROTOTYPE_COLUMNS, WIDE_STUDENT_START, _WIDE_STUDENT_RATE = 48, 0.15, 0.012
+_WIDE_STUDENT_COLUMNS = 150  # beyond these, its batches shrink too
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 
@@ -110,13 +114,16 @@ def gated_hyperparameters(n_rows: int, n_columns: int, seed: int) -> Hyperparame
 
 def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
     """For distillation. A teacher's answers have no noise to overfit, so a student needs no early stop."""
+    batch_size, is_wide = _interpolate(n_rows, _STUDENT_ROWS, _STUDENT_BATCH), n_columns > MOST_PROTOTYPE_COLUMNS
+    if is_wide:
+        batch_size = max(16, round(batch_size * min(1.0, _WIDE_STUDENT_COLUMNS / n_columns)))
     return TrainSettings(
         steps=round(_interpolate(n_rows, _STUDENT_ROWS, _STUDENT_STEPS)),
-        batch_size=_batch_size(_interpolate(n_rows, _STUDENT_ROWS, _STUDENT_BATCH), n_columns),
+        batch_size=round(batch_size) if is_wide else _batch_size(batch_size, n_columns),
         seed=seed,
         optimizer="muon",
         muon_iterations=3,
-        learning_rate=0.025,
+        learning_rate=_WIDE_STUDENT_RATE if is_wide else 0.025,
         embedding_rate=_EMBEDDING_RATE_FACTOR,
     )
 

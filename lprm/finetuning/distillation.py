@@ -23,6 +23,7 @@ from lprm.training.recipe import TrainSettings
 LEVELS_PER_ROW = 4
 TAIL_SHARE = 0.2  # of the levels, which are drawn evenly in probit(level), so that the tails are learned too
 INCOMPLETE_SHARE = 0.08  # of the rows, which lose some of their cells
+USUAL_COLUMNS = 48  # in a wider table, fewer rows lose any: each loses so many that its answer would drown the others
 _LEVELS = torch.special.ndtr(torch.tensor(INNER))
 _MASSES = torch.cat([torch.zeros(1), (_LEVELS[1:] + _LEVELS[:-1]) / 2, torch.ones(1)]).diff().float()
 
@@ -86,7 +87,7 @@ class LessonStream:
         """Most incomplete rows lose one or two cells, and a few lose nearly all."""
         shape = self.settings.batch_size, len(self.lessons.may_be_hidden)
         chances = np.maximum(random.random((shape[0], 1)) ** 4, 1.2 / max(shape[1], 1))
-        incomplete = random.random((shape[0], 1)) < INCOMPLETE_SHARE
+        incomplete = random.random((shape[0], 1)) < INCOMPLETE_SHARE * min(1.0, (USUAL_COLUMNS / max(shape[1], 1)) ** 2)
         return (random.random(shape) < chances) & incomplete & self.lessons.may_be_hidden
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from lprm.distributions.weights import fair_sample
 from lprm.errors import LprmError, warn
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
@@ -138,8 +139,9 @@ def _teacher(setup: FitSetup, data: TrainingData, given: NiaqueContextModel | No
 
 def _pooled_importance(predictor: Predictor, data: TrainingData, seed: int) -> dict[str, float]:
     """Computed during the fit, because pooling needs rows and the model keeps none. Validation rows are preferred."""
-    order = (np.random.default_rng(seed).random(len(data.cells)) - data.is_validation).argsort()
-    cells = data.cells[order[: importance.rows_wanted(data.table)]]
+    random, size = np.random.default_rng(seed), importance.rows_wanted(data.table)
+    order = (random.random(len(data.cells)) - data.is_validation).argsort()[:size]
+    cells = data.cells[order[fair_sample(data.weights[order], size, random)]]
     return importance.weights(data.table, importance.by_pooling(predictor, cells))
 
 
@@ -162,6 +164,7 @@ def _record(setup: FitSetup, data: TrainingData, fit: UncalibratedFit, scores: S
             **fit.recipe,
             "calibrated": options.calibrate,
             "seed": options.seed,
+            "copied_rows": data.n_copies,
             COLUMN_OPTIONS: column_options(options),
         },
         compute=Compute(

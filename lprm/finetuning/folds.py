@@ -41,10 +41,10 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
 
     n_parts = n_members if n_members > 2 else int(np.clip(n // ENOUGH_HELD_OUT, 5, 10))
     n_parts = max(n_parts, -(-n // MOST_HELD_OUT))
-    if data.groups is None:
+    if (units := data.units()) is None:
         parts = random.permutation(n) % min(n_parts, n)
     else:
-        parts = _deal_groups(data.groups, n_parts, random)
+        parts = _deal_groups(units, n_parts, random)
     held_out_masks = [parts == member % (parts.max() + 1) for member in range(n_members)]
     return [Fold(np.flatnonzero(~rows), random.permutation(np.flatnonzero(rows))) for rows in held_out_masks]
 

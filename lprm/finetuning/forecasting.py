@@ -35,7 +35,7 @@ def with_timeline(data: TrainingData) -> TrainingData:
     columns = list(table.columns)
     columns[index] = _with_whole_cycles(columns[index], float(np.ptp(times)))
     table = table.model_copy(update={"columns": columns, "profiles": _with_room_ahead(data, times)})
-    timeline = fit_timeline(table, columns[index].name, data.cells, times, data.targets)
+    timeline = fit_timeline(table, columns[index].name, data.cells, times, data.targets, data.weights)
     if timeline.trend and timeline.trend.slope > 0:  # the greatest count so far is then no ceiling
         target = table.target.model_copy(update={"support": (table.target.support[0], None)})
         table = table.model_copy(update={"target": target})
@@ -53,6 +53,6 @@ def _with_room_ahead(data: TrainingData, times: np.ndarray) -> dict[str, Profile
     for column, values in zip(data.table.columns, data.cells.T, strict=True):
         profile = profiles[column.name]
         if profile.limits and follows_time(values, times):
-            high = max(profile.limits[1], float(np.nanmax(values)) + profile.width)
+            high = max(profile.limits[1], column.quantiles["value"][-1] + profile.width)
             profiles[column.name] = profile.model_copy(update={"limits": (profile.limits[0], high)})
     return profiles

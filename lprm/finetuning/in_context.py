@@ -73,11 +73,13 @@ def solve(
     variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
     labels = _untied_labels(rows, tokenizer, random) if labels is None else labels[order]
     weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
-    kept = screen(variables, is_category, labels)
-    arrays = variables[:, kept], labels, weights.astype(float), is_category[kept]
-    context = ContextRows(*(torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays))
+    own = screen(variables, is_category, labels)
+    places = np.append(own, np.setdiff1d(np.arange(len(is_category)), own))
+    arrays = variables[:, places], labels, weights.astype(float), is_category[places]
+    tensors = [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays]
+    context = ContextRows(tensors[0], tensors[1], tensors[2], tensors[3], n_pooled=len(places) - len(own))
     network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
-    model = pretrained.with_table(kept, context, find_settings(network, context))
+    model = pretrained.with_table(places, context, find_settings(network, context))
     return SolvedFit(model, Predictor(model, processor, device=str(device)), order.argsort())
 
 
@@ -88,7 +90,8 @@ def _untied_labels(rows: Rows, tokenizer: Tokenizer, random: np.random.Generator
 
 
 def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: FitOptions) -> Bundle:
-    """A calibrated model that holds the training rows."""
+    """A calibrated model that holds the training rows. Of a set of copies it holds one, with the weight of all."""
+    data = data.without_copies()
     began, device = time.monotonic(), devices.pick_device(options.device)
     processor, rows = NiaqueProcessor([data.table]), Rows(data.cells, data.targets, data.weights)
     training_rows, tokenizer = rows.take(np.flatnonzero(~data.is_validation)), processor.tokenizer(data.table.name)
@@ -115,7 +118,7 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
 
     if options.calibrate:
         fitted = calibrating.fit_calibration(answers, unseen, tokenizer)
-        fitted = calibration.shrunk(fitted, len(unseen.targets), PRIOR_ROWS)
+        fitted = calibration.shrunk(fitted, unseen.effective_size(), PRIOR_ROWS)
         fitted = torch.nn.functional.pad(fitted, (0, calibration.FULL_SIZE - len(fitted)))
 
         def predict(cells: np.ndarray) -> QuantileFunction:
@@ -125,13 +128,18 @@ def fit_in_context(pretrained: NiaqueContextModel, data: TrainingData, options: 
         fit.model.calibration[0] = calibrating.balance(fitted, predict, left_out, tokenizer)
         answers = calibration.apply(answers, fit.model.calibration.double())
 
-    scores = score(to_distribution(answers, tokenizer, unseen.cells), unseen.targets)
+    scores = score(to_distribution(answers, tokenizer, unseen.cells), unseen.targets, weights=unseen.weights)
     record = Record(
         stage="fine-tuned",
         base_model=base_name(options.pretrained or "default"),
         n_tables=1,
         tables=[TableRecord(name=data.table.name, rows=len(training_rows.targets))],
-        recipe={"calibrated": options.calibrate, "seed": options.seed, COLUMN_OPTIONS: column_options(options)},
+        recipe={
+            "calibrated": options.calibrate,
+            "seed": options.seed,
+            "copied_rows": data.n_copies,
+            COLUMN_OPTIONS: column_options(options),
+        },
         compute=Compute(
             device=devices.device_name(device),
             threads=torch.get_num_threads(),

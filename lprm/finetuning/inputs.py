@@ -42,4 +42,5 @@ class FitInputs:
         data = prepare(self.features, self.target, self.weights, self.validation, stated, self.locale)
         if data.is_validation.any() and (stated.group_column or stated.time_column):
             raise LprmError("Validation rows are given already, so they cannot also be chosen by group or by time.")
-        return replace(data, table=with_background(data.table, data.cells, data.targets, ~data.is_validation))
+        training = data.take(~data.is_validation) if data.is_validation.any() else data
+        return replace(data, table=with_background(data.table, training.cells, training.targets, training.weights))

@@ -15,6 +15,7 @@ from lprm.distributions.distribution import Distribution, labels_of
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.distributions.weights import fair_sample
 from lprm.errors import warn
 from lprm.finetuning import vertex_tuning
 from lprm.finetuning.options import FitOptions
@@ -24,6 +25,7 @@ from lprm.inference.predictor import Predictor
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.dataset import TrainingData
 from lprm.tables.schema import Axis, Curve, Monotone, Table
+from lprm.tables.stand_ins import stand_ins
 
 # The lattices to try, by the number of constrained columns. A prediction runs the network once for each vertex.
 SHAPES: dict[int, list[tuple[int, ...]]] = {
@@ -51,7 +53,13 @@ def constrain(
 ) -> Bundle:
     """The fitted model with these constraints, by the names of its columns."""
     free = Predictor(bundle.model, bundle.processor, device=options.device)
-    bound = constrained(free, data.cells, directions, options.max_steps, deadline)
+    cells = data.cells.copy()
+    for place, column in enumerate(data.table.columns):
+        if column.name in directions:  # their curves and vertices are stored
+            cells[:, place] = stand_ins(cells[:, place])
+    if np.ptp(data.weights) > 0:
+        cells = cells[fair_sample(data.weights, len(cells), np.random.default_rng(0))]
+    bound = constrained(free, cells, directions, options.max_steps, deadline)
     if bundle.record and (results := bundle.record.results):
         rows, comma, rest = results.rows.partition(",")
         results.rows = f"{rows} before the monotone constraints{comma}{rest}"

@@ -25,7 +25,10 @@ class Selection(NamedTuple):
 
 def train_members(setup: FitSetup, progress: Progress) -> UncalibratedFit:
     """The fit without a teacher: an ensemble over folds."""
-    validation, settings = Validation(setup.processor, setup.rows, setup.folds), setup.hyperparameters.settings
+    validation, settings = (
+        Validation(setup.processor, setup.independent_rows, setup.folds),
+        setup.hyperparameters.settings,
+    )
     candidate, blend, predictions = selection = select_members(setup, validation, progress)
     recipe = {
         "members_read": blend.n_inferred,
@@ -47,7 +50,7 @@ def select_members(setup: FitSetup, validation: Validation, progress: Progress) 
     inferred = None
     if not obstacle:
         inferred = validation.predict(
-            [infer_member(setup, setup.rows.take(fold.train), index) for index, fold in enumerate(validation.folds)]
+            [infer_member(setup, setup.independent(fold.train), index) for index, fold in enumerate(validation.folds)]
         )
 
     if options.max_steps == 0:
@@ -60,14 +63,17 @@ def select_members(setup: FitSetup, validation: Validation, progress: Progress) 
     trained = validation.predict_with(candidate.ensemble.members, options.seed)
     if inferred is None or not inferred.y.isfinite().all():
         return Selection(candidate, Blend(n_members, 0), trained)
-    blend = best_blend(blends(n_members, exactly=options.n_members is not None), trained, inferred, validation.labels)
+    choices = blends(n_members, exactly=options.n_members is not None)
+    blend = best_blend(choices, trained, inferred, validation.labels, validation.rows.weights)
     return Selection(candidate, blend, blend.average(trained, inferred))
 
 
 def build_model(setup: FitSetup, selection: Selection) -> NiaqueModel:
     """The chosen members as one uncalibrated model. The inferred ones are made again, from all the training rows."""
     trained = selection.candidate.ensemble.members[: selection.blend.n_trained]
-    inferred = [infer_member(setup, setup.training_rows, index) for index in range(selection.blend.n_inferred)]
+    inferred = [
+        infer_member(setup, setup.independent(setup.training), index) for index in range(selection.blend.n_inferred)
+    ]
     return join_members(trained + inferred, setup.options.seed).to(setup.device)
 
 

@@ -22,7 +22,7 @@ from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.training.niaque import initialization
 
-ALIGNMENT_ROWS = 2_000  # about as many are predicted to align a target with that of a related table
+ALIGNMENT_ROWS = 2_000  # the most that are predicted to align a target with that of a related table
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class FitSetup:
     base: Bundle | None  # the pretrained model, if any
     processor: NiaqueProcessor  # of the one table that is fitted
     rows: Rows  # all of them, which `folds` index
-    training_rows: Rows  # without those that the user set aside for validation
+    independent_rows: Rows  # the same, with all the weight of a set of copies on one of them
+    training: np.ndarray  # the indices of the rows that the user did not set aside for validation
+    training_rows: Rows  # those rows
     folds: Sequence[Fold]  # one for each member
     hyperparameters: Hyperparameters
     device: torch.device
@@ -43,6 +45,14 @@ class FitSetup:
         """Of the fitted model. Their folds come first."""
         return sum(not fold.is_backtest for fold in self.folds)
 
+    def independent(self, indices: np.ndarray) -> Rows:
+        """These rows with one for each set of copies, for a learner that takes every row as fresh evidence."""
+        return self.independent_rows.take(self.without_copies(indices))
+
+    def without_copies(self, indices: np.ndarray) -> np.ndarray:
+        assert self.independent_rows.weights is not None
+        return indices[self.independent_rows.weights[indices] > 0]
+
 
 def starts_fresh(base: Bundle | None) -> bool:
     """Whether members start from random weights. A reader's trunk learns new variables no better than those do."""
@@ -53,7 +63,8 @@ def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadlin
     """Fill in what `options` leave to the table's size, and split the rows into folds."""
     began, device = time.monotonic(), devices.pick_device(options.device)
     rows = Rows(data.cells, data.targets, data.weights)
-    training_rows = rows.take(np.flatnonzero(~data.is_validation))
+    independent_rows, training = rows._replace(weights=data.independent_weights()), np.flatnonzero(~data.is_validation)
+    training_rows = rows.take(training)
 
     n_rows = len(training_rows.targets)
     is_gated = starts_fresh(base) and n_rows > defaults.MOST_PROTOTYPE_ROWS
@@ -69,7 +80,20 @@ def set_up(base: Bundle | None, data: TrainingData, options: FitOptions, deadlin
     processor = base.processor.with_tables([data.table]) if base else NiaqueProcessor([data.table])
     if base and options.like and not (data.table.timeline and data.table.timeline.trend):
         processor = processor.with_tables([_align_target(base, processor, training_rows, options.like)])
-    return FitSetup(options, base, processor, rows, training_rows, folds, hyperparameters, device, began, deadline)
+    return FitSetup(
+        options,
+        base,
+        processor,
+        rows,
+        independent_rows,
+        training,
+        training_rows,
+        folds,
+        hyperparameters,
+        device,
+        began,
+        deadline,
+    )
 
 
 def _align_target(base: Bundle, processor: NiaqueProcessor, training_rows: Rows, like: str) -> Table:
@@ -79,7 +103,7 @@ def _align_target(base: Bundle, processor: NiaqueProcessor, training_rows: Rows,
     and spread before any training.
     """
     table = processor.table()
-    sample = training_rows.take(slice(None, None, max(1, len(training_rows.targets) // ALIGNMENT_ROWS)))
+    sample = training_rows.fair_sample(ALIGNMENT_ROWS, seed=0)
     model = initialization.carry_over(base.model, base.processor, processor, 0, like=like)
     standardised = Distribution.of(Predictor(model, processor).quantile_function(sample.cells))
     predicted = standardised.quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)

@@ -10,7 +10,13 @@ DISCRETE_SHARE = 0.5  # a column with fewer distinct values than this share of i
 OVERSHOOT = 0.25  # how far a row may lie beyond its two neighbours, as a share of the way between them
 
 
-def synthetic_rows(cells: np.ndarray, is_category: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def synthetic_rows(
+    cells: np.ndarray,
+    is_category: np.ndarray,
+    count: int,
+    random: np.random.Generator,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
     """(count, columns). Numbers are mixed as normal scores, so each column keeps its own distribution.
 
     Mixing near rows follows a table that lies on a thin surface, such as places along a coast. Mixing any two rows
@@ -22,6 +28,8 @@ def synthetic_rows(cells: np.ndarray, is_category: np.ndarray, count: int, rando
     scores = np.nan_to_num(ndtri(jittered[shuffle.argsort()] / (n_present + 1)))  # ties are broken at random
 
     first, near = np.arange(count) % n_rows, random.random(count) < NEIGHBOUR_SHARE
+    if weights is not None and np.ptp(weights) > 0:  # by their root, since a light row may be asked about too
+        first = random.choice(n_rows, count, p=np.sqrt(weights) / np.sqrt(weights).sum())
     neighbours = _neighbours(cells, is_category)
     second = np.where(
         near, neighbours[first, random.integers(neighbours.shape[1], size=count)], random.integers(n_rows, size=count)

@@ -14,9 +14,16 @@ from lprm.corpus.blocks import Rows
 from lprm.distributions.calibration import loss_of
 from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.distributions.weights import effective_rows
 from lprm.finetuning import hurdle, in_context
 from lprm.finetuning.candidates import best_candidate
-from lprm.finetuning.defaults import STUDENT_KNOT_SCALE, TAUGHT_WIDTH, student_settings
+from lprm.finetuning.defaults import (
+    MOST_PROTOTYPE_COLUMNS,
+    STUDENT_KNOT_SCALE,
+    TAUGHT_WIDTH,
+    WIDE_STUDENT_START,
+    student_settings,
+)
 from lprm.finetuning.distillation import Lessons, distil
 from lprm.finetuning.ensemble import join_members
 from lprm.finetuning.folds import Fold, make_folds
@@ -69,17 +76,17 @@ def teach(setup: FitSetup, data: TrainingData, pretrained: NiaqueContextModel, p
     """Blend the in-context model with trained members as held-out rows favour, and distil the blend."""
     options, n_rows = setup.options, len(setup.training_rows.targets)
     folds, trains = make_folds(data, N_FOLDS, options.seed), n_rows >= FEWEST_ROWS_TO_TRAIN
-    validation = Validation(setup.processor, setup.rows, folds[:N_TRAINED] if trains else folds)
+    validation = Validation(setup.processor, setup.independent_rows, folds[:N_TRAINED] if trains else folds)
     progress(0.0, "solving in context")
     with torch.no_grad():
-        solved = _solve(setup, pretrained, setup.training_rows)
+        solved = _solve(setup, pretrained, setup.independent(setup.training))
         held_out = _held_out_answers(setup, data, validation, solved, pretrained)
 
     members, share, done = Members([], 0), 0.0, 0.0
     if trains:
         members, done = _train_members(setup, folds[:N_TRAINED], progress), MEMBERS_TIME
         trained = validation.predict_with(members.models, options.seed)
-        share = members_share(held_out, trained, validation.labels)
+        share = members_share(held_out, trained, validation.labels, validation.rows.weights)
         held_out = _blend(held_out, trained, share)
 
     lessons = _lessons(setup, solved, members, share)
@@ -99,10 +106,12 @@ def teach(setup: FitSetup, data: TrainingData, pretrained: NiaqueContextModel, p
     return UncalibratedFit(model, validation, held_out, recipe, rows_seen, is_distilled=True)
 
 
-def members_share(in_context: QuantileFunction, trained: QuantileFunction, labels: torch.Tensor) -> float:
+def members_share(
+    in_context: QuantileFunction, trained: QuantileFunction, labels: torch.Tensor, weights: np.ndarray | None = None
+) -> float:
     """The trained members' share in the teacher, from both parts' answers for rows that they did not see."""
-    losses = np.array([float(loss_of(_blend(in_context, trained, share), labels[:, None])) for share in SHARES])
-    penalties = SHARE_PENALTY / len(labels) * (SHARES - USUAL_SHARE) ** 2
+    losses = np.array([loss_of(_blend(in_context, trained, share), labels[:, None], weights) for share in SHARES])
+    penalties = SHARE_PENALTY / effective_rows(weights, len(labels)) * (SHARES - USUAL_SHARE) ** 2
     return float(SHARES[np.argmin(losses / max(losses.min(), 1e-30) + penalties)])
 
 
@@ -125,11 +134,11 @@ def _held_out_answers(
 ) -> QuantileFunction:
     """The in-context model's answers for the validation rows, none of which is made from the row's own target."""
     if data.is_validation.any():
-        return solved.answers(validation.cells)
+        return solved.answers(validation.rows.cells)
     if data.groups is None:
-        return solved.leave_one_out(validation.indices)
+        return solved.leave_one_out(np.searchsorted(setup.without_copies(setup.training), validation.indices))
     # The other rows of its group would give a row away, so whole folds are left out.
-    fits = (_solve(setup, pretrained, setup.rows.take(fold.train)) for fold in validation.folds)
+    fits = (_solve(setup, pretrained, setup.independent(fold.train)) for fold in validation.folds)
     pairs = zip(fits, validation.rows_by_fold, strict=True)
     return QuantileFunction.concatenate([fit.answers(rows.cells) for fit, rows in pairs])
 
@@ -149,10 +158,10 @@ def _train_members(setup: FitSetup, folds: Sequence[Fold], progress: Progress) -
 
 def _lessons(setup: FitSetup, solved: Solved, members: Members, share: float) -> Lessons:
     """Made-up rows with the teacher's answers. Real rows are not among them: the teacher would repeat their noise."""
-    table, real = setup.processor.table(), setup.training_rows.cells
+    table, (real, _, weights) = setup.processor.table(), setup.training_rows
     count = int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS))
     is_category = np.array([bool(column.categories) for column in table.columns])
-    cells = synthetic_rows(real, is_category, count, np.random.default_rng(setup.options.seed))
+    cells = synthetic_rows(real, is_category, count, np.random.default_rng(setup.options.seed), weights)
     answers = solved.answers(cells)
     if share:
         ensemble = Predictor(join_members(members.models, setup.options.seed), setup.processor)
@@ -164,6 +173,8 @@ def _distil(setup: FitSetup, lessons: Lessons, progress: Callable[[float], None]
     """The students as one model, and the settings that the last one was trained with."""
     options, table, targets = setup.options, setup.processor.table(), setup.training_rows.targets
     changes = {"head": options.head, **options.head_sizes, "width": TAUGHT_WIDTH, "knot_scale": STUDENT_KNOT_SCALE}
+    if is_wide := len(table.columns) > MOST_PROTOTYPE_COLUMNS:
+        changes["encoder"] = "gated"
     shape = default_shape().model_copy(update=changes | {"n_members": 1, "reader_width": 0})
     n_students, deadline = options.n_members or 1, setup.began + TEACHING_TIME * (setup.deadline - setup.began)
 
@@ -176,6 +187,9 @@ def _distil(setup: FitSetup, lessons: Lessons, progress: Callable[[float], None]
         settings.steps = options.max_steps or settings.steps
         settings.learning_rate = options.learning_rate or settings.learning_rate
         students.append(student := initialization.new_model(shape, setup.processor, settings.seed))
+        if is_wide:
+            embedding = student.members[0].embedding
+            embedding.weight.data[embedding.first_variable :] *= WIDE_STUDENT_START
         calibration.set_resolution(student, setup.processor, table.name, targets)
         own_deadline = (now := time.monotonic()) + (deadline - now) / (n_students - index)
         distil(student, lessons, settings, setup.device, own_deadline, partial(show, index))

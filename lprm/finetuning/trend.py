@@ -10,6 +10,7 @@ from lprm.finetuning.levels import Variances
 from lprm.finetuning.outlook import HORIZON, Outlook, Series, outlook_of
 from lprm.finetuning.terms import additive_terms
 from lprm.tables.schema import Table
+from lprm.tables.stand_ins import coarse_times
 from lprm.tables.timeline import Timeline, Trend
 
 FEWEST_ROWS, FEWEST_TIMES = 12, 4  # with fewer, no trend is looked for
@@ -26,10 +27,15 @@ class _Forecast(NamedTuple):
     variance: np.ndarray  # as `Outlook.variance`
 
 
-def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray, targets: np.ndarray) -> Timeline:
+def fit_timeline(
+    table: Table, column: str, cells: np.ndarray, times: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> Timeline:
     """The timeline of a table, from its training rows."""
     first, last = float(times.min()), float(times.max())
-    steady = Timeline(column=column, first=first, last=last)
+    spacing = (last - first) / (len(np.unique(times)) - 1)
+    steady = Timeline(
+        column=column, first=-float(coarse_times(-times.min(), spacing)), last=float(coarse_times(times.max(), spacing))
+    )
     rows = np.random.default_rng(0).permutation(len(times))[: min(MOST_ROWS, MOST_CELLS // cells.shape[1])]
     cells, times, label_map = cells[rows], (times[rows] - first) / (last - first), table.target.label_map()
     labels = label_map.labels(targets[rows], table.exposure_of(cells))
@@ -38,23 +44,26 @@ def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray
         return steady
 
     knots = np.append(np.quantile(distinct, np.linspace(0, 1, min(MOST_KNOTS, len(distinct)))), 1 + HORIZON)
-    series = Series(times, labels, np.ones(len(rows)), knots, np.ones(len(knots)))
-    mean, terms = float(labels.mean()), additive_terms(table, cells, times, labels)
+    weights = weights[rows] / weights[rows].mean()
+    series = Series(times, labels, weights, knots, np.ones(len(knots)))
+    mean, terms = float(np.average(labels, weights=weights)), additive_terms(table, cells, times, labels)
     # The unit of a count or an amount is in proportion to its level, as measured from the label of 0.
     zero = (label_map.zero - label_map.center) / label_map.scale if table.target.labels else None
     adjusted, growth = _without_other_effects(series, terms, None if zero is None else 1 / (mean - zero))
     if (outlook := outlook_of(adjusted)) is None:
         return steady
 
-    levels = outlook.levels + mean - series.at_rows(outlook.levels).mean()
+    levels = outlook.levels + mean - np.average(series.at_rows(outlook.levels), weights=weights)
     least_level = None if zero is None else zero + LEAST_SIZE * (mean - zero)
     levels = levels if least_level is None else levels.clip(min=least_level)
     sizes = _sizes(levels, mean, growth)
     scale = max(float(np.std((labels - series.at_rows(levels)) / series.at_rows(sizes))), 1e-6)
     forecast = _forecast(series, terms, outlook._replace(levels=levels), origin=-label_map.center / label_map.scale)
+    exact_knots = first + np.append(knots[:-1], 1 + AHEAD) * (last - first)
+    stored_knots = np.unique([steady.first, *coarse_times(exact_knots, spacing)])
     trend = Trend(
-        knots=(first + np.append(knots[:-1], 1 + AHEAD) * (last - first)).tolist(),
-        levels=np.append(levels[:-1], levels[-2] + forecast.changes).tolist(),
+        knots=stored_knots.tolist(),
+        levels=np.interp(stored_knots, exact_knots, np.append(levels[:-1], levels[-2] + forecast.changes)).tolist(),
         slope=np.diff(forecast.changes)[-1] / np.diff(AHEAD)[-1] / (last - first),
         unit_intercept=scale * (1 - growth * mean),
         unit_gain=scale * growth,
@@ -62,7 +71,7 @@ def fit_timeline(table: Table, column: str, cells: np.ndarray, times: np.ndarray
         least_level=least_level,
     )
     polynomial = forecast.variance / (scale * sizes[-2]) ** 2
-    return Timeline(column=column, first=first, last=last, trend=trend, level_variance=tuple(polynomial))
+    return steady.model_copy(update={"trend": trend, "level_variance": tuple(polynomial.tolist())})
 
 
 def _forecast(series: Series, terms: np.ndarray, plain: Outlook, origin: float) -> _Forecast:
@@ -99,7 +108,7 @@ def _without_other_effects(series: Series, terms: np.ndarray, growth: float | No
     sizes = _sizes(np.append(levels[:-1], levels[-2]), float(series.labels.mean()), growth)
     distances = np.abs(adjusted.labels - level) / series.at_rows(sizes)
     limit = _OUTLIER * np.sqrt(np.mean(distances**2)) + 1e-12
-    precisions = (limit / distances.clip(min=limit)) ** 2 / series.at_rows(sizes) ** 2
+    precisions = series.precisions * (limit / distances.clip(min=limit)) ** 2 / series.at_rows(sizes) ** 2
     return _less_terms(replace(series, sizes=sizes, precisions=precisions), terms)[0], growth
 
 

@@ -8,6 +8,7 @@ import torch
 
 from lprm.corpus.blocks import Rows
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.distributions.weights import normalised
 from lprm.evaluation.metrics import Scores, score
 from lprm.finetuning.ensemble import join_members
 from lprm.finetuning.folds import Fold, distinct_validation_folds
@@ -32,21 +33,21 @@ class Validation:
         The validation rows of each of those folds.
     indices : ndarray of shape (rows,)
         The validation rows, fold after fold.
-    targets : ndarray of shape (rows,)
-        Their targets.
+    rows : Rows
+        Their cells, targets and weights. A row without weight is never among them.
     labels : Tensor of shape (rows,)
-        The same, as the network learns them.
+        Their targets, as the network learns them.
     """
 
     def __init__(self, processor: NiaqueProcessor, rows: Rows, folds: Sequence[Fold]) -> None:
         self.processor, self.table = processor, processor.table().name
         self.folds = distinct_validation_folds(folds)
-        by_fold = [fold.validation[: CALIBRATION_ROWS // len(self.folds)] for fold in self.folds]
+        weights = normalised(rows.weights, len(rows.targets))
+        by_fold = [fold.validation[weights[fold.validation] > 0] for fold in self.folds]
+        by_fold = [own[: CALIBRATION_ROWS // len(self.folds)] for own in by_fold]
         self.indices, self.rows_by_fold = np.concatenate(by_fold), [rows.take(own) for own in by_fold]
-        self.targets = np.concatenate([own.targets for own in self.rows_by_fold])
-        self.cells = np.concatenate([own.cells for own in self.rows_by_fold])
-        self.tokenizer = processor.tokenizer(self.table)
-        self.labels = torch.from_numpy(self.tokenizer.labels(self.targets, self.cells))
+        self.rows, self.tokenizer = rows.take(self.indices), processor.tokenizer(self.table)
+        self.labels = torch.from_numpy(self.tokenizer.labels(self.rows.targets, self.rows.cells))
 
     def predict(self, models: Sequence[LprmModel]) -> QuantileFunction:
         """Standardised predictions for the validation rows, from one model for each of `folds`."""
@@ -60,18 +61,18 @@ class Validation:
         return self.predict([join_members(members, seed)] if len(self.folds) == 1 else members)
 
     def score(self, predictions: QuantileFunction) -> Scores:
-        return score(to_distribution(predictions, self.tokenizer, self.cells), self.targets)
+        cells, targets, weights = self.rows
+        return score(to_distribution(predictions, self.tokenizer, cells), targets, weights=weights)
 
     def calibrate(
         self, model: NiaqueModel, predictions: QuantileFunction, training: Rows, prior_rows: float = 0.0
     ) -> Scores:
         """Calibrate `model` in place on its uncalibrated `predictions`, and score them under that calibration."""
         predictor = Predictor(model, self.processor)
-        unseen = Rows(self.cells, self.targets)
-        fitted, calibrated = calibration.calibrate(predictor, predictions, unseen, training, prior_rows)
+        fitted, calibrated = calibration.calibrate(predictor, predictions, self.rows, training, prior_rows)
         model.set_calibration(0, fitted)
         model.set_absent_spread(calibration.absent_spreads(predictor, training))
-        return score(calibrated, self.targets)
+        return score(calibrated, self.rows.targets, weights=self.rows.weights)
 
 
 class UncalibratedFit(NamedTuple):

@@ -5,17 +5,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
-import numpy as np
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from lprm import locate
 from lprm.evaluation import plots
 from lprm.figures import figure
+from lprm.hub.disclosure import what_is_kept
 from lprm.hub.record import Record, Results
 from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
+from lprm.tables.summary import month_of, rough
 
 MAX_LISTED = 200  # tables. The rest are in training.json.
 SNIPPET_COLUMNS = 12
@@ -48,6 +49,7 @@ def write_card(
         config=model.config,
         n_parameters=sum(parameter.numel() for parameter in model.parameters()),
         tables=tables,
+        kept=what_is_kept(tables, model.n_stored_rows),
         example=_example_row(tables[0]) if tables else None,
         record=record,
         recipe=record
@@ -79,19 +81,18 @@ def as_literal(value: object) -> str:
 
 
 def _example_row(table: Table) -> dict[str, object]:
-    """Medians and first labels: no row of the user's."""
+    """Rough medians and first labels: no row of the user's."""
     row: dict[str, object] = {}
     for column in table.columns[:SNIPPET_COLUMNS]:
-        if column.kind == "category":
-            row[column.name] = column.categories[0]
+        if labels := column.categories or column.levels:
+            row[column.name] = labels[0]
         elif column.kind == "text":
             row[column.name] = min(column.words, key=lambda word: abs(column.words[word]))
         else:
             quantiles = column.quantiles["value"]
             median = quantiles[len(quantiles) // 2]
-            row[column.name] = (
-                str(np.datetime64(int(median), "s"))[:10] if column.kind == "date" else float(f"{median:.4g}")
-            )
+            is_date = column.kind == "date"
+            row[column.name] = month_of(median) if is_date else rough(median, quantiles[-1] - quantiles[0])
     return row
 
 

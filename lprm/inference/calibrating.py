@@ -12,7 +12,8 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.inference.adjusting import with_trend
+from lprm.distributions.weights import normalised
+from lprm.tables.adjusting import with_trend
 from lprm.tables.tokenizer import Tokenizer
 
 # The weight of the uncorrected model, in rows. A continuous target has had a symmetric calibration by then, which
@@ -36,10 +37,11 @@ def fit_calibration(
 
     def corrected(symmetric: torch.Tensor, prior_rows: float) -> torch.Tensor:
         so_far = calibration.apply(answers, symmetric[None], resolution)
-        return torch.cat([symmetric, corrections.fit(so_far, lower, upper, prior_rows)])
+        return torch.cat([symmetric, corrections.fit(so_far, lower, upper, prior_rows, rows.weights)])
 
     if kind in (None, "continuous"):
-        symmetric = calibration.fit(answers, torch.from_numpy(tokenizer.labels(rows.targets, rows.cells)), resolution)
+        labels = torch.from_numpy(tokenizer.labels(rows.targets, rows.cells))
+        symmetric = calibration.fit(answers, labels, resolution, rows.weights)
         # Different corrections at different levels would put steps into a smooth density.
         return corrected(symmetric, PRIOR_ROWS_OF_CONTINUOUS) if kind and resolution is None else symmetric
 
@@ -47,7 +49,7 @@ def fit_calibration(
         calibrated = calibration.apply(answers, candidate[None], resolution)
         labels = with_trend(calibrated, tokenizer.table, rows.cells).at(torch.from_numpy(KNOTS)[None]).numpy()
         residuals = rows.targets[:, None] - label_map.targets(labels, np.reshape(exposure, (-1, 1)))
-        return float((pinball(residuals, ndtr(KNOTS)) @ np.gradient(ndtr(KNOTS))).mean())
+        return float(np.average(pinball(residuals, ndtr(KNOTS)) @ np.gradient(ndtr(KNOTS)), weights=rows.weights))
 
     blurred = (answers.y.new_tensor([blur, *calibration.IDENTITY[1:]]) for blur in calibration.BLURS[2:])
     return min((corrected(symmetric, PRIOR_ROWS) for symmetric in blurred), key=loss)
@@ -68,8 +70,10 @@ def balance(
     if tokenizer.target_kind in (None, "continuous") or not rows.targets.any():
         return fitted
     if len(rows.targets) > BALANCING_ROWS:  # evenly through the sorted targets, so that the sample has their mean
-        places = ((np.arange(BALANCING_ROWS) + 0.5) * len(rows.targets) / BALANCING_ROWS).astype(int)
-        rows = rows.take(np.argsort(rows.targets, kind="stable")[places])
+        order = np.argsort(rows.targets, kind="stable")
+        ends = normalised(rows.weights, len(order))[order].cumsum()
+        places = np.searchsorted(ends, (np.arange(BALANCING_ROWS) + 0.5) * len(order) / BALANCING_ROWS, side="right")
+        rows = rows.take(order[places])._replace(weights=None)
     exposure, typical = tokenizer.exposure_of(rows.cells), tokenizer.at_typical_exposure(rows.cells)
     symmetric, one_sided = fitted.double().split([len(calibration.IDENTITY), corrections.SIZE])
     answers = typical_answers = calibration.apply(predict(rows.cells), symmetric[None], resolution)

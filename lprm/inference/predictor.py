@@ -11,8 +11,8 @@ from lprm.distributions import exposure
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.inference import monotone
-from lprm.inference.adjusting import adjust
 from lprm.inference.devices import float32_default, on_device, pick_device
+from lprm.tables.adjusting import adjust
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport

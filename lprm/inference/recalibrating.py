@@ -22,15 +22,17 @@ from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.recalibration import Recalibration
 from lprm.distributions.stretching import correct
 from lprm.errors import LprmError, warn, without_target
-from lprm.inference import adjusting
 from lprm.inference.predictor import Predictor
+from lprm.tables import adjusting
 from lprm.tables.schema import Table
+from lprm.tables.stand_ins import coarse_times
 from lprm.tables.wild_targets import WildRows
 
 MOST_ROWS = 2_000  # that are used, evenly through time
 HALF_LIFE = 0.3  # a row's weight halves with each such share of the rows that is more recent
 MIDDLE, TAIL = np.array([0.4, 0.5, 0.6]), np.array([0.05, 0.1, 0.15])  # the levels that set the shift and a side
 ROWS_FOR_SIDES = 8
+TIME_PRECISION = 1e-4  # of the span of training, to which the latest time is stored
 SIDE_DRIFT = 0.05  # the standard deviation that a side's log factor is expected to move by, between two calls
 LIMIT = math.log(30)  # of the log of any factor
 MISSES = 0.2  # the share of rows that the margin keeps outside the 80% interval
@@ -61,9 +63,13 @@ def with_targets(
 def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray) -> Table:
     """The predictor's table, with a recalibration that has taken in these rows. All of them have a target."""
     table = predictor.table
-    times = times_of(table, cells)
-    order = np.arange(len(targets)) if times is None else np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable")
-    ages = 1 - (np.arange(len(order)) if times is None else _ranks(times[order])) / len(order)
+    index, times = _time_index(table, cells), times_of(table, cells)
+    # The order of the rows means nothing. Those of one time, or all if they have none, are shuffled and count alike.
+    order = np.lexsort([*cells.T, targets])[np.random.default_rng(0).permutation(len(targets))]
+    ages = np.zeros(len(order))
+    if times is not None:
+        order = order[np.argsort(np.nan_to_num(times[order], nan=-np.inf), kind="stable")]
+        ages = 1 - _ranks(times[order]) / len(order)
     kept = np.unique(np.linspace(0, len(order) - 1, MOST_ROWS).astype(int))
     if len(kept) < len(order):  # one row at random from each stretch, so that the sample follows no season
         kept[:-1] += np.random.default_rng(0).integers(np.diff(kept))
@@ -73,17 +79,23 @@ def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray) -
     rows = _RecentRows(predictor, cells, targets, 0.5 ** (ages[kept] / HALF_LIFE))
     new = _with_margin(rows.corrected(old), rows.excess_misses(old), table.timeline is not None)
     new = new.model_copy(update={"n_rows": float(rows.n_effective + old.n_rows / 2)})
-    if times is not None:
-        new = new.model_copy(update={"known_until": max(float(np.nanmax(times)), old.known_until or -math.inf)})
+    if index is not None and times is not None:
+        span = np.ptp(table.columns[index].quantiles["value"]) or 1.0
+        latest = float(coarse_times(np.nanmax(times), span * TIME_PRECISION))
+        new = new.model_copy(update={"known_until": max(latest, old.known_until or -math.inf)})
     return table.model_copy(update={"recalibration": new})
 
 
 def times_of(table: Table, cells: np.ndarray) -> np.ndarray | None:
+    return None if (index := _time_index(table, cells)) is None else cells[:, index]
+
+
+def _time_index(table: Table, cells: np.ndarray) -> int | None:
     """What tells which rows are recent: the time column or, failing that, a date that has mostly passed training's."""
     for index, (column, values) in enumerate(zip(table.columns, cells.T, strict=True)):
-        is_later = column.kind == "date" and np.mean(values > column.quantiles["value"][-1]) > 0.5
+        is_later = column.kind == "date" and np.mean(values > np.mean(column.quantiles["value"][-2:])) > 0.5
         if (index == table.time_index() if table.timeline else is_later) and not np.isnan(values).all():
-            return values
+            return index
     return None
 
 

@@ -20,6 +20,7 @@ from lprm.models.ensemble import Ensemble
 from lprm.models.ensemble import NiaqueNetwork as NiaqueNetwork  # the pickles of lprm 0.3.0 look for it here
 from lprm.models.reader.network import Reader
 from lprm.models.reader.sets import Quiet
+from lprm.tables.adjusting import Adjustment
 from lprm.tables.processor import NiaqueProcessor
 
 
@@ -127,6 +128,7 @@ class NiaqueModel(Ensemble, LprmModel):
         labels: torch.Tensor | None = None,
         weights: torch.Tensor | None = None,
         quantiles: torch.Tensor | Sequence[float] | float | None = None,
+        adjustment: Adjustment | None = None,
     ) -> NiaqueOutput:
         """Predict quantiles, or compute the loss. `NiaqueProcessor` makes every argument but `quantiles`.
 
@@ -144,6 +146,8 @@ class NiaqueModel(Ensemble, LprmModel):
             The weight of each row in the loss.
         quantiles : float or array-like of shape (levels,) or (rows, levels), optional
             The levels, between 0 and 1, to predict at and to compute the pinball loss at.
+        adjustment : Adjustment, optional
+            Adds the trend, the recalibration and the widening of these rows to the answers. The loss is without them.
 
         Returns
         -------
@@ -174,6 +178,7 @@ class NiaqueModel(Ensemble, LprmModel):
         line = self._calibrated(features, table_ids)
         if self.calibration.shape[1] == calibration.FULL_SIZE:
             line = absence.widen(line, self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
+        line = adjustment(line) if adjustment else line
         answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
         return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
 

@@ -53,7 +53,7 @@ def pretrain(
     if recipe.deepspeed.zero_stage and placement.size == 1:
         warn("One process has nothing to partition, so it runs without DeepSpeed. For ZeRO, pass --nproc.")
     recipe = recipe if overwrite else with_original_defaults(recipe, out)
-    device = devices.pick_device(recipe.train.device, placement.local_rank)
+    device = devices.pick_device(recipe.train.device, placement.local_rank, placement.size)
     precision = devices.pick_precision(recipe.precision(), device)
     if placement.size > 1:
         deepspeed_engine.check_precision(precision, device, recipe.deepspeed.zero_stage)

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc, rankdata
 
+from lprm.distributions.weights import fair_sample
 from lprm.tables.schema import Column, ColumnSummary, Table
+from lprm.tables.stand_ins import stand_ins
 
 N_STRATA = 48  # a column's summary has one cell from the middle of each of this many equal parts of the rows
 N_FACTORS = 20
@@ -15,14 +17,16 @@ MOST_ROWS, MOST_CELLS = 20_000, 400_000  # that are summarised
 _LEAST_OWN_VARIANCE = 0.01  # a column that the factors leave less than this gets no noise of its own
 
 
-def with_background(table: Table, cells: np.ndarray, targets: np.ndarray, training: np.ndarray) -> Table:
-    """The table, with a summary of the rows that `training` marks."""
+def with_background(table: Table, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Table:
+    """The table, with a summary of these training rows."""
     if not table.columns:
         return table
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(training))[
-        : min(MOST_ROWS, MOST_CELLS // len(table.columns))
-    ]
-    cells, targets = cells[rows], targets[rows]
+    rows = fair_sample(weights, min(MOST_ROWS, MOST_CELLS // len(table.columns)), np.random.default_rng(0))
+    # A heavy row is drawn several times, which must not make its values look common.
+    distinct, places = np.unique(rows, return_inverse=True)
+    pairs = zip(table.columns, cells[distinct].T, strict=True)
+    cells = np.column_stack([own if column.categories else stand_ins(own) for column, own in pairs])[places]
+    targets = targets[rows]
     keys = np.column_stack([_sort_keys(*pair, targets) for pair in zip(table.columns, cells.T, strict=True)])
 
     scores = ndtri((rankdata(keys, axis=0) - 0.5) / len(cells))  # (rows, columns)
@@ -32,8 +36,8 @@ def with_background(table: Table, cells: np.ndarray, targets: np.ndarray, traini
     loadings = (directions.T * sizes)[:, :N_FACTORS].round(3)  # loadings @ loadings.T is near the correlation matrix
 
     background = {
-        column.name: ColumnSummary(cells=_strata(column, own[key.argsort(kind="stable")]), loadings=weights.tolist())
-        for column, own, key, weights in zip(table.columns, cells.T, keys.T, loadings, strict=True)
+        column.name: ColumnSummary(cells=_strata(own[key.argsort(kind="stable")]), loadings=factors.tolist())
+        for column, own, key, factors in zip(table.columns, cells.T, keys.T, loadings, strict=True)
     }
     return table.model_copy(update={"background": background})
 
@@ -74,12 +78,8 @@ def _sort_keys(column: Column, cells: np.ndarray, targets: np.ndarray) -> np.nda
     return np.where(missing, -np.inf, cells)
 
 
-def _strata(column: Column, ordered: np.ndarray) -> list[float | None]:
-    places = (np.arange(N_STRATA) + 0.5) * len(ordered) / N_STRATA
-    cells = ordered[places.astype(int)]
-    if column.kind == "number" and (np.nan_to_num(ordered) % 1).any():  # any value is possible, so copy no row's own
-        between = np.interp(places.round(), np.arange(len(ordered)) + 0.5, ordered)
-        cells = np.where(np.isnan(between), cells, between)
+def _strata(ordered: np.ndarray) -> list[float | None]:
+    cells = ordered[((np.arange(N_STRATA) + 0.5) * len(ordered) / N_STRATA).astype(int)]
     return [None if np.isnan(cell) else float(cell) for cell in cells]
 
 

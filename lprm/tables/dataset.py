@@ -1,14 +1,14 @@
 """A user's table, parsed and split into training and validation rows for fine-tuning."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError, counted, warn, without_target
 from lprm.tables import free_text, refining
-from lprm.tables.cells.dates import infer_date_format, parse_dates
+from lprm.tables.cells.dates import holds_times, infer_date_format, parse_dates
 from lprm.tables.cells.kinds import labels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale, fit_mark, fit_order, locale_for_fit
 from lprm.tables.cells.matrix import check_exposure, check_exposure_column, parse_cells, parse_column
@@ -16,6 +16,7 @@ from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
+from lprm.tables.copies import gathered_weights, linked
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
@@ -36,6 +37,34 @@ class TrainingData:
     groups: np.ndarray | None = None  # a code for each row
     times: np.ndarray | None = None
     time_column: str | None = None  # as the table spells it
+    copies: np.ndarray | None = None  # a code for each row, which those share that give each other away
+    n_copies: int = 0  # how many of the user's rows repeated another
+
+    def take(self, kept: np.ndarray, weights: np.ndarray | None = None) -> "TrainingData":
+        """The rows that a mask marks. `weights`, for all rows, replace their own."""
+        weights = self.weights if weights is None else weights
+        return replace(
+            self,
+            cells=self.cells[kept],
+            targets=self.targets[kept],
+            weights=weights[kept] / weights[kept & ~self.is_validation].mean(),
+            is_validation=self.is_validation[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            times=None if self.times is None else self.times[kept],
+            copies=None if self.copies is None else self.copies[kept],
+        )
+
+    def units(self) -> np.ndarray | None:
+        """A code for each row, which the rows of one group and copies share. None if all rows are independent."""
+        groupings = [codes for codes in (self.groups, self.copies) if codes is not None]
+        return linked(*groupings) if groupings else None
+
+    def independent_weights(self) -> np.ndarray:
+        """One row of each set of copies has the weight of all, and the others have 0."""
+        return self.weights if self.copies is None else gathered_weights(self.copies, self.weights)
+
+    def without_copies(self) -> "TrainingData":
+        return self if self.copies is None else self.take((weights := self.independent_weights()) > 0, weights)
 
 
 @dataclass
@@ -96,10 +125,11 @@ def prepare(
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
     known_columns, blocks = _known_columns(options.like, exposure), times if groups is None else groups
-    columns, cells = _with_texts(features, targets, training, blocks, kinds, known_columns, locale, report)
+    columns, cells = _with_texts(features, targets, weights, training, blocks, kinds, known_columns, locale, report)
     check_exposure_column(exposure, columns)
     family = options.like.family if options.like else options.name
-    table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs)
+    hides = options.like is None or options.like.hides_cells  # the related table's statistics are carried over
+    table = Table(name=options.name, family=family, columns=columns, target=described, inputs=inputs, hides_cells=hides)
     check_exposure(cells, table, features.index)
     row_names = features.index.to_flat_index()
     _warn_of_leaks(table, cells[training], targets[training], time_column)
@@ -118,7 +148,10 @@ def prepare(
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
     data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times, time_column)
-    data = refining.with_target_kind(refining.without_wild_targets(data, row_names), options.target_kind, options.like)
+    data = refining.with_copies_found(refining.without_wild_targets(data, row_names))
+    data = refining.with_target_kind(
+        refining.without_rare_labels(data, options.like), options.target_kind, options.like
+    )
     if not options.like:  # a related table had the rows to learn which columns matter
         named = [*(find_column(features, name) for name in [*kinds, *options.constrained]), exposure, time_column]
         data = refining.without_idle_columns(data, [str(name) for name in named if name is not None])
@@ -136,6 +169,7 @@ def _known_columns(like: Table | None, exposure: str | None) -> list[Column]:
 def _with_texts(
     features: pd.DataFrame,
     targets: np.ndarray,
+    weights: np.ndarray,
     training: np.ndarray,
     blocks: np.ndarray | None,
     kinds: Mapping[str, str],
@@ -149,10 +183,10 @@ def _with_texts(
         return _fit_and_parse(features, training, kinds, known, locale, report)
     kinds = {str(find_column(features, name)): kind for name, kind in kinds.items()} | dict.fromkeys(stated, "drop")
     others = _fit_and_parse(features, training, kinds, known, locale, report)
-    texts = free_text.fit_texts(features[list(stated)], stated, others, targets, training, blocks)
+    texts = free_text.fit_texts(features[list(stated)], stated, others, targets, weights, training, blocks)
     unused = [name for name in stated if name not in [column.name for column, _ in texts]]
     for name in filter(stated.get, unused):
-        warn(f'Column "{name}" is left out: read as text, it has no word that repeats.')
+        warn(f'Column "{name}" is left out: read as text, it has no word that repeats often enough.')
     rest = _fit_and_parse(features[[name for name in unused if not stated[name]]], training, {}, [], locale, report)
     pairs = [*texts, *zip(others[0], others[1].T, strict=True), *zip(rest[0], rest[1].T, strict=True)]
     pairs.sort(key=lambda pair: (name_key(pair[0].name), pair[0].name))
@@ -186,9 +220,9 @@ def _groups(raw: RawColumn) -> np.ndarray:
 def _times(raw: RawColumn, locale: Locale) -> tuple[np.ndarray, bool]:
     """Each row's time, and whether the times are plain numbers."""
     times = dates = parse_dates(raw, infer_date_format(raw, fit_order(raw, locale))).values
-    if np.isnan(times).any() and not pd.api.types.is_datetime64_any_dtype(raw.series):
+    if not holds_times(raw.series):
         numbers = parse_numbers(raw, infer_number_format(raw, fit_mark(raw, locale))).values
-        times = min(times, numbers, key=lambda values: np.isnan(values).sum())
+        times = min(numbers, times, key=lambda values: np.isnan(values).sum())
     if missing := np.isnan(times).sum():
         raise LprmError(
             f'Validation by time needs a date or a number in "{raw.name}", missing in {counted(missing, "row")}.'

@@ -17,12 +17,14 @@ from scipy.sparse.linalg import lsqr
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from lprm.tables import identifiers
 from lprm.tables.cells.dates import is_date
 from lprm.tables.cells.kinds import FEW_LABELS
 from lprm.tables.cells.numbers import is_number
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.text import find_column, match_names
-from lprm.tables.cells.words import words_of
+from lprm.tables.cells.words import split_words, words_of
+from lprm.tables.copies import linked, pairs_of
 from lprm.tables.schema import N_QUANTILES, Column
 
 ROWS_PER_TEXT = 10  # texts that repeat more often than this on average do better as categories
@@ -55,31 +57,41 @@ def fit_texts(
     stated: Mapping[str, bool],
     others: tuple[Sequence[Column], np.ndarray],
     targets: np.ndarray,
+    row_weights: np.ndarray,
     training: np.ndarray,
     blocks: np.ndarray | None,
 ) -> list[tuple[Column, np.ndarray]]:
     """Describe each column of `texts` whose words are of use, and give its cells.
 
     `others` are the other columns with their cells. Rows that share a value of `blocks`, such as a group, or have
-    values near each other, such as times, are left out together. A `stated` column is kept on any evidence.
+    values near each other, such as times, are left out together. Without blocks, so are rows with the same text and
+    target. A `stated` column is kept on any evidence.
     """
     seen = _rows_seen(training)
-    bags = {name: bag for name in texts if (bag := _bag(RawColumn(texts[name]), seen)).words}
+    raws, target_codes = {name: RawColumn(texts[name]) for name in texts}, pd.factorize(targets[seen])[0]
+    copies = {name: pairs_of(raw.codes[seen], target_codes) for name, raw in raws.items()}
+    bags = {name: bag for name, raw in raws.items() if (bag := _bag(raw, seen, copies[name])).words}
     if not bags:
         return []
-    ranks = np.arange(len(seen)) if blocks is None else rankdata(blocks[seen], method="min") - 1
-    folds = np.unique(ranks * N_FOLDS // len(seen), return_inverse=True)[1]
+    if blocks is None:  # a missing text gives nothing away
+        alone = -1 - np.arange(len(seen))
+        blocks = linked(*(np.where(bags[name].counts[seen].sum(axis=1), copies[name], alone) for name in bags))
+    else:
+        blocks = blocks[seen]
+    folds = np.unique((rankdata(blocks, method="min") - 1) * N_FOLDS // len(seen), return_inverse=True)[1]
     y = ndtri((rankdata(targets[seen]) - 0.5) / len(seen))
     bins = [_bins(column, cells[seen]) for column, cells in zip(others[0], others[1].T, strict=True)]
     parts = [*(bag.counts[seen] for bag in bags.values()), *bins, sparse.csr_array(np.ones((len(seen), 1)))]
     design, ends = sparse.hstack(parts, format="csr"), np.cumsum([len(bag.words) for bag in bags.values()])
+    roots = np.sqrt(row_weights[seen] / row_weights[seen].mean())
 
     def solve(rows: np.ndarray, penalty: float) -> np.ndarray:
         scales = np.where(np.arange(design.shape[1]) < ends[-1], penalty, BIN_PENALTY) ** -0.5
-        return scales * lsqr(design[rows] @ sparse.diags_array(scales), y[rows], 1.0, 1e-5, 1e-5, iter_lim=150)[0]
+        weighted = sparse.diags_array(roots[rows]) @ design[rows] @ sparse.diags_array(scales)
+        return scales * lsqr(weighted, (roots * y)[rows], 1.0, 1e-5, 1e-5, iter_lim=150)[0]
 
     tried = folds % 3 == 0
-    penalty = min(PENALTIES, key=lambda penalty: np.square(design[tried] @ solve(~tried, penalty) - y[tried]).sum())
+    penalty = min(PENALTIES, key=lambda penalty: np.square(roots * (design @ solve(~tried, penalty) - y)) @ tried)
     by_fold = [(folds == fold, solve(folds != fold, penalty)) for fold in range(folds.max() + 1)]
     weights, errors = solve(folds >= 0, penalty), y.copy()
     for left_out, own in by_fold:
@@ -122,12 +134,18 @@ def _is_wordy(series: pd.Series, rows: np.ndarray) -> bool:
     return bool(np.count_nonzero(counts) > max(FEW_LABELS, counts.sum() / ROWS_PER_TEXT))
 
 
-def _bag(raw: RawColumn, seen: np.ndarray) -> _Bag:
-    """Of the commonest words that stand in at least two of the rows `seen`."""
+def _bag(raw: RawColumn, seen: np.ndarray, copies: np.ndarray) -> _Bag:
+    """Of the commonest words of the rows `seen`, without any that is rare or could identify a person.
+
+    Rows that share a code in `copies` count once.
+    """
     texts, n_rows = raw.once(words_of), Counter[str]()
-    for words, count in zip(texts, np.bincount(raw.codes[seen], minlength=len(texts)).tolist(), strict=True):
-        n_rows.update(dict.fromkeys(words, count))
-    known = sorted(word for word, count in n_rows.most_common(MOST_WORDS) if count > 1)
+    counts = np.bincount(raw.codes[seen[np.unique(copies, return_index=True)[1]]])
+    for index in np.flatnonzero(counts):
+        harmless = split_words(identifiers.without_identifiers(raw.texts[index]))
+        n_rows.update(dict.fromkeys(harmless, int(counts[index])))
+    common = (word for word, count in n_rows.most_common(MOST_WORDS) if count >= identifiers.FEWEST_ROWS)
+    known = sorted(word for word in common if not identifiers.is_code(word))
     place_of = {word: place for place, word in enumerate(known)}
     places = [[place_of[word] for word in words if word in place_of] for words in texts]
     lengths = [len(own) for own in places]

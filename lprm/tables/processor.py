@@ -60,7 +60,7 @@ class NiaqueProcessor:
         self.vocabulary = Vocabulary(tables)
         self._tokenizers: dict[str, Tokenizer] = {}
 
-    def __call__(self, frame: Any, table: str | None = None) -> "dict[str, torch.Tensor]":
+    def __call__(self, frame: Any, table: str | None = None) -> dict[str, Any]:
         """Parse and tokenize rows.
 
         Parameters
@@ -72,20 +72,24 @@ class NiaqueProcessor:
 
         Returns
         -------
-        dict of str to torch.Tensor
-            The keyword arguments of `NiaqueModel.forward`, with `labels` and `weights` if the frame has the target.
+        dict
+            The keyword arguments of `NiaqueModel.forward`: tensors, with `labels` and `weights` if the frame has the
+            target, and an `adjustment` if the answers depend on more than the network, as with a trend.
 
         Raises
         ------
         LprmError
             If the table cannot be told, or the frame has none of its columns.
         """
+        from lprm.tables.adjusting import Adjustment, needs_adjustment  # here, so that sharding loads no torch
+
         frame = as_frame(frame)
         known, report = self.table(table, frame), ParseReport()
         targets = find_targets(frame, known, report)
-        tokens = self.tokenizer(known.name)(parse_cells(frame, known, report), targets)
+        cells = parse_cells(frame, known, report)
         report.warn()
-        return tokens.tensors(labels=targets is not None)
+        inputs: dict[str, Any] = self.tokenizer(known.name)(cells, targets).tensors(labels=targets is not None)
+        return inputs | {"adjustment": Adjustment(known, cells)} if needs_adjustment(known, cells) else inputs
 
     def restore(self, quantiles: "torch.Tensor", table: str | None = None) -> np.ndarray:
         """Convert the model's output to the target's units.
@@ -196,9 +200,7 @@ class NiaqueProcessor:
             The model's folder. It is created if need be, and an earlier `processor.json` in it is replaced.
         """
         content = {
-            "format_version": 2
-            if any(table.target.kind or table.recalibration for table in self.tables.values())
-            else 1,
+            "format_version": max((table.oldest_format() for table in self.tables.values()), default=1),
             "embedding": self.embedding,
             "target_scaling": self.target_scaling,
             "tables": [table.model_dump() for table in self.tables.values()],

@@ -3,8 +3,11 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from lprm.distributions.weights import effective_rows, fair_sample
+from lprm.tables.stand_ins import stand_ins
+
 N_BINS, MOST_LABELS = 10, 20  # of the histogram: bins of a number, and labels that have a bin of their own
-MOST_ROWS = 20_000  # about as many are counted for it
+MOST_ROWS = 20_000  # the most that are counted for it
 TAIL_ROWS, TAIL_REACH = 10, 3.0  # a limit lies this many times further out than the outermost rows are spread
 LEAST_MARGIN = 0.1  # as a share of the range
 
@@ -30,16 +33,17 @@ class Profile(BaseModel):
             return np.fmax(np.maximum(low - values, values - high), 0) / self.width
 
 
-def fit_profile(values: np.ndarray, kind: str) -> Profile:
+def fit_profile(values: np.ndarray, kind: str, weights: np.ndarray) -> Profile:
     """From one column's cells in the training rows."""
-    present, counted = values[~np.isnan(values)], values[:: max(1, len(values) // MOST_ROWS)]
+    n_counted = min(MOST_ROWS, round(effective_rows(weights, len(weights))))
+    present, counted = values[~np.isnan(values)], values[fair_sample(weights, n_counted, np.random.default_rng(0))]
     profile = Profile(edges=[], counts=[])
     if kind == "category":
         codes, counts = np.unique(present, return_counts=True)
         common = codes[np.argsort(-counts, kind="stable")[:MOST_LABELS]]
         profile = Profile(edges=np.union1d(common - 0.5, common + 0.5).tolist(), counts=[])
     elif len(present):
-        ordered = np.sort(present)
+        ordered = np.sort(stand_ins(present))
         edges = np.unique(ordered[np.arange(1, N_BINS) * len(ordered) // N_BINS])
         width = float(np.ptp(ordered)) or abs(ordered[0]) or 1.0
         limits = None if kind in ("boolean", "text") else _limits(ordered, width, has_zero=kind == "number")

@@ -1,13 +1,17 @@
-"""What is decided from a table's parsed rows: which targets are wild, the target's kind, and which columns stay."""
+"""What is decided from a table's parsed rows: its wild targets, its copies, the target's kind, and what stays."""
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lprm.errors import listing, warn
+from lprm.tables.cells.text import name_key
+from lprm.tables.copies import find_copies, gathered_weights, pairs_of
+from lprm.tables.identifiers import are_common
 from lprm.tables.profiles import fit_profile
 from lprm.tables.schema import Table
 from lprm.tables.screening import screen
@@ -31,16 +35,53 @@ def without_wild_targets(data: "TrainingData", row_names: pd.Index) -> "Training
     refitted = fit_target(target.name, data.targets[training & kept])
     target = target.model_copy(update=refitted.model_dump(include={"center", "scale", "low", "high"}))
     warn_of_wild(target, data.targets[wild], row_names[wild])
-    return replace(
-        data,
-        table=data.table.model_copy(update={"target": target}),
-        cells=data.cells[kept],
-        targets=data.targets[kept],
-        weights=data.weights[kept] / data.weights[training & kept].mean(),
-        is_validation=data.is_validation[kept],
-        groups=None if data.groups is None else data.groups[kept],
-        times=None if data.times is None else data.times[kept],
-    )
+    return replace(data.take(kept), table=data.table.model_copy(update={"target": target}))
+
+
+def with_copies_found(data: "TrainingData") -> "TrainingData":
+    """Merge rows that are exact copies, adding up their weights, and mark those that only share a key.
+
+    A validation row that copies a training row would flatter the model, so it is left out.
+    """
+    is_category = np.array([column.kind == "category" for column in data.table.columns], bool)
+    if (copies := find_copies(data.cells, is_category, data.targets)) is None:
+        return data
+    for apart in (data.groups, data.times):  # a value that lasts from one day to the next is no copy
+        copies = copies if apart is None else pairs_of(copies, pd.factorize(apart)[0])
+    exact = copies
+    for cells in data.cells.T:
+        exact = pairs_of(exact, pd.factorize(cells, use_na_sentinel=False)[0])
+    is_leaked = data.is_validation & np.isin(copies, copies[~data.is_validation])
+    weights = gathered_weights(pairs_of(exact, is_leaked), data.weights) * ~is_leaked
+    if np.count_nonzero(weights[~data.is_validation]) < 2:
+        return data
+    merged = replace(data, copies=copies, n_copies=int(len(copies) - copies.max() - 1)).take(weights > 0, weights)
+    return replace(merged, copies=None) if copies.max() == exact.max() else merged
+
+
+def without_rare_labels(data: "TrainingData", like: Table | None) -> "TrainingData":
+    """Count each label again, with a group or a set of copies as one row. A related table's labels stay."""
+    if not data.n_copies and data.groups is None:
+        return data
+    units, training = data.units(), ~data.is_validation
+    units = np.arange(len(training)) if units is None else units
+    known = {(name_key(column.name), label) for column in (like.columns if like else []) for label in column.categories}
+    columns, cells = list(data.table.columns), data.cells.copy()
+    for index, column in enumerate(columns):
+        if column.kind == "category":
+            seen = training & ~np.isnan(own := cells[:, index])
+            codes = own[seen].astype(int)
+            firsts = np.unique(pairs_of(codes, units[seen]), return_index=True)[1] if seen.any() else []
+            kept = are_common(np.bincount(codes[firsts], minlength=len(column.categories)))
+            kept |= [(name_key(column.name), label) in known for label in column.categories]
+            own[:] = np.append(np.where(kept, kept.cumsum() - 1, np.nan), np.nan)[
+                np.nan_to_num(own, nan=-1).astype(int)
+            ]
+            changes = {"categories": list(compress(column.categories, kept)), "missing": np.isnan(own[training]).mean()}
+            columns[index] = column.model_copy(update=changes)
+    used = [column.kind != "category" or bool(column.categories) for column in columns]
+    table = data.table.model_copy(update={"columns": list(compress(columns, used))})
+    return replace(data, table=table, cells=np.ascontiguousarray(cells[:, used]))
 
 
 def with_target_kind(data: "TrainingData", kind: str, like: Table | None) -> "TrainingData":
@@ -54,8 +95,8 @@ def with_target_kind(data: "TrainingData", kind: str, like: Table | None) -> "Tr
 
 def without_idle_columns(data: "TrainingData", named: Collection[str]) -> "TrainingData":
     """Leave out the columns of a wide table that show no relation to the target, but for those that the user named."""
-    table, training = data.table, ~data.is_validation
-    cells = data.cells[training] if data.is_validation.any() else data.cells
+    table, training = data.table, ~data.is_validation & (data.independent_weights() > 0)
+    cells = data.cells if training.all() else data.cells[training]
     labels = table.target.label_map().labels(data.targets[training], table.exposure_of(cells))
     keep = screen(cells, np.array([column.kind == "category" for column in table.columns], bool), labels)
     keep |= np.array([column.name in named for column in table.columns], bool)
@@ -74,7 +115,7 @@ def with_profiles(data: "TrainingData") -> "TrainingData":
     """Store what each column looked like in the training rows. Any exposure is in range, since it only scales."""
     table, training = data.table, ~data.is_validation
     profiles = {
-        column.name: fit_profile(values[training], column.kind)
+        column.name: fit_profile(values[training], column.kind, data.weights[training])
         for column, values in zip(table.columns, data.cells.T, strict=True)
     }
     if (exposure := table.target.exposure) is not None:

@@ -12,10 +12,11 @@ from lprm.distributions.recalibration import Recalibration
 from lprm.errors import LprmError
 from lprm.tables.cells.numbers import Mark
 from lprm.tables.cells.text import name_key
+from lprm.tables.cells.zones import UTC
 from lprm.tables.profiles import Profile
 from lprm.tables.timeline import Timeline
 
-Kind = Literal["number", "boolean", "date", "category", "text"]
+Kind = Literal["number", "boolean", "date", "category", "ordinal", "text"]
 TargetKind = Literal["continuous", "amount", "count"]
 
 MAX_COLUMNS = 2_000
@@ -32,6 +33,12 @@ def check_width(n_columns: int, n_spare: int = 0) -> None:
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of an earlier release lacks the later fields. They go last, as they do in the stored JSON."""
+        fields = type(self).model_fields
+        absent = {key: field.get_default() for key, field in fields.items() if key not in state["__dict__"]}
+        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
+
 
 class Column(_Stored):
     name: str
@@ -44,15 +51,14 @@ class Column(_Stored):
     decimal: Mark = "."
     day_first: bool | None = None
     words: dict[str, float] = {}  # of free text, each with its weight. It came with format 2.
+    # These came with format 3.
+    zone: str = UTC  # of a date: see `cells.zones`
+    levels: list[str] = []  # of an ordinal, in order. Its cell is the index of its level.
 
     @model_serializer(mode="wrap")
-    def _without_words(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Other columns are stored without that key, which lprm 0.3.0 would refuse."""
-        return {key: value for key, value in serialize(self).items() if self.words or key != "words"}
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of lprm 0.3.0 lacks it."""
-        super().__setstate__(state | {"__dict__": state["__dict__"] | {"words": state["__dict__"].get("words", {})}})
+    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = [key for key in ("words", "zone", "levels") if getattr(self, key) in ({}, UTC, [])]
+        return {key: value for key, value in serialize(self).items() if key not in unused}
 
 
 class Labels(_Stored):
@@ -73,7 +79,7 @@ class Target(_Stored):
     name: str
     center: float
     scale: float
-    low: float  # the minimum and the maximum of the training rows
+    low: float  # the range of the training rows, rounded outward
     high: float
     bounds: tuple[float | None, float | None] = (None, None)  # set by the user: every prediction stays within them
     unit: str = ""
@@ -99,11 +105,6 @@ class Target(_Stored):
     def _in_its_own_format(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """A target of format 1 is stored again without the later keys, which lprm 0.3.0 would refuse."""
         return {key: value for key, value in serialize(self).items() if self.kind or key not in _SINCE_FORMAT_2}
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of lprm 0.3.0 lacks the later fields. They go last, since their order is that of the stored JSON."""
-        absent = {key: value for key, value in _SINCE_FORMAT_2.items() if key not in state["__dict__"]}
-        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
 
 
 class ColumnSummary(_Stored):
@@ -153,6 +154,8 @@ class Table(_Stored):
     profiles: dict[str, Profile] = {}  # by column. Only a fine-tuned model has any.
     timeline: Timeline | None = None
     recalibration: Recalibration | None = None
+    # Whether rare values, labels and words were kept out of all this. It came with format 3.
+    hides_cells: bool = False
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -160,11 +163,11 @@ class Table(_Stored):
         fields = type(self).model_fields
         return {key: value for key, value in serialize(self).items() if value != fields[key].default}
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of lprm 0.3.0 lacks the later fields."""
-        fields = type(self).model_fields
-        absent = {key: field.get_default() for key, field in fields.items() if key not in state["__dict__"]}
-        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
+    def oldest_format(self) -> int:
+        """The first version of the model folder that can hold this table."""
+        if self.hides_cells or any(column.zone != UTC or column.levels for column in self.columns):
+            return 3
+        return 2 if self.target.kind or self.recalibration else 1
 
     def exposure_index(self) -> int | None:
         """Where the target's exposure is among the columns."""

@@ -1,14 +1,16 @@
 """From training rows to a `Table`: the only place where statistics are taken."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
 
-from lprm.errors import LprmError, suggestion, warn
+from lprm.errors import LprmError, counted, suggestion, warn
+from lprm.tables import identifiers
 from lprm.tables.cells.dates import PARTS, infer_date_format, parse_dates
-from lprm.tables.cells.kinds import FEW_LABELS, count_labels, infer_kind
+from lprm.tables.cells.kinds import count_labels, infer_kind, levels_of
 from lprm.tables.cells.locale import (
     NO_LOCALE,
     Locale,
@@ -18,11 +20,13 @@ from lprm.tables.cells.locale import (
     locale_for_fit,
     warn_of_doubtful_mark,
 )
-from lprm.tables.cells.matrix import MAX_MAGNITUDE
+from lprm.tables.cells.matrix import MAX_MAGNITUDE, parse_column
 from lprm.tables.cells.numbers import NumberFormat, infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
 from lprm.tables.schema import MAX_CATEGORIES, N_QUANTILES, Column, Kind, Table, Target, check_width
+from lprm.tables.stand_ins import stand_ins
 
 KindOrDrop = Kind | Literal["drop"]
 KINDS = (*get_args(Kind), "drop")
@@ -31,7 +35,8 @@ KINDS = (*get_args(Kind), "drop")
 def fit_table(name: str, features: pd.DataFrame, target: Target, locale: Locale = NO_LOCALE) -> Table:
     """Describe a table whose rows are all training rows."""
     columns = [column for column, _ in fit_columns(features, locale=locale)]
-    return Table(name=name, family=name, columns=columns, target=target, inputs=list(map(str, features.columns)))
+    inputs = list(map(str, features.columns))
+    return Table(name=name, family=name, columns=columns, target=target, inputs=inputs, hides_cells=True)
 
 
 def fit_columns(
@@ -66,12 +71,12 @@ def fit_columns(
 
 def _fit_column(raw: RawColumn, wanted: Kind | None, known: Column | None, locale: Locale) -> Column | None:
     """None if the column has nothing to learn from."""
-    if known and wanted in (None, known.kind) and (column := _extend(known, raw, locale)):
+    if known and wanted in (None, known.kind) and (column := _extend(known, raw, locale, bool(wanted))):
         return column
     format = _number_format(raw, locale) if wanted in (None, "number", "boolean") else NumberFormat()
     if not (kind := wanted or infer_kind(raw, format)):
         return None
-    column = _describe(raw, kind, format, locale)
+    column = _describe_labels(raw, bool(wanted)) if kind == "category" else _describe(raw, kind, format, locale)
     if column and not _is_constant(column):
         return column
     if wanted:
@@ -79,15 +84,15 @@ def _fit_column(raw: RawColumn, wanted: Kind | None, known: Column | None, local
     return None
 
 
-def _extend(known: Column, raw: RawColumn, locale: Locale) -> Column | None:
+def _extend(known: Column, raw: RawColumn, locale: Locale, is_stated: bool) -> Column | None:
     """The known column with the labels or date parts that a new table adds. None if their kinds or units differ."""
     if known.kind == "category":
-        own = _describe_labels(raw)
+        own = _describe_labels(raw, is_stated)
         added = sorted(set(own.categories) - set(known.categories)) if own else []
         missing = own.missing if own else 1.0
         return known.model_copy(update={"name": raw.name, "categories": known.categories + added, "missing": missing})
-    format = NumberFormat() if known.kind == "date" else _number_format(raw, locale)
-    own = _describe(raw, known.kind, format, locale, known.day_first)
+    format = NumberFormat() if known.kind in ("date", "ordinal") else _number_format(raw, locale)
+    own = _describe(raw, known.kind, format, locale, known)
     if own is None or (own.unit and known.unit and own.unit != known.unit):
         return None
     return own.model_copy(update={"quantiles": own.quantiles | known.quantiles})
@@ -105,24 +110,30 @@ def _is_constant(column: Column) -> bool:
 
 
 def _describe(
-    raw: RawColumn, kind: Kind, format: NumberFormat, locale: Locale, day_first: bool | None = None
+    raw: RawColumn, kind: Kind, format: NumberFormat, locale: Locale, known: Column | None = None
 ) -> Column | None:
-    """None if no cell holds a value of this kind. `day_first` is for dates that do not show their order."""
-    if kind == "category":
-        return _describe_labels(raw)
+    """For a kind that has quantiles. None if no cell holds such a value. `known` says what the cells do not show."""
     stored: dict[str, object]
     if kind == "date":
-        day_first = fit_order(raw, locale, day_first)
-        parsed, stored = parse_dates(raw, infer_date_format(raw, day_first)), {"day_first": day_first}
+        date_format = infer_date_format(raw, fit_order(raw, locale, known.day_first if known else None))
+        date_format = replace(date_format, zone=date_format.zone or known.zone) if known else date_format
+        values = parse_dates(raw, date_format).values
+        stored = {"day_first": date_format.day_first, "zone": date_format.zone}
+    elif kind == "ordinal":
+        if not (levels := known.levels if known else levels_of(raw)):
+            raise LprmError(
+                f'Column "{raw.name}" cannot be of kind "ordinal". Give it as an ordered pandas Categorical.'
+            )
+        values = parse_column(raw, Column(name=raw.name, kind=kind, levels=levels), ParseReport())
+        stored = {"levels": levels}
     else:
         warn_of_doubtful_mark(raw, format.decimal, locale)
-        parsed, stored = parse_numbers(raw, format), {"unit": format.unit, "decimal": format.decimal}
-    values = parsed.values[~np.isnan(parsed.values)].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
-    if not len(values):
+        values, stored = parse_numbers(raw, format).values, {"unit": format.unit, "decimal": format.decimal}
+    if not len(values := values[~np.isnan(values)].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)):
         return None
     parts = {part: take(values) for part, take in PARTS.items() if part == "value" or kind == "date"}
     quantiles = {
-        part: np.quantile(x, np.linspace(0, 1, N_QUANTILES)).tolist()
+        part: np.quantile(stand_ins(x), np.linspace(0, 1, N_QUANTILES)).tolist()
         for part, x in parts.items()
         if part == "value" or np.ptp(x) > 0
     }
@@ -130,12 +141,19 @@ def _describe(
     return column.model_copy(update=stored)
 
 
-def _describe_labels(raw: RawColumn) -> Column | None:
+def _describe_labels(raw: RawColumn, is_stated: bool) -> Column | None:
+    """`is_stated` if the user chose the kind, and so vouches for labels that look like identifiers."""
     counts = count_labels(raw)
-    # A label seen once could only be memorised. Treating it as missing teaches the model what to predict for labels
-    # that it has never seen.
-    labels = list((counts if len(counts) <= FEW_LABELS else counts[counts > 1]).index)
-    if len(labels) > MAX_CATEGORIES:
+    # A rare label could only be memorised, and may name a person. Treating it as missing also teaches the model what
+    # to predict for labels that it has never seen.
+    kept = identifiers.are_common(counts.to_numpy())
+    if not is_stated and (personal := kept & identifiers.are_identifiers(raw.name, list(counts.index))).any():
+        kept &= ~personal
+        warn(
+            f'In column "{raw.name}", {counted(int(personal.sum()), "label")} could identify a person, and so count as '
+            "missing. To store them in the model all the same, set its kind to category (kinds=, --kind)."
+        )
+    if len(labels := list(counts.index[kept])) > MAX_CATEGORIES:
         raise LprmError(
             f'Column "{raw.name}" has {len(labels):,} categories, and the limit is {MAX_CATEGORIES:,}. '
             "Group them, or drop the column."

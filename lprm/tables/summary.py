@@ -3,6 +3,7 @@
 import numpy as np
 
 from lprm.errors import listing
+from lprm.tables.cells.zones import AS_WRITTEN, UTC
 from lprm.tables.schema import Column, Table
 from lprm.tables.splits import is_split
 from lprm.tables.vocabulary import variable_keys
@@ -17,7 +18,7 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
         if not is_split(name)
     ]
     target = table.target
-    span = f"{target.low:.6g} to {target.high:.6g} {target.unit}".rstrip()
+    span = _span(target.low, target.high, target.unit)
     exposure = target.exposure and f'in proportion to "{target.exposure}"'
     return [*rows, (target.name, "target", "; ".join(filter(None, [target.kind, span, exposure])))]
 
@@ -49,10 +50,31 @@ def _details(column: Column, table: Table) -> str:
 def _contents(column: Column) -> str:
     if column.kind == "category":
         return f"{len(column.categories):,} labels: {listing((label[:24] for label in column.categories), 3)}"
+    if column.kind == "ordinal":
+        return f'{len(column.levels):,} levels, from "{column.levels[0][:24]}" up to "{column.levels[-1][:24]}"'
     if column.kind == "text":
         ordered = sorted(column.words, key=column.words.__getitem__)
         return f'{len(ordered):,} words, from "{ordered[0][:24]}" up to "{ordered[-1][:24]}"'
     low, *_, high = column.quantiles["value"]
     if column.kind == "date":
-        return " to ".join(str(np.datetime64(int(seconds), "s"))[:10] for seconds in (low, high))
-    return "" if column.kind == "boolean" else f"{low:.6g} to {high:.6g} {column.unit}".rstrip()
+        span = f"about {month_of(low)} to {month_of(high)}"
+        return span if column.zone in (AS_WRITTEN, UTC) else f"{span} in {column.zone}"
+    return "" if column.kind == "boolean" else _span(low, high, column.unit)
+
+
+def month_of(seconds: float) -> str:
+    """A stored date is rounded, so its day would only match some row's by chance."""
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[M]"))
+
+
+def _span(low: float, high: float, unit: str) -> str:
+    """Stored ends are rounded outward, unless they are small whole numbers or common values."""
+    if low % 1 == high % 1 == 0 and max(-low, high) < 1e6:
+        return f"{low:.0f} to {high:.0f} {unit}".rstrip()
+    return f"about {rough(low, high - low):.15g} to {rough(high, high - low):.15g} {unit}".rstrip()
+
+
+def rough(value: float, span: float) -> float:
+    """With two digits, or as many more as it takes to place the value in a range of this `span`."""
+    extra = np.log10(abs(value) / span) if 0 < span < abs(value) else 0
+    return float(f"{value:.{min(2 + round(extra), 15)}g}")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lprm.errors import LprmError
+from lprm.tables.cells.dates import holds_times
 from lprm.tables.cells.locale import NO_LOCALE, Locale, check_stated_mark, fit_mark, mark_in_file, warn_of_doubtful_mark
 from lprm.tables.cells.matrix import MAX_MAGNITUDE, marks_in_training, report_numbers
 from lprm.tables.cells.numbers import Mark, NumberFormat, infer_number_format, mark_evidence, parse_numbers
@@ -11,6 +12,7 @@ from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Table, Target
+from lprm.tables.stand_ins import middle, stand_ins
 
 MAX_FAILED_SHARE = 0.1  # if more of the target's cells fail to parse, they are not typos: it is not a numeric column
 MIN_SCALE = 1 / MAX_MAGNITUDE  # below this, squares underflow float64
@@ -34,7 +36,7 @@ def parse_new_target(
 
 def parse_target(raw: RawColumn, format: NumberFormat, report: ParseReport) -> np.ndarray:
     """The target as numbers, NaN where a row has none."""
-    if pd.api.types.is_datetime64_any_dtype(raw.series):
+    if holds_times(raw.series):
         raise LprmError(f'The target "{raw.name}" is not numeric: it holds dates. Predict a duration instead.')
     parsed = parse_numbers(raw, format)
     failed, good = int(parsed.failed.sum()), int(np.isfinite(parsed.values).sum())
@@ -73,8 +75,8 @@ def require_targets(
 
 
 def fit_target(name: str, values: np.ndarray, unit: str = "", decimal: Mark = ".") -> Target:
-    """The target's median, and a standard deviation that a few outliers cannot inflate."""
-    center = float(np.median(values))
+    """The target's middle, its rough range, and a standard deviation that a few outliers cannot inflate."""
+    center = middle(values)
     trimmed = values.clip(*np.quantile(values, [0.005, 0.995], method="nearest"))
     inner = values.clip(*np.sort(values)[[1, -2]]) if len(values) >= MIN_ROWS_TO_TRIM else trimmed
     # Under 100 rows those quantiles clip nothing, so the two extreme values are checked by themselves.
@@ -82,9 +84,8 @@ def fit_target(name: str, values: np.ndarray, unit: str = "", decimal: Mark = ".
         trimmed = inner
     spread = trimmed if np.ptp(trimmed) > 0 else values
     scale = max(float(np.std(spread - center)), MIN_SCALE) if np.ptp(spread) > 0 else 1e-9 * max(abs(center), 1.0)
-    return Target(
-        name=name, center=center, scale=scale, low=values.min(), high=values.max(), unit=unit, decimal=decimal
-    )
+    rough = stand_ins(values)
+    return Target(name=name, center=center, scale=scale, low=rough.min(), high=rough.max(), unit=unit, decimal=decimal)
 
 
 def check_within(targets: np.ndarray, bounds: tuple[float | None, float | None]) -> None:

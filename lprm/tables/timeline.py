@@ -38,7 +38,7 @@ class Timeline(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     column: str
-    first: float  # the earliest and the latest time of training
+    first: float  # the earliest and the latest time of training, rounded outward
     last: float
     trend: Trend | None = None  # None if the target's level does not move
     # The variance of the level's forecast, in the network's labels, is a polynomial in the horizon with these

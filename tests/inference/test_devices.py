@@ -10,7 +10,8 @@ import torch
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor
 from lprm.inference import predictor
 from lprm.inference.devices import pick_device
-from tests.helpers import houses
+from lprm.training.launch import Placement
+from tests.helpers import houses, pretrain
 
 V100, A100 = (7, 0), (8, 0)
 FRAME = houses(30)
@@ -56,6 +57,12 @@ def test_a_stated_gpu_and_the_gpu_of_a_rank_are_not_traded_for_the_cpu(wanted, n
     install(V100, V100)
     with pytest.raises(LprmError, match="no code"):
         pick_device(wanted, 0, n_ranks)
+
+
+def test_a_run_of_two_ranks_stops_at_a_gpu_that_torch_has_no_code_for(shards, tmp_path, install):
+    install(V100, V100)
+    with pytest.raises(LprmError, match="no code"):
+        pretrain(shards, tmp_path, "train.device=auto", placement=Placement(1, 2, 1))
 
 
 @pytest.mark.parametrize(("gpus", "device"), [([], "cpu"), ([A100], "cuda:0"), ([A100, A100], "cuda:1")])

@@ -48,7 +48,7 @@ def encode_family(sources: Sequence[Source], seed: int, scratch: Path) -> Encode
 
 def _encode_table(source: Source, table: Table, wild: np.ndarray, seed: int, file: BinaryIO, encoded: Encoded) -> None:
     rows = dict.fromkeys(SPLITS, 0)
-    low, high = np.inf, -np.inf
+    low, high = wild.min(initial=np.inf), wild.max(initial=-np.inf)  # the benchmark's scale is that of the whole file
     for split, block in _blocks(source, table, wild, seed):
         targets = np.ascontiguousarray(block[:, -1])
         size = file.write(save({"cells": np.ascontiguousarray(block[:, :-1]), "target": targets}))

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from lprm.corpus.sources.config import Role
 from lprm.tables.schema import Table
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 
 
@@ -16,7 +16,7 @@ class Entry(BaseModel):
     creators: str
     license: str
     rows: dict[str, int]  # by split
-    target_range: tuple[float, float]  # over all splits: for the [0, 10] scale of the metrics, never for training
+    target_range: tuple[float, float]  # of all rows, wild ones too: for the metrics' [0, 10] scale, never for training
 
 
 class Shard(BaseModel):

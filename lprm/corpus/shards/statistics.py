@@ -52,6 +52,7 @@ def describe_family(sources: Sequence[Source], seed: int) -> list[tuple[Table, n
             columns=[column.model_copy(update={"name": own[column.name]}) for column in columns if column.name in own],
             target=sample.plain,
             inputs=list(sample.features.columns),
+            hides_cells=True,
         )
         tables.append(with_target(table, source, sample))
     return tables

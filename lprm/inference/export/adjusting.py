@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from lprm.inference import adjusting
 from lprm.inference.export import quantiles
 from lprm.inference.export.graph import Array
 from lprm.inference.export.quantiles import Quantiles
+from lprm.tables import adjusting
 from lprm.tables.schema import Table
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from lprm.errors import LprmError
 from lprm.inference.export.graph import Array, in_chunks, look_up, op
 from lprm.inference.export.letters import NINE, POINT, ZERO, Alphabet, letters_of
+from lprm.tables.cells import zones
 from lprm.tables.cells.matrix import MAX_MAGNITUDE, label_codes
 from lprm.tables.cells.text import MISSING, NONE_WORDS
 from lprm.tables.cells.words import SEPARATORS
@@ -18,16 +19,16 @@ CHUNK_TEXTS = 32
 
 
 def takes_text(column: Column) -> bool:
-    return column.kind in ("category", "text")
+    return column.kind in ("category", "ordinal", "text")
 
 
 def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
     """(rows, columns), from a vector for each column."""
     numeric = [index for index, column in enumerate(columns) if not takes_text(column)]
-    labelled = [index for index, column in enumerate(columns) if column.kind == "category"]
+    labelled = [index for index, column in enumerate(columns) if column.kind in ("category", "ordinal")]
     parts = []
     if numeric:
-        numbers = _side_by_side([inputs[index] for index in numeric])
+        numbers = _side_by_side([_on_clock(inputs[index], columns[index].zone) for index in numeric])
         parts.append(np.where(np.abs(numbers) < np.inf, numbers.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), np.nan))
     if labelled:
         labels = _side_by_side([inputs[index] for index in labelled])
@@ -36,6 +37,16 @@ def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
     worded = [index for index, column in enumerate(columns) if column.kind == "text"]
     parts += [in_chunks(partial(_scores, columns[index]), inputs[index][:, None], 1, CHUNK_TEXTS) for index in worded]
     return np.concatenate(parts, axis=1)[:, np.argsort(numeric + labelled + worded)]
+
+
+def _on_clock(seconds: Array, zone: str) -> Array:
+    """As `zones.on_clock`."""
+    if zone in (zones.UTC, zones.AS_WRITTEN):
+        return seconds
+    changes, offsets = zones.clock_changes(zone)
+    return seconds + look_up(
+        offsets, (seconds[:, None] >= np.append(changes, np.inf)).astype(np.int32).sum(axis=1).clip(max=len(changes))
+    )
 
 
 def _side_by_side(vectors: Sequence[Array]) -> Array:

@@ -8,6 +8,7 @@ from lprm.errors import LprmError
 from lprm.inference.export.assembly import OUTPUTS, input_names
 from lprm.inference.export.cells import takes_text
 from lprm.inference.predictor import Predictor
+from lprm.tables.cells import zones
 from lprm.tables.cells.matrix import parse_column
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
@@ -24,10 +25,7 @@ def check(content: bytes, predictor: Predictor, levels: np.ndarray) -> None:
     """Compare the two on made-up rows: a third is ordinary, a third has gaps, and a third goes outside training."""
     table, random = predictor.table, np.random.default_rng(0)
     inputs = [_made_up(column, column.name == table.target.exposure, random) for column in table.columns]
-    cells = [
-        parse_column(RawColumn(pd.Series(values)), column, ParseReport()) if takes_text(column) else values
-        for values, column in zip(inputs, table.columns, strict=True)
-    ]
+    cells = [_cells(values, column) for values, column in zip(inputs, table.columns, strict=True)]
     distribution = predictor.predict(np.column_stack(cells))
     expected = np.column_stack([distribution.mean(), distribution.quantiles(levels)])
 
@@ -44,11 +42,20 @@ def check(content: bytes, predictor: Predictor, levels: np.ndarray) -> None:
         )
 
 
+def _cells(values: np.ndarray, column: Column) -> np.ndarray:
+    if takes_text(column):
+        return parse_column(RawColumn(pd.Series(values)), column, ParseReport())
+    return values if column.zone == zones.AS_WRITTEN else zones.on_clock(values, column.zone)
+
+
 def _made_up(column: Column, is_exposure: bool, random: np.random.Generator) -> np.ndarray:
     third = np.arange(N_ROWS) % 3
     is_missing, is_outside = ((third == part) & (random.random(N_ROWS) < 0.3) for part in (1, 2))
     if takes_text(column):
-        known, n_words = np.array(column.categories or list(column.words), object), 3 if column.words else 1
+        known, n_words = (
+            np.array(column.categories or column.levels or list(column.words), object),
+            3 if column.words else 1,
+        )
         labels = np.array(list(map(" ".join, random.choice(known, (N_ROWS, n_words)))), object)
         return np.where(is_missing, "", np.where(is_outside, labels + "?", labels))
     quantiles = column.quantiles["value"]

@@ -6,7 +6,7 @@ from transformers import PreTrainedConfig
 
 from lprm import checksums
 
-FORMAT_VERSION = 2  # of the model folder
+FORMAT_VERSION = 3  # of the model folder
 
 
 class NiaqueContextConfig(PreTrainedConfig):
@@ -26,9 +26,12 @@ class NiaqueContextConfig(PreTrainedConfig):
         The training rows that the model holds. A pretrained model has none.
     n_variables : int, default=0
         Of those rows.
+    n_pooled : int, default=0
+        How many of those variables, the last ones, enter the process only through their shared linear term.
     """
 
     model_type = "niaque-context"
+    n_pooled = 0  # for a pickle of lprm 0.4.0
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class NiaqueContextConfig(PreTrainedConfig):
         search_steps: int = 10,
         n_rows: int = 0,
         n_variables: int = 0,
+        n_pooled: int = 0,
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
@@ -48,5 +52,6 @@ class NiaqueContextConfig(PreTrainedConfig):
         self.search_steps = search_steps
         self.n_rows = n_rows
         self.n_variables = n_variables
+        self.n_pooled = n_pooled
         self.format_version = format_version
         super().__init__(**kwargs)

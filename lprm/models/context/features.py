@@ -17,6 +17,7 @@ class Features(NamedTuple):
     terms: torch.Tensor  # (tables, rows, columns, N_TERMS), 0 for a category but for ABSENT
     labels: torch.Tensor  # (tables, rows, labels), one-hot
     beyond: torch.Tensor  # (tables, rows, columns), how far outside the context rows' range, in units of that range
+    pooled: torch.Tensor  # (tables, rows, terms) of the last column. Only a wide table has any: see `pooling.py`.
 
     def rows(self, chosen: slice | torch.Tensor) -> "Features":
         return Features(*(part[:, chosen] for part in self))
@@ -56,6 +57,7 @@ class ColumnEncoder:
             terms=torch.cat([plain, absent.to(cells.dtype), waves], dim=3),
             labels=(own_cells == self.label_values[:, None]).to(cells.dtype),
             beyond=beyond * ~self.is_category[:, None],
+            pooled=cells[..., :0],
         )
 
     def facts(self) -> torch.Tensor:

@@ -13,11 +13,15 @@ FEWEST_MISSING, LEAST_MISSING_SHARE = 4, 0.01  # with this many missing, the pro
 
 class Donors:
     def __init__(self, cells: torch.Tensor, encoder: ColumnEncoder, relevance: torch.Tensor) -> None:
-        """`cells` are the context rows', and `relevance` says how much each variable matters to the target."""
+        """`cells` are the context rows', and `relevance` says how much each variable matters to the target.
+
+        It leaves out the last variables if they are pooled. Where one of those is missing, the pool takes its mean.
+        """
         n_missing = cells.isnan().sum(dim=0)
         self.is_expected = n_missing < min(max(FEWEST_MISSING, LEAST_MISSING_SHARE * len(cells)), len(cells) / 4)
+        self.is_expected[len(relevance) :] = False
         self.cells, self.encoder, self.relevance = cells[:CANDIDATE_ROWS], encoder, relevance.double() + 1e-6
-        variables = torch.arange(cells.shape[1], device=cells.device)
+        variables = torch.arange(len(relevance), device=cells.device)
         self.owners = torch.cat([variables, encoder.label_columns[0]])
         self.features = self._features(self.cells)  # (rows, features)
         standardised = torch.nn.functional.normalize(self.features - self.features.mean(dim=0), dim=0)
@@ -31,7 +35,7 @@ class Donors:
     def complete(self, cells: torch.Tensor) -> torch.Tensor:
         """Copies of each row, with the cells that it lacks taken from the donors: (rows, donors, variables)."""
         lacking, features = self.lacking(cells), self._features(cells)
-        wanted = lacking * self.relevance
+        wanted = lacking[:, : len(self.relevance)] * self.relevance
         weights = (wanted @ self.association) * ~cells.isnan()[:, self.owners]  # (rows, features)
         distances = weights @ self.features.square().T - 2 * (weights * features) @ self.features.T
         # Equally near rows are taken in their order, and not as rounding falls, which depends on the batch.
@@ -44,7 +48,7 @@ class Donors:
 
     def _features(self, cells: torch.Tensor) -> torch.Tensor:
         features = self.encoder(cells[None])
-        return torch.cat([features.terms[0, :, :, RANK], 2 * features.labels[0]], dim=1)
+        return torch.cat([features.terms[0, :, : len(self.relevance), RANK], 2 * features.labels[0]], dim=1)
 
 
 def pool_quantiles(quantiles: torch.Tensor) -> torch.Tensor:

@@ -46,11 +46,12 @@ class Design(NamedTuple):
             own = (firsts + firsts.new_tensor(of_terms)).flatten().expand(n_tables, -1)
             return torch.cat([own, N_COLUMN_SETTINGS * label_columns + of_labels], dim=1)
 
+        pool_slots = (firsts[-1] + FIRST_ADDITIVE).expand(n_tables, features.pooled.shape[2])
         return cls(
             torch.cat([features.terms[..., :N_PLAIN_TERMS].flatten(2), features.labels], dim=2),
-            torch.cat([features.terms.flatten(2), features.labels], dim=2),
+            torch.cat([features.terms.flatten(2), features.labels, features.pooled], dim=2),
             slots(list(range(N_PLAIN_TERMS)), DISTANCE_LABELS),
-            slots(_SETTING_OF_TERM, ADDITIVE_LABELS),
+            torch.cat([slots(_SETTING_OF_TERM, ADDITIVE_LABELS), pool_slots], dim=1),
         )
 
     def rows(self, chosen: slice | torch.Tensor) -> "Design":

@@ -12,7 +12,7 @@ from lprm import auto
 from lprm.distributions import calibration, grid
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.base import LprmModel
-from lprm.models.context.configuration import NiaqueContextConfig
+from lprm.models.context.configuration import FORMAT_VERSION, NiaqueContextConfig
 from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, Settings
 from lprm.models.context.layers import ZeroLinear
 from lprm.models.context.network import ContextNetwork
@@ -26,27 +26,31 @@ from lprm.tables.tokenizer import Tokenizer
 class StoredTable(nn.Module):
     """The context rows of a fitted model, with the settings that the search found for them."""
 
+    n_pooled = 0  # for a pickle of lprm 0.4.0
+
     def __init__(self, config: NiaqueContextConfig) -> None:
         super().__init__()
         n_rows, n_variables = config.n_rows, config.n_variables
+        self.n_pooled = config.n_pooled
+        n_columns = n_variables - self.n_pooled + bool(self.n_pooled)  # the pool is one column
         self.variables = nn.Buffer(torch.empty(n_variables, dtype=torch.long))  # their places among the table's
         self.is_category = nn.Buffer(torch.empty(n_variables, dtype=torch.bool))
         self.cells = _float64_buffer(n_rows, n_variables)
         self.labels, self.weights = _float64_buffer(n_rows), _float64_buffer(n_rows)
-        self.column_settings = _float64_buffer(1, n_variables, N_COLUMN_SETTINGS)
+        self.column_settings = _float64_buffer(1, n_columns, N_COLUMN_SETTINGS)
         self.table_settings = _float64_buffer(1, N_TABLE_SETTINGS)
-        self.column_states = nn.Buffer(torch.empty(1, n_variables, config.search_width))
+        self.column_states = nn.Buffer(torch.empty(1, n_columns, config.search_width))
         self.gain = _float64_buffer(1)
 
     def rows(self) -> ContextRows:
-        return ContextRows(self.cells, self.labels, self.weights, self.is_category)
+        return ContextRows(self.cells, self.labels, self.weights, self.is_category, self.n_pooled)
 
     def found(self) -> Found:
         return Found(Settings(self.column_settings, self.table_settings), self.column_states, self.gain)
 
     def store(self, variables: np.ndarray, rows: ContextRows, found: Found) -> None:
-        buffers = [self.variables, *self.rows(), *self.found().settings, self.column_states, self.gain]
-        values = [torch.from_numpy(variables), *rows, *found.settings, found.columns, found.gain]
+        buffers = [self.variables, *self.rows()[:-1], *self.found().settings, self.column_states, self.gain]
+        values = [torch.from_numpy(variables), *rows[:-1], *found.settings, found.columns, found.gain]
         for buffer, value in zip(buffers, values, strict=True):
             buffer.copy_(value)
 
@@ -104,17 +108,18 @@ class NiaqueContextModel(LprmModel):
 
     def with_table(self, variables: np.ndarray, rows: ContextRows, found: Found) -> "NiaqueContextModel":
         """An uncalibrated copy that answers from these rows. `variables` says which of the table's they hold."""
-        model = self._resized(*rows.cells.shape)
+        model = self._resized(*rows.cells.shape, rows.n_pooled)
         model.table.store(variables, rows, found)
         return model
 
     def trunk(self) -> "NiaqueContextModel":
         """A copy without any rows."""
-        return self._resized(0, 0)
+        return self._resized(0, 0, 0)
 
-    def _resized(self, n_rows: int, n_variables: int) -> "NiaqueContextModel":
+    def _resized(self, n_rows: int, n_variables: int, n_pooled: int) -> "NiaqueContextModel":
         model = copy.deepcopy(self)
-        model.config.update({"n_rows": n_rows, "n_variables": n_variables})
+        sizes = {"n_rows": n_rows, "n_variables": n_variables, "n_pooled": n_pooled}
+        model.config.update(sizes | {"format_version": FORMAT_VERSION})
         model._make_room_for_table()
         return model.to(self.device)
 

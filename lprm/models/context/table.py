@@ -10,6 +10,7 @@ from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import Donors, pool_quantiles
 from lprm.models.context.kernel import Design
 from lprm.models.context.network import Context, ContextNetwork, Solution
+from lprm.models.context.pooling import PoolingEncoder
 from lprm.models.context.search import Found
 
 LEARNED_SEARCH_ROWS = 400  # the learned steps of the search see this many rows, as in pretraining
@@ -24,17 +25,20 @@ _CLUSTERING_STEPS = 8
 
 
 class ContextRows(NamedTuple):
-    """In random order, so that the first few are a fair sample. All but `is_category` are float64."""
+    """In random order, so that the first few are a fair sample. Cells, labels and weights are float64."""
 
     cells: torch.Tensor  # (rows, variables)
     labels: torch.Tensor  # (rows,)
     weights: torch.Tensor  # (rows,)
     is_category: torch.Tensor  # (variables,)
+    n_pooled: int = 0  # the last variables, which have no settings of their own
 
     def context(self, encoder: ColumnEncoder, rows: slice | torch.Tensor) -> Context:
         return Context.of(encoder, self.cells[None, rows], self.labels[None, rows], self.weights[None, rows])
 
     def encoder(self) -> ColumnEncoder:
+        if self.n_pooled:
+            return PoolingEncoder(self.cells[None], self.is_category[None], len(self.is_category) - self.n_pooled)
         return ColumnEncoder(self.cells[None], self.is_category[None])
 
 
@@ -67,7 +71,8 @@ class SolvedTable:
         self.solutions = [network.solve(rows.context(self.encoder, own), found) for own in self.neighbourhoods]
         for solution in self.solutions:
             solution.residuals.process.free_workspace()
-        self.donors = Donors(rows.cells, self.encoder, self.solutions[0].spread_effects.shares[0, 0])
+        relevance = self.solutions[0].spread_effects.shares[0, 0, : len(rows.is_category) - rows.n_pooled]
+        self.donors = Donors(rows.cells, self.encoder, relevance)
 
     @torch.no_grad()
     def predict(self, cells: torch.Tensor) -> torch.Tensor:

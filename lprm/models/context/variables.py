@@ -1,4 +1,4 @@
-"""Which numbers of a table the in-context model sees: the parts of its dates, and of a wide table the likeliest."""
+"""Which numbers of a table the in-context model sees: the parts of its dates, and of a wide table its likeliest."""
 
 import numpy as np
 from scipy.stats import chi2, rankdata
@@ -6,7 +6,7 @@ from scipy.stats import chi2, rankdata
 from lprm.tables.cells.dates import PARTS
 from lprm.tables.tokenizer import Tokenizer
 
-MOST_VARIABLES = 48  # in the process. A wider table is screened.
+MOST_VARIABLES = 48  # with settings of their own in the process. In a wider table, one of them is the pool.
 LARGEST_CELL = 1e300  # so that the range of a column is finite
 ROWS_PER_GUESS = 40  # screening may keep one variable for this many rows on evidence that chance could have given
 _BINS = 6  # of a number, in screening
@@ -30,7 +30,7 @@ def categorical_variables(tokenizer: Tokenizer) -> np.ndarray:
 
 
 def screen(variables: np.ndarray, is_category: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The indices of the variables to keep, in their order.
+    """The indices of the variables that get settings of their own, in their order. The others are pooled.
 
     Up to half are chosen one at a time, each by what it explains of the residuals that the ones before it leave, so
     that many copies of one strong variable do not crowd out a weaker one. Next come those that explain most of the
@@ -53,7 +53,7 @@ def screen(variables: np.ndarray, is_category: np.ndarray, labels: np.ndarray) -
     is_trusted |= rankdata(-alone, "ordinal") <= n_guesses
     alone[chosen], is_trusted[chosen] = np.inf, True
     lots = np.random.default_rng(0).random(len(groups)) * groups.std(axis=1)  # a constant variable comes last
-    return np.sort(np.lexsort([-np.where(is_trusted, alone, lots), ~is_trusted])[:MOST_VARIABLES])
+    return np.sort(np.lexsort([-np.where(is_trusted, alone, lots), ~is_trusted])[: MOST_VARIABLES - 1])
 
 
 def _groups(values: np.ndarray, is_category: bool) -> np.ndarray:

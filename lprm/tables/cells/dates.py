@@ -1,15 +1,17 @@
-"""Dates as people write them, parsed into seconds since 1970."""
+"""Dates as people write them, parsed into seconds since 1970 on the clock of their column."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from lprm.tables.cells.clock import milliseconds
+from lprm.tables.cells import zones
+from lprm.tables.cells.clock import milliseconds, names_utc
 from lprm.tables.cells.evidence import Evidence
 from lprm.tables.cells.raw import Parsed, RawColumn
 
@@ -26,6 +28,7 @@ LATEST_MIDDLE_YEAR = 2035  # a column of two-digit years that would be centred a
 
 _SPREADSHEET_1970 = 25_569  # a spreadsheet's serial number for 1970-01-01
 _SERIAL = re.compile(r"\d{5}(\.\d+)?")
+_BARE_YEAR = re.compile(r"[12]\d{3}")
 _MONTHS = ["january", "february", "march", "april", "may", "june"]
 _MONTHS += ["july", "august", "september", "october", "november", "december"]
 _MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS, 1) for size in (3, 4, len(name))}
@@ -45,6 +48,10 @@ _SPELLINGS = [
         rf"{_MONTH}(?:[-'/]| '|,? (?=\d{{4}})){_YEAR}{_CLOCK}",
         rf"{_FULL_YEAR}-(?P<month>\d\d)",
         rf"(?P<month>0\d|1[0-2])/{_FULL_YEAR}",
+        # A quarter, and a week as pandas writes it. Each is read as its first day.
+        rf"{_FULL_YEAR}[- ]?Q(?P<quarter>[1-4])",
+        rf"Q(?P<quarter>[1-4])[-/ ]{_FULL_YEAR}",
+        rf"{_FULL_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)/\d{{4}}-\d\d-\d\d",
     )
 ]
 
@@ -55,13 +62,16 @@ class DateFormat:
 
     day_first: bool | None = None  # with None, a date that is valid in both orders does not parse
     first_year: int = POSIX_FIRST_YEAR  # a two-digit year is in the hundred years that start with this one
+    zone: str = zones.AS_WRITTEN
 
     @classmethod
-    def for_quantiles(cls, day_first: bool | None, seconds: Sequence[float]) -> "DateFormat":
+    def for_quantiles(
+        cls, day_first: bool | None, seconds: Sequence[float], zone: str = zones.AS_WRITTEN
+    ) -> "DateFormat":
         """The format of a column whose training dates had these quantiles. Its century holds all those dates."""
         low, median, high = (_year(seconds[index]) for index in (0, len(seconds) // 2, -1))
         first_year = min(median - 50, POSIX_FIRST_YEAR)
-        return cls(day_first, min(max(first_year, high - 99), low) if high - low < 100 else first_year)
+        return cls(day_first, min(max(first_year, high - 99), low) if high - low < 100 else first_year, zone)
 
 
 class _Date(NamedTuple):
@@ -70,20 +80,19 @@ class _Date(NamedTuple):
     year: int
     month: int
     day: int
-    clock: float  # milliseconds after midnight in UTC. NaN if the time of day does not parse.
+    clock: float  # milliseconds after midnight. NaN if the time of day does not parse.
     is_ordered: bool
+    offset: float  # from UTC, in milliseconds. NaN if none is stated.
 
 
-_NO_DATE = _Date(100, 0, 0, np.nan, True)
+_NO_DATE = _Date(100, 0, 0, np.nan, True, np.nan)
 
 
 def parse_dates(raw: RawColumn, format: DateFormat) -> Parsed:
     """Each cell's value depends on that cell and on `format` alone."""
-    if types.is_datetime64_any_dtype(raw.series):
-        moments = pd.to_datetime(raw.series, utc=True).dt.tz_localize(None).to_numpy()[raw.rows]
-        seconds = (moments.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
-        return Parsed(seconds, np.zeros(len(raw), bool))
-    year, first, second, clock, is_ordered = raw.once(_split_texts).T
+    if holds_times(raw.series):
+        return Parsed(_typed_seconds(raw.series, format.zone)[raw.rows], np.zeros(len(raw), bool))
+    year, first, second, clock, is_ordered, offset = raw.once(_split_texts).T
     if format.day_first is None:
         clock = np.where(_is_ambiguous(raw), np.nan, clock)
     swapped = (is_ordered == 0) & np.asarray(first > 12 if format.day_first is None else format.day_first)
@@ -93,30 +102,42 @@ def parse_dates(raw: RawColumn, format: DateFormat) -> Parsed:
     start, end = ((months + step).astype("datetime64[D]").astype(float) for step in (0, 1))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
     values = np.where(exists, ((start + day - 1) * DAY * 1000 + clock) / 1000, np.nan)
+    if format.zone != zones.AS_WRITTEN and (stated := ~np.isnan(values + offset)).any():
+        values[stated] = zones.on_clock(values[stated] - offset[stated] / 1000, format.zone)
     for index in np.flatnonzero(np.isnan(values)):
         if _SERIAL.fullmatch(raw.texts[index]):
             values[index] = round((float(raw.texts[index]) - _SPREADSHEET_1970) * DAY)
+        elif _BARE_YEAR.fullmatch(raw.texts[index]):
+            values[index] = np.datetime64(raw.texts[index], "s").astype(float)
     return Parsed(values[raw.codes], (np.isnan(values) & raw.is_filled)[raw.codes])
+
+
+def holds_times(series: pd.Series) -> bool:
+    """Whether the column's type is one of timestamps or of periods."""
+    return bool(types.is_datetime64_any_dtype(series) or isinstance(series.dtype, pd.PeriodDtype))
 
 
 def infer_date_format(raw: RawColumn, day_first: bool | None) -> DateFormat:
     """The format of a column of training rows, whose order of day and month has been chosen."""
-    if types.is_datetime64_any_dtype(raw.series):
-        return DateFormat(day_first)
+    if holds_times(raw.series):
+        return DateFormat(day_first, zone=zones.zone_of(raw.series))
+    is_zoned = ~np.isnan(raw.once(_split_texts)[:, -1]) & (raw.counts > 0)
+    in_utc = is_zoned.any() and all(map(names_utc, compress(raw.texts, is_zoned)))
+    zone = zones.UTC if in_utc else zones.AS_WRITTEN
     years = np.unique(raw.once(_split_texts)[raw.counts > 0, 0]).astype(int)
     if not len(years := years[years < 100]):
-        return DateFormat(day_first)
+        return DateFormat(day_first, zone=zone)
     # Two-digit years lie on a circle, on which the column starts after the widest gap.
     gaps = np.diff(years, prepend=years[-1] - 100)
     first, span = 2000 + int(years[gaps.argmax()]), 100 - int(gaps.max())
-    return DateFormat(day_first, first if first + span / 2 <= LATEST_MIDDLE_YEAR else first - 100)
+    return DateFormat(day_first, first if first + span / 2 <= LATEST_MIDDLE_YEAR else first - 100, zone)
 
 
 def order_evidence(raw: RawColumn) -> Evidence[bool]:
     """What a column's text says about whether the day comes first."""
-    if types.is_datetime64_any_dtype(raw.series):
+    if holds_times(raw.series):
         return Evidence()
-    _, first, second, _, is_ordered = raw.once(_split_texts).T
+    _, first, second, _, is_ordered, _ = raw.once(_split_texts).T
     fits = np.column_stack([second <= 12, first <= 12]) & ((is_ordered == 0) & (first != second))[:, None]
     counts = raw.counts
     return Evidence.of(
@@ -134,8 +155,17 @@ def is_date(text: str) -> bool:
     return _split(text) is not None
 
 
+def _typed_seconds(series: pd.Series, zone: str) -> np.ndarray:
+    """A period is read as its start."""
+    moments = series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
+    if zones.is_zoned(moments):
+        moments = (moments if zone == zones.AS_WRITTEN else moments.dt.tz_convert(zone)).dt.tz_localize(None)
+    naive = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy()
+    return np.asarray((naive.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s"))
+
+
 def _is_ambiguous(raw: RawColumn) -> np.ndarray:
-    _, first, second, _, is_ordered = raw.once(_split_texts).T
+    _, first, second, _, is_ordered, _ = raw.once(_split_texts).T
     return (is_ordered == 0) & (first != second) & (first <= 12) & (second <= 12)
 
 
@@ -148,9 +178,12 @@ def _split(text: str) -> _Date | None:
     if not (match := next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)):
         return None
     parts = match.groupdict()
-    month, day = parts.get("month") or parts["a"], parts.get("day") or parts.get("b") or "1"
-    clock = milliseconds(parts["clock"]) if parts.get("clock") else 0.0
-    return _Date(int(parts["year"]), _MONTH_NUMBERS.get(month.lower()) or int(month), int(day), clock, "a" not in parts)
+    month = parts.get("month") or parts.get("a") or str(3 * int(parts["quarter"]) - 2)
+    day = int(parts.get("day") or parts.get("b") or "1")
+    clock, offset = milliseconds(parts["clock"]) if parts.get("clock") else (0.0, np.nan)
+    return _Date(
+        int(parts["year"]), _MONTH_NUMBERS.get(month.lower()) or int(month), day, clock, "a" not in parts, offset
+    )
 
 
 def _year(seconds: float) -> int:

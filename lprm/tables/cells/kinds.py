@@ -9,13 +9,14 @@ import pandas as pd
 from pandas.api import types
 
 from lprm.errors import warn
-from lprm.tables.cells.dates import count_dates
+from lprm.tables.cells.dates import count_dates, holds_times
 from lprm.tables.cells.numbers import NumberFormat, is_plain, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.text import BOOLEANS, NONE_WORDS, label, tidy
 from lprm.tables.schema import Kind
 
-FEW_LABELS = 20  # a column with no more than this keeps even the labels that it has only once
+FEW_LABELS = 20
+MOST_LEVELS = 100  # of an ordinal. An ordered type with more is a list of codes that happens to be sorted.
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|index|uid|key)|row ?(names?|number)?|unnamed.*|#|no\.?|nr\.?|num)|.*[a-z]I[Dd]"
 )
@@ -28,10 +29,10 @@ def infer_kind(raw: RawColumn, number_format: NumberFormat) -> Kind | None:
     """The kind of a column, or None, with a warning, if a model can learn nothing from it."""
     if types.is_bool_dtype(raw.series):
         return "boolean"
-    if types.is_datetime64_any_dtype(raw.series):
+    if holds_times(raw.series):
         return "date"
     if isinstance(raw.series.dtype, pd.CategoricalDtype):
-        return _text_kind(raw)
+        return "ordinal" if 2 < len(levels_of(raw)) <= MOST_LEVELS else _text_kind(raw)
     parsed = parse_numbers(raw, number_format)
     numbers = parsed.values[~np.isnan(parsed.values)]
     share = len(numbers) / max(1, len(numbers) + parsed.failed.sum())
@@ -56,6 +57,14 @@ def count_labels(raw: RawColumn) -> pd.Series:
 def labels_of(raw: RawColumn) -> list[str]:
     """The label of each distinct text."""
     return [label(text) for text in raw.texts]
+
+
+def levels_of(raw: RawColumn) -> list[str]:
+    """The labels that an ordered categorical declares, in its order. Any other column has none."""
+    dtype = raw.series.dtype
+    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
+        return []
+    return list(filter(None, dict.fromkeys(labels_of(RawColumn(pd.Series(dtype.categories))))))
 
 
 def _repeats(raw: RawColumn, mask: np.ndarray) -> bool:

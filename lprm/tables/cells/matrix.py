@@ -5,13 +5,14 @@ import pandas as pd
 
 from lprm.errors import LprmError, counted, listing
 from lprm.tables.cells.dates import DateFormat, order_evidence, parse_dates
-from lprm.tables.cells.kinds import labels_of
+from lprm.tables.cells.kinds import labels_of, levels_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale, mark_in_file, order_in_file
 from lprm.tables.cells.numbers import Mark, NumberFormat, mark_evidence, parse_numbers, unchecked_unit
 from lprm.tables.cells.raw import Parsed, RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import match_names
 from lprm.tables.cells.words import score, words_of
+from lprm.tables.cells.zones import AS_WRITTEN, UTC
 from lprm.tables.frames import place_of
 from lprm.tables.schema import Column, Table
 
@@ -61,7 +62,7 @@ def check_exposure(cells: np.ndarray, table: Table, row_names: pd.Index) -> None
 
 def parse_column(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     """One column of `parse_cells`."""
-    if column.kind == "category":
+    if column.kind in ("category", "ordinal"):
         return _codes(raw, column, report)
     if column.kind == "text":
         return _scores(raw, column, report)
@@ -88,12 +89,14 @@ def cells_to_frame(cells: np.ndarray, table: Table) -> pd.DataFrame:
     """The inverse of `parse_cells`."""
     columns = {}
     for values, column in zip(cells.T, table.columns, strict=True):
-        if column.kind == "category":
-            columns[column.name] = pd.Categorical.from_codes(
-                np.nan_to_num(values, nan=-1).astype(int), column.categories
-            )
+        if labels := column.categories or column.levels:
+            codes = np.nan_to_num(values, nan=-1).astype(int)
+            columns[column.name] = pd.Categorical.from_codes(codes, labels, ordered=bool(column.levels))
         elif column.kind == "date":
-            columns[column.name] = pd.to_datetime(np.round(values * 1000), unit="ms")
+            times = pd.to_datetime(np.round(values * 1000), unit="ms")
+            if column.zone not in (AS_WRITTEN, UTC):
+                times = times.tz_localize(column.zone, np.ones(len(times), bool), nonexistent="shift_forward")
+            columns[column.name] = times
         elif column.kind == "boolean":
             columns[column.name] = pd.Series(values != 0, dtype="boolean").mask(np.isnan(values))
         else:
@@ -109,8 +112,8 @@ def _as_in_file(column: Column, name: str, locale: Locale, marks: set[Mark]) -> 
 
 
 def label_codes(column: Column) -> dict[str, float]:
-    """The cell of each label that a column of categories knows."""
-    index = {name: float(code) for code, name in enumerate(column.categories)}
+    """The cell of each label that a category or an ordinal knows."""
+    index = {name: float(code) for code, name in enumerate(column.categories or column.levels)}
     index_of_alias: dict[str, float] = {}  # a two-valued column may come back as booleans
     for spellings in (("true", "yes", "1"), ("false", "no", "0")):
         if len(index) <= 2 and (known := [word for word in spellings if word in index]):
@@ -119,12 +122,21 @@ def label_codes(column: Column) -> dict[str, float]:
 
 
 def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
-    index = label_codes(column)
+    index = _between_levels(levels_of(raw), column) | label_codes(column)
     values = np.array([index.get(label, np.nan) for label in raw.once(labels_of)])
     report.add_rows(column.name, len(raw), bool(raw.counts.any()) or not np.isnan(values).all())
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
         report.add(f'Column "{column.name}" has only labels that training never saw, so they count as missing.')
     return values[raw.codes]
+
+
+def _between_levels(declared: list[str], column: Column) -> dict[str, float]:
+    """The cell of each level of an ordered type, which may have levels between the ordinal's own, or beyond them."""
+    known = [(place, column.levels.index(level)) for place, level in enumerate(declared) if level in column.levels]
+    if not known:
+        return {}
+    places, cells = zip(*known, strict=True)
+    return dict(zip(declared, np.interp(np.arange(len(declared)), places, cells).tolist(), strict=True))
 
 
 def _scores(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
@@ -147,7 +159,7 @@ def _numbers(raw: RawColumn, column: Column, report: ParseReport) -> Parsed:
 
 
 def _dates(raw: RawColumn, column: Column, report: ParseReport) -> Parsed:
-    parsed = parse_dates(raw, DateFormat.for_quantiles(column.day_first, column.quantiles["value"]))
+    parsed = parse_dates(raw, DateFormat.for_quantiles(column.day_first, column.quantiles["value"], column.zone))
     if parsed.failed.any():
         advice = ""
         if order_evidence(raw.take(parsed.failed)).examples:

@@ -12,8 +12,13 @@ _TO_SPACES = dict.fromkeys(map(ord, SEPARATORS), " ")
 
 
 def words_of(raw: RawColumn) -> list[list[str]]:
-    """The words of each distinct text, in lower case, with each accent as a character of its own."""
-    return [unicodedata.normalize("NFKD", text.casefold()).translate(_TO_SPACES).split() for text in raw.texts]
+    """The words of each distinct text."""
+    return [split_words(text) for text in raw.texts]
+
+
+def split_words(text: str) -> list[str]:
+    """In lower case, with each accent as a character of its own."""
+    return unicodedata.normalize("NFKD", text.casefold()).translate(_TO_SPACES).split()
 
 
 def score(words: list[str], weights: Mapping[str, float]) -> float:

@@ -61,7 +61,7 @@ def calibrate(
     model, tokenizer = predictor.model, predictor.tokenizer
     resolution = None if model.resolution is None else model.resolution[[tokenizer.table_id]].cpu().double()
     fitted = calibrating.fit_calibration(answers, unseen, tokenizer, resolution)
-    fitted = calibration.shrunk(fitted, len(unseen.targets), prior_rows)
+    fitted = calibration.shrunk(fitted, unseen.effective_size(), prior_rows)
     fitted = calibrating.balance(fitted, predictor.quantile_function, training, tokenizer, resolution)
     return fitted, to_distribution(calibration.apply(answers, fitted[None], resolution), tokenizer, unseen.cells)
 
@@ -69,7 +69,7 @@ def calibrate(
 def absent_spreads(predictor: Predictor, rows: Rows) -> torch.Tensor:
     """For `NiaqueModel.set_absent_spread`. The model has one table, is calibrated, and has no such spreads yet."""
     table, tokenizer = predictor.table, predictor.tokenizer
-    rows = rows.take(np.random.default_rng(0).permutation(len(rows.targets))[: 10 * ABSENCE_ROWS])
+    rows = rows.fair_sample(10 * ABSENCE_ROWS, seed=0)
     candidates = [
         index
         for index, column in enumerate(table.columns)

@@ -3,6 +3,9 @@
 Each step is switched on by what the table stores, and is a little arithmetic on one row's own cells.
 """
 
+from dataclasses import dataclass
+from typing import Any, Self
+
 import numpy as np
 import torch
 
@@ -16,6 +19,27 @@ DOUBT = (1.0, 0.25, 0.5)
 OUTSIDE_STRETCH = 1.5  # of the answer of a row that is outside what training saw
 # Such a row also gets this spread for each range by which it is outside, up to a limit, in the network's labels.
 OUTSIDE_SPREAD, MOST_OUTSIDE_SPREAD = 2.0, 1.5
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """`adjust` for some rows. `NiaqueProcessor` hands it to the model, so that it answers as the estimator does."""
+
+    table: Table
+    cells: np.ndarray
+
+    def __call__(self, answers: QuantileFunction) -> QuantileFunction:
+        adjusted = adjust(answers.cpu(), self.table, self.cells)
+        return QuantileFunction(adjusted.y.to(answers.y), None if adjusted.z is None else adjusted.z.to(answers.y))
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """It stands among tensors, which callers move to a device one by one."""
+        return self
+
+
+def needs_adjustment(table: Table, cells: np.ndarray) -> bool:
+    """Whether `adjust` would change any of these rows' answers."""
+    return bool(table.timeline or table.recalibration or table.target.kind == "count" or table.excess(cells).any())
 
 
 def adjust(answers: QuantileFunction, table: Table, cells: np.ndarray) -> QuantileFunction:
