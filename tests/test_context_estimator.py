@@ -24,6 +24,7 @@ EXPECTED_FAILURES = {
     "check_methods_subset_invariance": ROUNDING,
     "check_methods_sample_order_invariance": ROUNDING,
     "check_sample_weight_equivalence_on_dense_data": "a repeated row shows there is no noise; a weight does not",
+    "check_sample_weight_equivalence_on_sparse_data": "as on dense data",
 }
 
 

@@ -28,6 +28,7 @@ EXPECTED_FAILURES = {
     "check_methods_subset_invariance": ROUNDING,
     "check_methods_sample_order_invariance": ROUNDING,
     "check_sample_weight_equivalence_on_dense_data": "folds and batches go by row: a repeat is not a weight",
+    "check_sample_weight_equivalence_on_sparse_data": "as on dense data",
 }
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from lprm.errors import LprmError
-from lprm.tables.frames import as_frame, has_names
+from lprm.errors import LprmError, listing
+from lprm.tables.frames import as_frame, check_sparse_size, exceeds_floats, has_names, is_structured, unmasked
 
 
 def positional_names(n_columns: int) -> list[str]:
@@ -17,13 +18,12 @@ def positional_names(n_columns: int) -> list[str]:
 
 def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
     """X as a frame. Columns that have no names get those of the training columns, `inputs`, by position."""
-    if hasattr(data, "columns"):
+    if hasattr(data, "columns") or is_structured(data):
         frame = as_frame(data)
     else:
-        data = _unmasked(data)
-        if isinstance(data, list | tuple) and np.asarray(data).dtype.kind in "US":
-            data = np.array(data, dtype=object)  # or else NumPy makes text of the numbers too
-        array = check_array(data, dtype=None, ensure_all_finite=False, ensure_min_samples=int(inputs is None))
+        array = check_array(
+            _as_array(data), dtype=None, ensure_all_finite=False, ensure_min_samples=int(inputs is None)
+        )
         frame = pd.DataFrame(array)
     fitted_by_position = inputs is not None and list(inputs) == positional_names(len(inputs))
     if has_names(data) and not (fitted_by_position and frame.columns.intersection(inputs).empty):
@@ -39,9 +39,18 @@ def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
 def target_of(y: Any, n_rows: int, what: str = "y") -> pd.Series:
     if y is None:
         raise LprmError(f"NiaqueRegressor requires {what} to be passed, but the target {what} is None.")
+    if is_structured(y):
+        raise LprmError(
+            f"{what} is a structured array with the fields {listing(y.dtype.names)}, and lprm needs one number for "
+            "each row. Censored targets, as in scikit-survival, are not supported: a censored time is only a lower "
+            f"bound, so taking it for the target would bias the answers. If no row is censored, pass one field, such "
+            f'as {what}["{y.dtype.names[-1]}"].'
+        )
     name = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     if not isinstance(y, pd.Series):
-        y = pd.Series(column_or_1d(np.asarray(_unmasked(y)), warn=True))
+        y = pd.Series(column_or_1d(np.asarray(_as_array(y)), warn=True))
+    elif isinstance(y.dtype, pd.SparseDtype):
+        y = y.sparse.to_dense()
     if len(y) != n_rows:
         raise LprmError(f"{what} has {len(y):,} values for {n_rows:,} rows: found inconsistent numbers of samples.")
     return y.rename(name if isinstance(name, str) else "target")
@@ -59,10 +68,14 @@ def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray:
     return np.broadcast_to(weights, n_rows)
 
 
-def _unmasked(data: Any) -> Any:
-    """A masked array with a missing value in each masked cell. NumPy's conversions would drop the mask."""
-    if not np.ma.is_masked(data):
-        return data
-    if data.dtype.kind in "mM":
-        return data.filled(data.dtype.type("NaT"))
-    return np.where(data.mask, np.nan, data.data if data.dtype.kind in "biuf" else data.data.astype(object))
+def _as_array(data: Any) -> Any:
+    """What NumPy would convert wrongly or not at all, in a form that it converts. Anything else is left as it is."""
+    if sparse.issparse(data):
+        check_sparse_size(data.shape)
+        return data.toarray()
+    if isinstance(data, list | tuple):
+        array = np.asarray(data)
+        # NumPy makes text of the numbers beside a text, and floats of the integers beside a float.
+        if array.dtype.kind in "US" or (array.dtype.kind == "f" and exceeds_floats(array)):
+            return np.array(data, dtype=object)
+    return unmasked(data)

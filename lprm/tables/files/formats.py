@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from lprm.errors import LprmError, listing, suggestion, warn
+from lprm.tables import arrow
 from lprm.tables.cells.locale import Locale, check_decimal_is_known, with_locale
 from lprm.tables.cells.numbers import Mark, is_number
 from lprm.tables.files.layout import HEAD_ROWS, chunk_rows, frames_of
@@ -202,7 +203,7 @@ def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
         first = 1
         for batch in parquet.iter_batches(chunk_rows(len(names)), columns=names, use_threads=False):
-            frame = as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
+            frame = as_frame(arrow.to_pandas(batch, ignore_metadata=True, date_as_object=False))
             yield frame.set_axis(pd.RangeIndex(first, first + len(frame), name=FILE_ROW))
             first += len(frame)
 
