@@ -23,6 +23,7 @@ def evaluate(
     model: options.Model,
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table with the target, or a folder of shards.")],
     table: options.Table = None,
+    target: options.Target = None,
     split: Annotated[Literal["train", "validation", "test"] | None, Option(help="By default test.")] = None,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Also score each group. A date goes by period.")] = None,
     period: Annotated[Period | None, Option(help="For --by. By default it is set by the span of the dates.")] = None,
@@ -52,18 +53,23 @@ def evaluate(
     from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
     from lprm.inference.devices import pick_device
-    from lprm.tables.files.formats import load_chunks
+    from lprm.tables.files.matching import MatchedFile
 
     bundle = Bundle.load(model, revision=revision, token=token)
     network = bundle.model.to(pick_device(device))
-    monitor = Monitor(data, by) if check or by is not None else None
+    monitor = None
     if data.is_dir():
         shards = Shards(data)
         shards.verify()
         by_table = evaluate_shards(network, bundle.processor, shards, split or "test", table)
     else:
-        frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
-        by_table = evaluate_frames(network, bundle.processor, frames, data, split, table, monitor)
+        matched = MatchedFile(
+            data, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
+        )
+        matched.check_has_target()
+        if check or by is not None:
+            monitor = Monitor(data, None if by is None else matched.name_in_model(by))
+        by_table = evaluate_frames(network, bundle.processor, matched, data, split, matched.table.name, monitor)
 
     total, found = pooled(by_table), dict[str, Any]()
     if monitor and by is not None:

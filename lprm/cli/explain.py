@@ -1,7 +1,6 @@
 """`lprm explain`."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
     from lprm.evaluation.overview import Overview
     from lprm.hub.folders import Bundle
-    from lprm.tables.cells.locale import Locale
+    from lprm.tables.files.matching import MatchedFile
     from lprm.tables.schema import Table
 
 SHARD_ROWS = 20_000  # of each split, to draw the sample from
@@ -28,6 +27,7 @@ def explain(
     model: options.Model,
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table, with or without the target, or shards.")],
     table: options.Table = None,
+    target: options.Target = None,
     out: Annotated[
         Path | None, Option(metavar="PAGE.html", help="Write a page with pictures or, with --rows, a CSV file.")
     ] = None,
@@ -68,7 +68,7 @@ def explain(
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.locale import NO_LOCALE
-    from lprm.tables.files.formats import load_chunks
+    from lprm.tables.files.matching import MatchedFile
 
     level = shapley.check_level(quantile)
     bundle = Bundle.load(model, revision=revision, token=token)
@@ -77,10 +77,13 @@ def explain(
         table = processor.table(table).name
         frames = iter([(shards.frame(table, ("test", "validation", "train"), SHARD_ROWS), NO_LOCALE)])
     else:
-        frames = load_chunks(data, options.file_options(encoding, decimal, day_first, header, sheet))
-    if rows:
-        _write_rows(bundle, table, device, frames, data, level, keep or [], out)
-        return
+        matched = MatchedFile(
+            data, options.file_options(encoding, decimal, day_first, header, sheet), processor, table, target
+        )
+        if rows:
+            _write_rows(bundle, device, matched, level, keep or [], out)
+            return
+        table, frames = matched.table.name, iter(matched)
 
     scored, sample = sample_frames(processor, frames, data, table)
     saved = bundle.record.importance if bundle.record else None
@@ -117,10 +120,8 @@ def _check_for_rows(data: Path, out: Path | None, as_json: bool, overwrite: bool
 
 def _write_rows(
     bundle: "Bundle",
-    table: str | None,
     device: str,
-    frames: "Iterable[tuple[pd.DataFrame, Locale]]",
-    source: Path,
+    matched: "MatchedFile",
     level: float | None,
     keep: list[str],
     out: Path | None,
@@ -130,13 +131,12 @@ def _write_rows(
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
 
-    predictor, report, n_rows = None, ParseReport(), 0
+    predictor, report, n_rows = Predictor(bundle.model, bundle.processor, matched.table.name, device), ParseReport(), 0
     with csv_output.opened(out) as output:
-        for frame, locale in frames:
-            predictor = predictor or Predictor(
-                bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
-            )
-            kept, cells = frame[csv_output.kept_columns(frame, keep, source)], predictor.parse(frame, report, locale)
+        for frame, locale in matched.chunks:
+            kept = frame[csv_output.kept_columns(frame, keep, matched.path)].astype(object)  # so integers stay exact
+            frame, locale = matched.renamed(frame, locale)
+            cells = predictor.parse(frame, report, locale)
             if not len(cells):
                 continue
             with console.progress(f"Explaining rows {n_rows + 1:,} to {n_rows + len(cells):,}") as progress:

@@ -56,6 +56,8 @@ def finetune(
     from lprm.tables.cells.locale import NO_LOCALE
     from lprm.tables.cells.text import find_column
     from lprm.tables.files.formats import load_table, table_name
+    from lprm.tables.files.matching import names_like, renamed
+    from lprm.tables.positions import file_names
     from lprm.tables.processor import NiaqueProcessor
 
     if start is not None and scratch:
@@ -81,7 +83,17 @@ def finetune(
         frame, locale = load_table(data, options.file_options(encoding, decimal, day_first, header, sheet, n_dropped))
         if target is None:
             raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
-    column = find_column(frame, target, data)
+    column, directions = str(find_column(frame, target, data)), _directions(monotone or [])
+    if like is not None and not scratch and header is False and list(frame.columns) == file_names(frame.shape[1]):
+        processor = NiaqueProcessor.from_pretrained(start or "default", revision=revision, token=token)
+        names = names_like(processor.table(like), frame, column, data)
+        # The options name the columns as the file does.
+        kinds = {names[str(find_column(frame, name, data))]: kind for name, kind in kinds.items()}
+        directions = {names[str(find_column(frame, name, data))]: way for name, way in directions.items()}
+        group_column, time_column, exposure_column = (
+            name and names[str(find_column(frame, name, data))] for name in (group_column, time_column, exposure_column)
+        )
+        (frame, locale), column = renamed(frame, locale, names), names[column]
 
     from lprm.finetuning import fit
     from lprm.finetuning.inputs import FitInputs
@@ -109,7 +121,7 @@ def finetune(
         n_components=n_components,
         target_kind=target_kind,
         exposure_column=exposure_column,
-        monotone=_directions(monotone) if monotone else None,
+        monotone=directions or None,
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
     with console.progress("Fine-tuning", verbose) as progress:

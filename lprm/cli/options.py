@@ -15,6 +15,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier outpu
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Table = Annotated[str | None, Option(help="Which of the model's tables, if the columns do not tell.")]
+Target = Annotated[
+    str | None, Option(metavar="COLUMN", help="The file's column that holds the target, if its name does not tell.")
+]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Token = Annotated[str | None, Option(help="A Hub token. By default HF_TOKEN, or that of `hf auth login`.")]
 Quantiles = Annotated[str, Option(help="Levels between 0 and 1, separated by commas.")]

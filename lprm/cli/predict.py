@@ -19,6 +19,7 @@ def predict(
     model: options.Model,
     file: Annotated[Path, Argument(help="A table file.")],
     table: options.Table = None,
+    target: options.Target = None,
     quantiles: options.Quantiles = "0.05,0.5,0.95",
     exceeds: Annotated[float | None, Option(help="Add the chance that the target is above this.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output.")] = None,
@@ -42,7 +43,7 @@ def predict(
     from lprm.hub.folders import Bundle
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
-    from lprm.tables.files.formats import load_chunks
+    from lprm.tables.files.matching import MatchedFile
 
     levels = options.levels(quantiles)
     if exceeds is not None and math.isnan(exceeds):
@@ -50,13 +51,14 @@ def predict(
     if out is not None:
         csv_output.check(out, file, overwrite, "lprm predict")
     bundle = Bundle.load(model, lean=True, revision=revision, token=token)
-    predictor, report, n_rows = None, ParseReport(), 0
+    matched = MatchedFile(
+        file, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
+    )
+    predictor, report, n_rows = Predictor(bundle.model, bundle.processor, matched.table.name, device), ParseReport(), 0
     with csv_output.opened(out) as output:
-        for frame, locale in load_chunks(file, options.file_options(encoding, decimal, day_first, header, sheet)):
-            predictor = predictor or Predictor(
-                bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device
-            )
-            kept = csv_output.kept_columns(frame, keep or [], file)
+        for frame, locale in matched.chunks:
+            kept = frame[csv_output.kept_columns(frame, keep or [], file)].astype(object)  # so that integers stay exact
+            frame, locale = matched.renamed(frame, locale)
             cells = predictor.parse(frame, report, locale)
             if not len(cells):
                 continue
@@ -64,7 +66,7 @@ def predict(
                 answers = _answers(distribution, levels, exceeds)
                 if flag_outside:
                     answers["outside"] = predictor.table.excess(cells[rows]).sum(axis=1) > 0
-                csv_output.write(output, frame[kept].iloc[rows], answers, header=not n_rows)
+                csv_output.write(output, kept.iloc[rows], answers, header=not n_rows)
                 n_rows += len(distribution)
     report.warn()
     if out is not None:

@@ -15,6 +15,7 @@ def recalibrate(
     file: Annotated[Path, Argument(help="Recent rows, with the target. Without a date, the latest come last.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The folder for the recalibrated model.")],
     table: options.Table = None,
+    target: options.Target = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -30,18 +31,25 @@ def recalibrate(
     if file.is_dir():
         raise LprmError(f"lprm recalibrate takes one file of recent rows, and {file} is a folder.")
 
+    import pandas as pd
+
     from lprm.evaluation.metrics import score
     from lprm.hub.folders import Bundle, check_replaceable
     from lprm.inference import recalibrating
     from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
-    from lprm.tables.files.formats import load_table
+    from lprm.tables.files.matching import MatchedFile
     from lprm.tables.targets import require_targets
 
     check_replaceable(out.expanduser(), overwrite)
     bundle = Bundle.load(model, revision=revision, token=token)
-    frame, locale = load_table(file, options.file_options(encoding, decimal, day_first, header, sheet))
-    before = Predictor(bundle.model, bundle.processor, bundle.processor.table(table, frame).name, device)
+    matched = MatchedFile(
+        file, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
+    )
+    matched.check_has_target()
+    frames, locales = zip(*matched, strict=True)
+    frame, locale = pd.concat(frames), locales[0]
+    before = Predictor(bundle.model, bundle.processor, matched.table.name, device)
     report = ParseReport()
     targets = require_targets(frame, before.table, report, locale, file)
     cells, targets = recalibrating.with_targets(before.table, before.parse(frame, report, locale), targets, frame.index)

@@ -10,10 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from lprm.errors import LprmError, listing
 from lprm.tables.frames import as_frame, check_sparse_size, exceeds_floats, has_names, is_structured, unmasked
-
-
-def positional_names(n_columns: int) -> list[str]:
-    return [f"x{index}" for index in range(n_columns)]
+from lprm.tables.positions import go_by_position, positional_names
 
 
 def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
@@ -25,8 +22,7 @@ def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
             _as_array(data), dtype=None, ensure_all_finite=False, ensure_min_samples=int(inputs is None)
         )
         frame = pd.DataFrame(array)
-    fitted_by_position = inputs is not None and list(inputs) == positional_names(len(inputs))
-    if has_names(data) and not (fitted_by_position and frame.columns.intersection(inputs).empty):
+    if has_names(data) and not (inputs is not None and go_by_position(list(frame.columns), inputs)):
         return frame
     if inputs is not None and frame.shape[1] != len(inputs):
         raise LprmError(
