@@ -168,7 +168,7 @@ def test_a_long_cell(tmp_path):
 def test_too_wide_a_file_is_refused_before_its_cells_are_looked_at(tmp_path, monkeypatch):
     text = ",".join(f"c{i}" for i in range(2100)) + "\n" + ",".join("1" * 2100) + "\n"
     with monkeypatch.context() as patch, pytest.raises(LprmError, match="2,100 columns, and the limit is 2,000"):
-        patch.delattr(layout, "_header")
+        patch.delattr(layout, "find_header")
         load(tmp_path / "t.csv", text, n_dropped=0)
 
 

@@ -27,6 +27,7 @@ from lprm.tables import arrow
 from lprm.tables.cells.locale import Locale, check_decimal_is_known, with_locale
 from lprm.tables.cells.numbers import Mark, is_number
 from lprm.tables.files.layout import HEAD_ROWS, chunk_rows, frames_of
+from lprm.tables.files.merges import Merge
 from lprm.tables.frames import FILE_ROW, as_frame
 
 FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjson")
@@ -186,8 +187,13 @@ def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         if len(filled) > 1:
             warn(f'Only sheet "{sheet.name}" of {path} has several columns, so it is used. For another, pass --sheet.')
         rows = ([_cell_text(cell, options.decimal) for cell in row] for row in sheet.to_python())
-        n_above = sheet.start[0] if sheet.start else 0  # empty rows, which the library skips
-        yield from frames_of(rows, path, options.header, options.n_dropped, n_above + 1)
+        n_above, n_left = sheet.start or (0, 0)  # empty rows and columns, which the library skips
+        merges = [
+            Merge(range(top + 1, bottom + 2), range(left - n_left, right - n_left + 1))
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
+            if left >= n_left
+        ]
+        yield from frames_of(rows, path, options.header, options.n_dropped, n_above + 1, merges)
 
 
 def _cell_text(cell: object, decimal: Mark | None) -> str:
