@@ -23,9 +23,11 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from lprm.errors import LprmError, listing, suggestion, warn
+from lprm.tables import arrow
 from lprm.tables.cells.locale import Locale, check_decimal_is_known, with_locale
 from lprm.tables.cells.numbers import Mark, is_number
 from lprm.tables.files.layout import HEAD_ROWS, chunk_rows, frames_of
+from lprm.tables.files.merges import Merge
 from lprm.tables.frames import FILE_ROW, as_frame
 
 FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".jsonl", ".ndjson")
@@ -185,8 +187,13 @@ def _workbook(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         if len(filled) > 1:
             warn(f'Only sheet "{sheet.name}" of {path} has several columns, so it is used. For another, pass --sheet.')
         rows = ([_cell_text(cell, options.decimal) for cell in row] for row in sheet.to_python())
-        n_above = sheet.start[0] if sheet.start else 0  # empty rows, which the library skips
-        yield from frames_of(rows, path, options.header, options.n_dropped, n_above + 1)
+        n_above, n_left = sheet.start or (0, 0)  # empty rows and columns, which the library skips
+        merges = [
+            Merge(range(top + 1, bottom + 2), range(left - n_left, right - n_left + 1))
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
+            if left >= n_left
+        ]
+        yield from frames_of(rows, path, options.header, options.n_dropped, n_above + 1, merges)
 
 
 def _cell_text(cell: object, decimal: Mark | None) -> str:
@@ -202,7 +209,7 @@ def _parquet(path: Path, options: FileOptions) -> Iterator[pd.DataFrame]:
         names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
         first = 1
         for batch in parquet.iter_batches(chunk_rows(len(names)), columns=names, use_threads=False):
-            frame = as_frame(batch.to_pandas(ignore_metadata=True, date_as_object=False, integer_object_nulls=True))
+            frame = as_frame(arrow.to_pandas(batch, ignore_metadata=True, date_as_object=False))
             yield frame.set_axis(pd.RangeIndex(first, first + len(frame), name=FILE_ROW))
             first += len(frame)
 
