@@ -11,7 +11,7 @@ from lprm.estimator_base import DistributionRegressor
 from lprm.finetuning import constraints
 from lprm.finetuning.forecasting import with_timeline
 from lprm.finetuning.in_context import fit_in_context, load_pretrained
-from lprm.finetuning.inheritance import remembered_options
+from lprm.finetuning.inheritance import fitted_with
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.lattice import constrain
 from lprm.finetuning.options import FitOptions, check_bounds
@@ -38,7 +38,8 @@ class NiaqueContextRegressor(DistributionRegressor):
     random_state : int, RandomState or None, default=0
         The seed, which draws the rows that the search for the settings sees in a large table.
     kinds : mapping of str to str, optional
-        For any column, "number", "category", "boolean", "date", "text" or "drop", in place of the inferred kind.
+        For any column, "number", "category", "boolean", "date", "ordinal", "text" or "drop", in place of the inferred
+        kind.
     bounds : tuple of (float or None, float or None), optional
         The least and the greatest value that the target can take, such as (0, None). No prediction passes them.
     target_kind : {"auto", "continuous", "amount", "count"}, default="auto"
@@ -160,4 +161,4 @@ class NiaqueContextRegressor(DistributionRegressor):
     def _parameters_of(
         cls, bundle: Bundle, table: Table | None, source: str | Path, revision: str | None
     ) -> dict[str, Any]:
-        return {"pretrained": source, "revision": revision, **(remembered_options(bundle, table) if table else {})}
+        return {"pretrained": source, "revision": revision, **fitted_with(bundle, table)}

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lprm.estimator_base import DistributionRegressor
-from lprm.finetuning.inheritance import INHERITED, remembered_options
+from lprm.finetuning.inheritance import INHERITED, fitted_with
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.options import FitOptions
 from lprm.hub.folders import Bundle
@@ -39,7 +39,8 @@ class NiaqueRegressor(DistributionRegressor):
     random_state : int, RandomState or None, default=0
         The seed. None draws a new one for each fit.
     kinds : mapping of str to str, optional
-        For any column, "number", "category", "boolean", "date", "text" or "drop", in place of the inferred kind.
+        For any column, "number", "category", "boolean", "date", "ordinal", "text" or "drop", in place of the inferred
+        kind.
     bounds : tuple of (float or None, float or None), optional
         The least and the greatest value that the target can take, such as (0, None). No prediction passes them.
     group_column : str, optional
@@ -224,5 +225,4 @@ class NiaqueRegressor(DistributionRegressor):
     ) -> dict[str, Any]:
         config = bundle.model.config
         head = {key: getattr(config, key) for key in ("head", *HEADS[config.head].keys)}
-        remembered = remembered_options(bundle, table) if table else {}
-        return {"pretrained": source, "revision": revision, **head, **remembered}
+        return {"pretrained": source, "revision": revision, **head, **fitted_with(bundle, table)}

@@ -208,7 +208,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
         The file has an input of shape (rows,) for each column that the model uses, named as the column: a double for
         a number, a boolean or a date in seconds since 1970, with NaN for a missing cell, and a string for a label or
-        a text, with "" for a missing cell. Its outputs are "mean", (rows,), and "quantiles", (rows, levels).
+        a text, with "" for a missing cell. A date is in UTC if training gave it a named time zone, and otherwise on
+        the local clock. Its outputs are "mean", (rows,), and "quantiles", (rows, levels).
 
         Parameters
         ----------
@@ -304,6 +305,13 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         estimator = cls(device=device, **parameters)
         estimator._loaded_parameters = parameters
         return estimator._adopt(bundle, known)
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone knows which of its parameters came with a loaded model, as this estimator does."""
+        clone, loaded = super().__sklearn_clone__(), getattr(self, "_loaded_parameters", {})
+        if unchanged := [name for name, value in loaded.items() if getattr(self, name) is value]:
+            clone._loaded_parameters = {name: getattr(clone, name) for name in unchanged}
+        return clone
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

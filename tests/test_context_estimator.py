@@ -145,7 +145,7 @@ def test_a_folder_and_a_pickle_answer_as_the_fit_did(solved, folder):
     expected, pickled = solved.predict_quantiles(NEW), pickle.dumps(solved)
     for same in (NiaqueContextRegressor.from_pretrained(folder), pickle.loads(pickled)):
         np.testing.assert_array_equal(same.predict_quantiles(NEW), expected)
-    assert b"SolvedTable\x94" not in pickled and json.loads((folder / "config.json").read_text())["format_version"] == 2
+    assert b"SolvedTable\x94" not in pickled and json.loads((folder / "config.json").read_text())["format_version"] == 3
     assert AutoModel.from_pretrained(folder).table.cells.dtype == torch.float64
 
 

@@ -100,4 +100,5 @@ def test_a_model_folder_with_a_reader():
     folder, x = V1.with_name("v1-reader"), np.linspace(-1, 1, 30)[:, None]
     model = NiaqueRegressor(folder / "model", max_steps=0, calibrate=False, n_members=1).fit(x, np.sin(3 * x[:, 0]))
     expected = json.loads((folder / "expected.json").read_text())
-    np.testing.assert_allclose(model.predict_quantiles(x[::10], [0.1, 0.5, 0.9]), expected, atol=1e-3)
+    # The reader is the stored one, but the column's quantiles are now rounded before it sees them.
+    np.testing.assert_allclose(model.predict_quantiles(x[::10], [0.1, 0.5, 0.9]), expected, atol=0.04)

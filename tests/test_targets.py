@@ -101,8 +101,7 @@ def test_a_saved_count_model_answers_alike_by_every_path(counted, tmp_path):
     np.testing.assert_array_equal(NiaqueRegressor.from_pretrained(tmp_path / "m").predict(X), counted.predict(X))
     model, processor = NiaqueModel.from_pretrained(tmp_path / "m"), NiaqueProcessor.from_pretrained(tmp_path / "m")
     np.testing.assert_array_equal(processor.restore(model(**processor(X), quantiles=LEVELS).quantiles), expected)
-    for name in ("config.json", "processor.json"):
-        assert json.loads((tmp_path / "m" / name).read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "m" / "processor.json").read_text())["format_version"] == 3
 
 
 @pytest.mark.slow

@@ -29,15 +29,14 @@ def export(
     from lprm.hub.folders import Bundle
     from lprm.inference.export import export as write
     from lprm.inference.export.assembly import input_names
-    from lprm.inference.export.cells import takes_text
+    from lprm.inference.export.cells import meaning_of, takes_text
     from lprm.inference.predictor import Predictor
 
     bundle = Bundle.load(model, revision=revision, token=token)
     predictor = Predictor(bundle.model, bundle.processor, table)
     write(predictor, out, levels, overwrite)
-    meanings = {"date": "seconds since 1970", "boolean": "1 or 0"}
     rows = [
-        [name, "string" if takes_text(column) else "double", meanings.get(column.kind, column.unit)]
+        [name, "string" if takes_text(column) else "double", meaning_of(column)]
         for name, column in zip(input_names(predictor.table), predictor.table.columns, strict=True)
     ]
     console.say(console.table(["input", "type", ""], rows, left=3))

@@ -12,7 +12,7 @@ from lprm.figures import figure
 
 def recalibrate(
     model: options.Model,
-    file: Annotated[Path, Argument(help="Recent rows, with the target. Without a date, the latest come last.")],
+    file: Annotated[Path, Argument(help="Recent rows, with the target. Their order does not matter.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The folder for the recalibrated model.")],
     table: options.Table = None,
     target: options.Target = None,

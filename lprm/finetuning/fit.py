@@ -14,7 +14,13 @@ from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores
 from lprm.finetuning import constraints, in_context, teaching
 from lprm.finetuning.forecasting import with_timeline
-from lprm.finetuning.inheritance import column_options, inherit_bounds, inherit_options, remembered_options
+from lprm.finetuning.inheritance import (
+    column_options,
+    inherit_bounds,
+    inherit_options,
+    remembered_options,
+    stated_tuning,
+)
 from lprm.finetuning.inputs import FitInputs
 from lprm.finetuning.lattice import constrain
 from lprm.finetuning.options import FitOptions, check_bounds
@@ -165,6 +171,7 @@ def _record(setup: FitSetup, data: TrainingData, fit: UncalibratedFit, scores: S
             "calibrated": options.calibrate,
             "seed": options.seed,
             "copied_rows": data.n_copies,
+            "stated": stated_tuning(options),
             COLUMN_OPTIONS: column_options(options),
         },
         compute=Compute(

@@ -29,6 +29,24 @@ INHERITED = (
 )
 
 
+TUNING = ("n_members", "max_steps", "learning_rate", "time_budget")
+
+
+def stated_tuning(options: FitOptions) -> dict[str, Any]:
+    """The options about training that the user set, for the model's record."""
+    return {name: value for name in TUNING if (value := getattr(options, name)) is not None}
+
+
+def fitted_with(bundle: Bundle, table: Table | None) -> dict[str, Any]:
+    """The parameters of the estimator that made a model, as far as its folder tells."""
+    parameters = remembered_options(bundle, table) if table else {}
+    if table and bundle.record and bundle.record.stage == "fine-tuned":
+        recipe = bundle.record.recipe
+        parameters |= {"table_name": table.name, **recipe.get("stated", {})}
+        parameters |= {"random_state": recipe.get("seed", 0), "calibrate": recipe.get("calibrated", True)}
+    return parameters
+
+
 def column_options(options: FitOptions) -> dict[str, Any]:
     """The options about columns, for the model's record. The processor has the bounds, and the config the head."""
     stored: dict[str, Any] = {}

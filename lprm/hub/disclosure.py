@@ -43,8 +43,9 @@ def what_is_kept(tables: Sequence[Table], n_stored_rows: int) -> list[str]:
     )
     if any(column.categories for column in columns):
         sentences.append(
-            f"Each label of a category stands in at least {FEWEST_ROWS} rows, or {FEWEST_ROWS_AMONG_FEW} in a column of "
-            "few labels. Those that look like identifiers or addresses are left out, unless the column's kind was stated."
+            f"Each label of a category stands in at least {FEWEST_ROWS} rows, or {FEWEST_ROWS_AMONG_FEW} in a column "
+            "of few labels. Those that look like identifiers or addresses are left out, unless the column's kind was "
+            "stated."
         )
     if n_words:
         sentences.append(f"Each word stands in at least {FEWEST_ROWS} rows, outside any long number or address.")

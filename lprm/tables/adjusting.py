@@ -29,7 +29,7 @@ class Adjustment:
     cells: np.ndarray
 
     def __call__(self, answers: QuantileFunction) -> QuantileFunction:
-        adjusted = adjust(answers.cpu(), self.table, self.cells)
+        adjusted = adjust(QuantileFunction(answers.y.detach(), answers.z).cpu(), self.table, self.cells)
         return QuantileFunction(adjusted.y.to(answers.y), None if adjusted.z is None else adjusted.z.to(answers.y))
 
     def to(self, *args: Any, **kwargs: Any) -> Self:

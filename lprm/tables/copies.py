@@ -1,9 +1,9 @@
 """Finding rows that give each other's target away: a row saved twice, a bootstrap sample, or the lines of a join.
 
 Copies have the same target and agree on a *key*: all columns, or after a join those that came with the target. Honest
-repeats do that too, so chance has to be ruled out. A target without noise repeats whenever its inputs do, so copies must
-be far more common than independent columns would make them. And a rounded target ties by chance, but then rows with
-the same key often have different targets as well.
+repeats do that too, so chance has to be ruled out. A target without noise repeats whenever its inputs do, so copies
+must be far more common than independent columns would make them. And a rounded target ties by chance, but then rows
+with the same key often have different targets as well.
 """
 
 from typing import NamedTuple

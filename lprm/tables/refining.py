@@ -71,7 +71,7 @@ def without_rare_labels(data: "TrainingData", like: Table | None) -> "TrainingDa
         if column.kind == "category":
             seen = training & ~np.isnan(own := cells[:, index])
             codes = own[seen].astype(int)
-            firsts = np.unique(pairs_of(codes, units[seen]), return_index=True)[1] if seen.any() else []
+            firsts = np.unique(pairs_of(codes, units[seen]), return_index=True)[1] if seen.any() else codes
             kept = are_common(np.bincount(codes[firsts], minlength=len(column.categories)))
             kept |= [(name_key(column.name), label) in known for label in column.categories]
             own[:] = np.append(np.where(kept, kept.cumsum() - 1, np.nan), np.nan)[

@@ -54,10 +54,13 @@ class Column(_Stored):
     # These came with format 3.
     zone: str = UTC  # of a date: see `cells.zones`
     levels: list[str] = []  # of an ordinal, in order. Its cell is the index of its level.
+    within_one: bool = False  # whether no number passed 1 in size, which the rounded quantiles may not show
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = [key for key in ("words", "zone", "levels") if getattr(self, key) in ({}, UTC, [])]
+        unused = [
+            key for key in ("words", "zone", "levels", "within_one") if getattr(self, key) in ({}, UTC, [], False)
+        ]
         return {key: value for key, value in serialize(self).items() if key not in unused}
 
 

@@ -131,6 +131,7 @@ def _describe(
         values, stored = parse_numbers(raw, format).values, {"unit": format.unit, "decimal": format.decimal}
     if not len(values := values[~np.isnan(values)].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)):
         return None
+    stored["within_one"] = kind == "number" and bool(np.abs(values).max() <= 1) and (not known or known.within_one)
     parts = {part: take(values) for part, take in PARTS.items() if part == "value" or kind == "date"}
     quantiles = {
         part: np.quantile(stand_ins(x), np.linspace(0, 1, N_QUANTILES)).tolist()

@@ -51,8 +51,18 @@ def test_rows_without_drift_change_little(fitted):
     assert after < 1.03 * before
 
 
+def test_the_order_of_a_file_is_not_taken_for_time(fitted):
+    frame = houses(300, seed=1)
+    answers = [
+        copy.copy(fitted).recalibrate(rows, rows.price).predict_quantiles(frame)
+        for rows in (frame, frame.sort_values("price"), frame.sort_values("price", ascending=False))
+    ]
+    np.testing.assert_allclose(answers[1:], [answers[0]] * 2, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*outside")
 def test_later_rows_count_more(fitted):
-    frame = houses(200, seed=1)
+    frame = houses(200, seed=1).assign(sold=pd.date_range("2023-06-01", periods=200, freq="h"))
     step = np.where(np.arange(200) < 100, 0, 1e5)
     up, down = (copy.copy(fitted).recalibrate(frame, frame.price + own).predict(frame) for own in (step, step[::-1]))
     # With equal weights, both would move by half the step.

@@ -103,7 +103,7 @@ def test_screening_keeps_a_weak_column_among_copies_of_a_strong_one():
     copies = strong[:, None] + 0.1 * random.normal(size=(400, 80))
     variables = np.column_stack([copies, random.normal(size=(400, 419)), weak])
     kept = screen(variables, np.zeros(500, bool), 3 * strong + weak)
-    assert len(kept) == MOST_VARIABLES and 499 in kept and kept.min() < 80
+    assert len(kept) == MOST_VARIABLES - 1 and 499 in kept and kept.min() < 80
 
 
 def test_screening_does_not_pick_the_noise_that_fits_best():

@@ -39,7 +39,7 @@ def test_texts_that_never_repeat_are_scored_by_the_effects_of_their_words():
 
 def test_no_training_row_is_scored_by_its_own_target_or_its_groups():
     random = np.random.default_rng(0)
-    noise = pd.DataFrame({"note": [" ".join(f"w{i}" for i in random.integers(600, size=5)) for _ in range(300)]})
+    noise = pd.DataFrame({"note": [" ".join(f"w{i}" for i in random.integers(200, size=5)) for _ in range(300)]})
     data = parsed(noise, random.normal(size=300), kinds={"note": "text"})
     assert abs(pd.Series(data.cells[:, 0]).corr(pd.Series(data.targets))) < 0.2
     in_sample = parse_cells(noise, data.table, ParseReport())[:, 0]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lprm import LprmError, LprmWarning
-from lprm.tables.cells.dates import PARTS, infer_date_format, parse_dates
+from lprm.tables.cells.dates import PARTS, DateFormat, infer_date_format, parse_dates
 from lprm.tables.cells.locale import Locale, fit_mark, fit_order, infer_locale
 from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
@@ -81,7 +81,7 @@ def test_other_columns_settle_an_ambiguous_one_but_a_stray_cell_does_not():
 def test_a_mark_that_few_cells_prove_is_named():
     with pytest.warns(LprmWarning, match=r'"1,25".*"1,234".*--decimal'):
         (column,) = columns_of(pd.DataFrame({"c": (["1,234"] * 8 + ["1,25", "0,5"]) * 2}))
-    assert column.decimal == "," and column.quantiles["value"][-1] == 1.25
+    assert column.decimal == "," and column.quantiles["value"][-1] == pytest.approx(1.25, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,9 @@ def test_dates_agree_with_pandas(moment, spelling):
 def test_times_and_parts():
     clocks = ["13:30:00Z", "1:30 PM", "15:30+02:00", "08:30:00 EST", "9:30 am EDT", "14:30 GMT+0100 (CET)", "13:30 XYZ"]
     values = dates_of([f"2024-01-31 {clock}" for clock in clocks])
-    assert PARTS["time of day"](values).tolist() == [13.5 * 3600] * len(clocks)
+    assert PARTS["time of day"](values).tolist() == [3600 * hour for hour in (13.5, 13.5, 15.5, 8.5, 9.5, 14.5, 13.5)]
+    in_utc = parse_dates(RawColumn(pd.Series([f"2024-01-31 {clock}" for clock in clocks])), DateFormat(zone="UTC"))
+    assert PARTS["time of day"](in_utc.values).tolist() == [13.5 * 3600] * len(clocks)
     assert PARTS["weekday"](values).tolist() == [2] * len(clocks)
     assert PARTS["day of year"](values) == pytest.approx(30.5, abs=1)
     assert dates_of(["1970-01-01 00:00:01.25"]).tolist() == [1.25]

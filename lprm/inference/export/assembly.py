@@ -12,7 +12,7 @@ import lprm
 from lprm.distributions import count_tails
 from lprm.inference.export import monotone, network
 from lprm.inference.export.adjusting import adjust
-from lprm.inference.export.cells import cells_of, takes_text
+from lprm.inference.export.cells import cells_of, meaning_of, takes_text
 from lprm.inference.export.graph import Array, Graph, hstack, in_chunks
 from lprm.inference.export.targets import Targets, exposure_of
 from lprm.inference.predictor import Predictor
@@ -62,7 +62,8 @@ def assemble(predictor: Predictor, levels: np.ndarray) -> onnx.ModelProto:
     )
     kinds = {name: column.kind for name, column in zip(names, table.columns, strict=True)}
     about = {"target": table.target.name, "quantiles": json.dumps(levels.tolist()), "kinds": json.dumps(kinds)}
-    helper.set_model_props(model, about)
+    meanings = {name: meaning_of(column) for name, column in zip(names, table.columns, strict=True)}
+    helper.set_model_props(model, about | {"units": json.dumps(meanings)})
     return model
 
 

@@ -22,6 +22,13 @@ def takes_text(column: Column) -> bool:
     return column.kind in ("category", "ordinal", "text")
 
 
+def meaning_of(column: Column) -> str:
+    """What a number for this column stands for."""
+    if column.kind == "date":
+        return "seconds since 1970, " + ("on the local clock" if column.zone == zones.AS_WRITTEN else "in UTC")
+    return "1 or 0" if column.kind == "boolean" else column.unit
+
+
 def cells_of(inputs: Sequence[Array], columns: Sequence[Column]) -> Array:
     """(rows, columns), from a vector for each column."""
     numeric = [index for index, column in enumerate(columns) if not takes_text(column)]

@@ -108,7 +108,7 @@ class NiaqueContextModel(LprmModel):
 
     def with_table(self, variables: np.ndarray, rows: ContextRows, found: Found) -> "NiaqueContextModel":
         """An uncalibrated copy that answers from these rows. `variables` says which of the table's they hold."""
-        model = self._resized(*rows.cells.shape, rows.n_pooled)
+        model = self._resized(len(rows.cells), len(variables), rows.n_pooled)
         model.table.store(variables, rows, found)
         return model
 

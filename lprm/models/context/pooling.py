@@ -1,7 +1,7 @@
 """The features of a table that has more variables than the process can give settings of their own.
 
-The likeliest variables are encoded as usual. One more column, the pool, holds a linear term of every variable, all under
-a single setting. That is a ridge regression inside the process, so many small effects add up and none is lost.
+The likeliest variables are encoded as usual. One more column, the pool, holds a linear term of every variable,
+under a single setting. That is a ridge regression inside the process, so many small effects add up.
 """
 
 import torch

@@ -149,7 +149,8 @@ def _scores(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
 
 def _numbers(raw: RawColumn, column: Column, report: ParseReport) -> Parsed:
     quantiles = column.quantiles["value"]
-    format = NumberFormat.for_range(column.decimal, column.unit, quantiles[0], quantiles[-1])
+    low, high = np.clip([quantiles[0], quantiles[-1]], *((-1, 1) if column.within_one else (-np.inf, np.inf)))
+    format = NumberFormat.for_range(column.decimal, column.unit, float(low), float(high))
     parsed = parse_numbers(raw, format)
     report_numbers(column.name, raw, format, parsed.failed, report)
     may_be_fractions = column.unit == "%" and quantiles[1] > 1 and (np.abs(parsed.values) < 1).any()
