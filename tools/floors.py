@@ -2,7 +2,8 @@
 
     python -m tools.floors
 
-`make test-floors` installs those versions and runs the fast tests. Only the packages that users install are pinned.
+`make test-floors` installs those versions and runs the fast tests and all export tests. Only the packages that users
+install are pinned.
 """
 
 import re

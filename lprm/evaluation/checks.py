@@ -37,7 +37,10 @@ def check(outcomes: pd.DataFrame, table: Table, calibration_rows: float | None) 
     n, known = len(outcomes), min(calibration_rows or USUAL_ROWS, MOST_ROWS)
     if table.recalibration:
         known = min(known, max(table.recalibration.n_rows, 1.0))
-    orders = [np.arange(n), outcomes.time.to_numpy().argsort(kind="stable")]  # the file's, and that of time
+    in_file = np.arange(n)
+    if outcomes.target.is_monotonic_increasing or outcomes.target.is_monotonic_decreasing:
+        in_file = np.random.default_rng(0).permutation(n)  # sorting by the target makes neighbours' errors agree
+    orders = [in_file, in_file[outcomes.time.to_numpy()[in_file].argsort(kind="stable")]]
 
     def independent_rows(name: str) -> float:
         return n / max(design_effect(outcomes[name].to_numpy()[order]) for order in orders)

@@ -58,9 +58,8 @@ class Column(_Stored):
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = [
-            key for key in ("words", "zone", "levels", "within_one") if getattr(self, key) in ({}, UTC, [], False)
-        ]
+        later, fields = ("words", "zone", "levels", "within_one"), type(self).model_fields
+        unused = [key for key in later if getattr(self, key) == fields[key].default]
         return {key: value for key, value in serialize(self).items() if key not in unused}
 
 

@@ -141,3 +141,14 @@ def test_nothing_is_replaced_unasked_or_by_a_failure(corpus, shards, tmp_path):
     (out / "report.txt").touch()
     with pytest.raises(LprmError, match=r"report\.txt"):
         shard(corpus, out, overwrite=True)
+
+
+def test_a_wild_target_is_left_out_but_stays_in_the_scale_of_the_scores(tmp_path):
+    frame = houses(300).rename(columns={"price": "target"})
+    frame.loc[0, "target"] = 1e12
+    (tmp_path / "tables").mkdir()
+    frame.to_csv(tmp_path / "tables" / "homes.csv", index=False)
+    with pytest.warns(LprmWarning, match="1 row"):
+        shards = shard(tmp_path / "tables", tmp_path / "shards")
+    assert max(shards.rows("homes", split).targets.max() for split in SPLITS) < 1e7
+    assert shards.entries["homes"].target_range == (frame.target.min(), 1e12)

@@ -132,3 +132,8 @@ def test_wild_targets_are_named_and_still_used(evaluate, cli, saved, tmp_path, m
         assert json.loads(evaluate(frame, "--check", "--json")[1])["rows"] == 60
     with pytest.warns(LprmWarning, match=named):
         assert "on 60 rows" in cli("recalibrate", saved, tmp_path / "rows.csv", "--out", tmp_path / "new")[2]
+
+
+def test_sorting_a_file_by_its_target_hides_no_fault(passes):
+    right = np.sort(np.random.default_rng(0).normal(size=1000))
+    assert passes(right) and not passes(right + 0.5) and not passes(1.5 * right[::-1])

@@ -45,8 +45,9 @@ def test_no_training_row_is_scored_by_its_own_target_or_its_groups():
     in_sample = parse_cells(noise, data.table, ParseReport())[:, 0]
     assert pd.Series(in_sample).corr(pd.Series(data.targets)) > 0.6
 
-    shops = np.arange(300) % 100
+    shops = np.arange(600) % 100
     frame, y = pd.DataFrame({"note": [f"by s{shop}" for shop in shops], "shop": shops}), random.normal(size=100)[shops]
+    y = y + random.normal(0, 0.01, 600)  # or else a shop's rows would be copies
     by_group = parsed(frame, y, kinds={"note": "text"}, group_column="shop")
     assert np.corrcoef(by_group.cells[:, 0], y)[0, 1] < 0.2
 

@@ -206,4 +206,4 @@ def test_limits():
     with pytest.raises(LprmError, match="limit is 2,000"):
         columns_of(pd.DataFrame(np.zeros((2, MAX_COLUMNS + 1))))
     with pytest.raises(LprmError, match="limit is 50,000"):
-        columns_of(pd.DataFrame({"c": [f"label {i}" for i in range(MAX_CATEGORIES + 1)] * 2}))
+        columns_of(pd.DataFrame({"c": [f"label {i}" for i in range(MAX_CATEGORIES + 1)] * 5}))
