@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lprm import auto
 from lprm.errors import LprmError, LprmWarning
+from lprm.migrations import pickles
 
 if TYPE_CHECKING:
     from lprm.context_estimator import NiaqueContextRegressor
@@ -46,6 +47,7 @@ _HOMES = {
 } | {name: "lprm.models.heads" for name in __all__ if name.endswith("Head")}
 
 auto.register_placeholders()
+pickles.register_moved_modules()
 
 
 def __getattr__(name: str) -> Any:

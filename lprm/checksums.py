@@ -46,13 +46,10 @@ def verify(folder: Path, name: str, source: object) -> None:
         )
 
 
-def are_intact(folder: Path) -> bool:
-    """Whether the config and the weights both have a checksum, and match it."""
-    config = read_json(folder / CONFIG)
-    saved = config.get(KEY)
-    if not isinstance(saved, dict) or saved.get(CONFIG) != _of_json(config) or not (folder / WEIGHTS).is_file():
-        return False
-    return saved.get(WEIGHTS) == storage.digest(folder / WEIGHTS)
+def are_intact(config: dict[str, Any], weights: bytes) -> bool:
+    """Whether the config and the content of the weights file both have a checksum, and match it."""
+    saved, found = config.get(KEY), {CONFIG: _of_json(config), WEIGHTS: hashlib.sha256(weights).hexdigest()}
+    return isinstance(saved, dict) and found.items() <= saved.items()
 
 
 def _of_json(content: dict[str, Any]) -> str:

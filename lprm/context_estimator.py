@@ -5,20 +5,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from lprm.estimator_base import DistributionRegressor
-from lprm.finetuning import constraints
-from lprm.finetuning.forecasting import with_timeline
-from lprm.finetuning.in_context import fit_in_context, load_pretrained
-from lprm.finetuning.inheritance import fitted_with
-from lprm.finetuning.inputs import FitInputs
-from lprm.finetuning.lattice import constrain
-from lprm.finetuning.options import FitOptions, check_bounds
+from lprm.fitting.inheritance import fitted_with
+from lprm.fitting.inputs import FitInputs
 from lprm.hub.folders import Bundle
-from lprm.inference.devices import float32_default
-from lprm.models.context.modeling import NiaqueContextModel
-from lprm.tables.dataset import TableOptions
 from lprm.tables.schema import Table
 
 
@@ -68,6 +59,8 @@ class NiaqueContextRegressor(DistributionRegressor):
         How much each column, given alone, tells about the target. The weights sum to 1.
     model_ : NiaqueContextModel
         The network and the training rows. It stays on the CPU, whatever `device` is.
+    plan_ : tuple
+        What the fit did, and why. It prints as a few plain lines.
     processor_ : NiaqueProcessor
         Describes the table.
     n_features_in_ : int
@@ -84,7 +77,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     (3, 2)
     """
 
-    model_type = NiaqueContextModel.config_class.model_type
+    model_type = "niaque-context"
 
     def __init__(
         self,
@@ -138,23 +131,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         LprmError
             If a parameter or the data cannot be used. The message says why.
         """
-        inputs, options = FitInputs.of(X, y, sample_weight, X_val, y_val), FitOptions(**self.get_params()).checked()
-        directions = constraints.stated_directions(options.monotone, list(inputs.features.columns))
-        stated = TableOptions(
-            options.table_name,
-            options.kinds,
-            check_bounds(options.bounds),
-            time_column=options.time_column,
-            target_kind=options.target_kind,
-            exposure_column=options.exposure_column,
-            constrained=list(directions),
-        )
-        data = with_timeline(inputs.parse(stated))
-        directions = constraints.checked_directions(directions, data.table)
-        with torch.inference_mode(False), torch.no_grad(), float32_default():
-            bundle = fit_in_context(load_pretrained(self.pretrained, self.revision), data, options)
-        if directions:
-            bundle = constrain(bundle, data, directions, options)
+        bundle, _ = self._fit(FitInputs.of(X, y, sample_weight, X_val, y_val))
         return self._adopt(bundle, bundle.processor.table())
 
     @classmethod

@@ -1,34 +1,31 @@
 """`NiaqueRegressor`: fine-tuning and prediction as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from lprm.estimator_base import DistributionRegressor
-from lprm.finetuning.inheritance import INHERITED, fitted_with
-from lprm.finetuning.inputs import FitInputs
-from lprm.finetuning.options import FitOptions
+from lprm.fitting.inheritance import fitted_with
+from lprm.fitting.inputs import FitInputs
 from lprm.hub.folders import Bundle
 from lprm.models.heads import HEADS
-from lprm.progress import progress_bar
 from lprm.tables.schema import Table
 
 
 class NiaqueRegressor(DistributionRegressor):
     """Predicts the whole distribution of a number from the columns of a table.
 
-    On up to 2,000 rows, `fit` distils a pretrained in-context model into one NIAQUE network. On more, it trains a small
-    ensemble of them, each on its own fold. Either way it calibrates the intervals on held-out rows. Columns may be
+    `fit` weighs a pretrained in-context model and NIAQUE networks that it trains, passes their answers on to one
+    network, and calibrates its intervals on held-out rows. `plan_` tells what it did for your table. Columns may be
     numbers, categories, booleans or dates, as such or as text, and any cell may be missing. The fitted model holds no
     training rows.
 
     Parameters
     ----------
     pretrained : str, Path or None, default="default"
-        The model to start from: a folder, a Hub id, "default" for the models in the package, or None for scratch.
+        The model to start from: a folder, a Hub id, "default" for the model in the package, or None for scratch.
         An in-context model is used as the teacher.
     like : str, optional
         A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
@@ -53,8 +50,8 @@ class NiaqueRegressor(DistributionRegressor):
     n_members : int, optional
         The number of networks in the ensemble. By default it is set by the table's size.
     max_steps : int, optional
-        The most gradient steps for each member. By default it is set by the table's size. With 0, the pretrained
-        model infers the parameters for a small table, in a fraction of a second.
+        The most gradient steps that a network takes on the table's rows. By default it is set by the table's size.
+        With 0, a quick student takes over the in-context model's answers, for a table of up to 20,000 rows.
     learning_rate : float, optional
         By default it is set by the table's size.
     calibrate : bool, default=True
@@ -94,6 +91,8 @@ class NiaqueRegressor(DistributionRegressor):
         "new_categories". None after any other fit.
     model_ : NiaqueModel
         The network. It stays on the CPU, whatever `device` is.
+    plan_ : tuple
+        What the fit did, and why. It prints as a few plain lines.
     processor_ : NiaqueProcessor
         Turns rows into the network's inputs.
     table_name_ : str or None
@@ -188,14 +187,7 @@ class NiaqueRegressor(DistributionRegressor):
         LprmError
             If a parameter or the data cannot be used. The message says why.
         """
-        from lprm.finetuning.fit import finetune  # here, so that a loaded model answers without its slow imports
-
-        inputs, inherited = FitInputs.of(X, y, sample_weight, X_val, y_val), self._inherited_parameters()
-        parameters = {field.name: getattr(self, field.name) for field in fields(FitOptions)}
-        parameters.update(dict.fromkeys(inherited))  # left open, for `finetune` to fill in where they suit the data
-        options = FitOptions(**parameters)
-        with progress_bar("Fitting", bool(self.verbose)) as progress:
-            bundle, self.like_report_ = finetune(inputs, options, progress, inherited=inherited)
+        bundle, self.like_report_ = self._fit(FitInputs.of(X, y, sample_weight, X_val, y_val), bool(self.verbose))
         return self._adopt(bundle, bundle.processor.table())
 
     def embed(self, X: Any) -> np.ndarray:
@@ -213,11 +205,6 @@ class NiaqueRegressor(DistributionRegressor):
         """
         predictor, features = self._prepare(X)
         return predictor.embed(features)
-
-    def _inherited_parameters(self) -> dict[str, Any]:
-        """The parameters that `from_pretrained` took from the model, and that the user has not set since."""
-        loaded = getattr(self, "_loaded_parameters", {})
-        return {name: loaded[name] for name in INHERITED if name in loaded and getattr(self, name) is loaded[name]}
 
     @classmethod
     def _parameters_of(

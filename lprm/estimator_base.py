@@ -1,7 +1,7 @@
 """`DistributionRegressor`: what lprm's estimators do once they are fitted."""
 
-import inspect
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,14 +13,20 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from lprm.answers.predictor import Predictor
+from lprm.answers.recalibration import updating
+from lprm.devices import float32_default
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError
 from lprm.evaluation import importance, shapley
+from lprm.fitting.inheritance import INHERITED
+from lprm.fitting.inputs import FitInputs
+from lprm.fitting.options import FitOptions
 from lprm.hub.folders import Bundle
-from lprm.inference import recalibrating
-from lprm.inference.devices import float32_default
-from lprm.inference.predictor import Predictor
+from lprm.hub.record import Choices
+from lprm.migrations import pickles
 from lprm.models.lean import LeanModel
+from lprm.progress import progress_bar
 from lprm.tables import arrays, summary
 from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.cells.report import ParseReport
@@ -28,11 +34,14 @@ from lprm.tables.frames import as_frame, has_names
 from lprm.tables.schema import Table
 from lprm.tables.targets import require_targets
 
+if TYPE_CHECKING:
+    from lprm.fitting.fit import FitResult
+
 
 class DistributionRegressor(RegressorMixin, BaseEstimator):
     """The base of the estimators: prediction, saving and loading.
 
-    A subclass has a `model_type`, a `device` parameter, a `fit` that ends with `_adopt`, and `_parameters_of`.
+    A subclass has a `model_type`, a `device` parameter, a `fit` that calls `_fit` and `_adopt`, and `_parameters_of`.
     """
 
     model_type: ClassVar[str]  # of the models that it loads
@@ -127,7 +136,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """Flag the cells that lie outside what training saw. The answers for their rows are widened.
 
         A number or a date is outside if it is further beyond the training range than a larger sample would explain,
-        or is negative in a column that never was. Each column is judged alone. A model of lprm 0.3.0 flags nothing.
+        or is negative in a column that never was. Each column is judged alone. Only a fine-tuned model flags any.
 
         Parameters
         ----------
@@ -141,7 +150,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         predictor, features = self._prepare(X)
         table, report = predictor.table, ParseReport(warns_of_outside=False)
-        flags = table.excess(predictor.parse(features, report)) > 0
+        flags = table.is_outside(predictor.parse(features, report))
         report.warn()
         frame = pd.DataFrame(flags, features.index, [column.name for column in table.columns])
         return frame.reindex(columns=table.inputs, fill_value=False)
@@ -169,11 +178,17 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         column = arrays.target_of(y, len(features)).to_frame(name)
         targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
         cells = predictor.parse(features, report)
-        cells, targets = recalibrating.with_targets(predictor.table, cells, targets, features.index)
+        cells, targets = updating.with_targets(predictor.table, cells, targets, features.index)
         report.warn()
-        bundle = self._bundle().recalibrated(recalibrating.recalibrated(predictor, cells, targets))
+        bundle = self._bundle().recalibrated(updating.recalibrated(predictor, cells, targets))
         self.processor_, self._record = bundle.processor, bundle.record
         return self
+
+    @property
+    def plan_(self) -> Choices:
+        """What the fit did, and why. It prints as a few plain lines, and is empty for a model that stores no plan."""
+        check_is_fitted(self, "processor_")
+        return Choices(self._record.plan if self._record else ())
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -225,7 +240,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         LprmError
             If the model is that of a `NiaqueContextRegressor`, or the file would answer differently from it.
         """
-        from lprm.inference.export import export
+        from lprm.export import export
 
         check_is_fitted(self, "processor_")
         export(Predictor(self.model_, self.processor_, self.table_name_), Path(path).expanduser(), quantiles, overwrite)
@@ -332,10 +347,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         return {name: value for name, value in super().__getstate__().items() if name != "_lean_model"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an earlier release lacks the parameters that were added since. They take their defaults."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        super().__setstate__(defaults | state)
+        super().__setstate__(pickles.with_later_parameters(type(self), state))
 
     @classmethod
     def _parameters_of(
@@ -343,6 +355,20 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     ) -> dict[str, Any]:
         """The constructor's arguments for an estimator that was loaded from `source`, apart from `device`."""
         raise NotImplementedError
+
+    def _fit(self, inputs: FitInputs, verbose: bool = False) -> "FitResult":
+        from lprm.fitting.fit import fit_table  # here, so that a loaded model answers without its slow imports
+
+        # What `from_pretrained` took from the model, and the user has not set since, applies where it suits the data.
+        loaded = getattr(self, "_loaded_parameters", {})
+        inherited = {name: loaded[name] for name in INHERITED if name in loaded and getattr(self, name) is loaded[name]}
+        parameters = {
+            field.name: getattr(self, field.name) for field in fields(FitOptions) if hasattr(self, field.name)
+        }
+        parameters.update(dict.fromkeys(inherited))
+        options = FitOptions(**parameters, keeps_rows=self.model_type == "niaque-context")
+        with progress_bar("Fitting", verbose) as progress:
+            return fit_table(inputs, options, progress, inherited=inherited)
 
     def _adopt(self, bundle: Bundle, table: Table | None) -> Self:
         """Set the fitted attributes. Without a `table`, each call to predict finds it from the columns of X."""

@@ -10,17 +10,12 @@ from typing import Any
 from lprm import storage
 from lprm.errors import LprmError, check_format, listing, suggestion
 
-FORMAT_VERSION = 3  # the newest that can be read. A file is marked with the oldest version that can hold it.
+FORMAT_VERSION = 3  # of a model folder, as it is written
 CONFIG, WEIGHTS, PROCESSOR, RECORD = "config.json", "model.safetensors", "processor.json", "training.json"
 CARD, PLOT = "README.md", "calibration.png"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, RECORD, CARD, PLOT)
-DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-small"
-CONTEXT_MODEL = DEFAULT_MODEL.with_name("niaque-context")
-DEFAULT_CONTEXT = "default-context"
-IN_PACKAGE: dict[str | Path, Path] = {
-    "default": DEFAULT_MODEL,
-    DEFAULT_CONTEXT: CONTEXT_MODEL,
-}
+DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "niaque-context"
+IN_PACKAGE: dict[str | Path, Path] = {"default": DEFAULT_MODEL, "default-context": DEFAULT_MODEL}
 # The class of each `model_type` that a config may name. They are strings, so that checking a folder needs no torch.
 MODEL_CLASSES = {
     "niaque": "lprm.models.modeling_niaque:NiaqueModel",

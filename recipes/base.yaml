@@ -1,4 +1,4 @@
-# For one GPU: `small`, wider, deeper and longer. See "On a GPU" in docs/speed.md.
+# For one GPU: `small`, wider, deeper and longer. See "On a GPU" in docs/cluster.md.
 model:
   width: 384
   n_blocks: 3

@@ -1,4 +1,4 @@
-# Under 30 minutes on one core. The model in the package is this recipe's trunk. docs/recipes.md explains each key.
+# Under 30 minutes on one core. docs/recipes.md explains each key.
 model:
   width: 128
   n_blocks: 2

@@ -51,7 +51,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    from lprm.inference.devices import keep_freed_memory
+    from lprm.devices import keep_freed_memory
 
     gc.freeze()
     keep_freed_memory()
@@ -115,13 +115,19 @@ def saved(fitted, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def brief_lessons(monkeypatch):
-    """Even a fit of a few steps has a teacher, which labels few rows."""
-    from lprm.finetuning import teaching
+@pytest.fixture(scope="session", autouse=True)
+def quick_student_steps():
+    """A student obeys a small `max_steps` too. Such a fit takes the default's route, in a fraction of its time."""
+    from lprm.fitting import hyperparameters
 
-    for name, value in {"FEWEST_STEPS": 1, "FEWEST_LESSONS": 64, "MOST_LESSONS": 64}.items():
-        monkeypatch.setattr(teaching, name, value)
+    real = hyperparameters.QUICK_STUDENT_STEPS
+    with mock.patch.object(hyperparameters, "QUICK_STUDENT_STEPS", 2):
+        yield real
+
+
+@pytest.fixture
+def real_quick_student(quick_student_steps, monkeypatch):
+    monkeypatch.setattr("lprm.fitting.hyperparameters.QUICK_STUDENT_STEPS", quick_student_steps)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,6 @@ from tests.warm_python import warm_python
 
 SHORT = ["model.width=16", "model.embedding_size=8", "train.batch_size=63", "train.steps=20", "train.device=cpu"]
 SHORT += ["train.log_every=1", "train.checkpoint_every=10", "train.eval_every=10"]
-READER = ["model.reader_width=16", "train.batch_size=5", "data.episode_rows=40", "data.episode_queries=16"]
 
 
 def houses(n, seed=0):

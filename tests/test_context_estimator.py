@@ -12,7 +12,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from transformers import AutoModel
 
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
-from lprm.finetuning import in_context
 from lprm.models.context import network
 from tests.helpers import assert_one_message, houses
 from tests.hub_server import WRITE_TOKEN
@@ -127,7 +126,7 @@ AWKWARD = {
 @pytest.mark.filterwarnings("ignore::lprm.errors.LprmWarning")  # of leaks and of useless columns, rightly
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize("model", [NiaqueContextRegressor(), NiaqueRegressor(max_steps=3)], ids=["alone", "teacher"])
-def test_no_table_makes_it_fail(model, name, brief_lessons):
+def test_no_table_makes_it_fail(model, name):
     x, y = AWKWARD[name]
     quantiles = model.fit(x, y).predict_quantiles(x, [0.01, 0.5, 0.99])
     assert np.isfinite(quantiles).all() and (np.diff(quantiles) >= 0).all() and np.isfinite(model.predict(x)).all()
@@ -136,7 +135,7 @@ def test_no_table_makes_it_fail(model, name, brief_lessons):
 
 
 def test_past_its_limit_it_says_so(monkeypatch):
-    monkeypatch.setattr(in_context, "MOST_ROWS", 100)
+    monkeypatch.setattr("lprm.fitting.plan.MOST_CONTEXT_ROWS", 100)
     with pytest.raises(LprmError, match="at most 100 training rows, and got 120"):
         NiaqueContextRegressor().fit(X, Y)
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from lprm import NiaqueContextRegressor, NiaqueRegressor
-from lprm.finetuning.folds import make_folds
-from lprm.finetuning.inputs import FitInputs
+from lprm.fitting.folds import make_folds
+from lprm.fitting.inputs import FitInputs
 from lprm.tables.copies import find_copies
 from lprm.tables.dataset import TableOptions
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
-from lprm.finetuning.folds import make_folds
+from lprm.fitting.folds import make_folds
 from lprm.hub.folders import Bundle
 from lprm.tables.dataset import TableOptions, prepare
 from lprm.training.engine import Engine

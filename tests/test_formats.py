@@ -11,9 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from safetensors.torch import load_file
 
-from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
+from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.corpus.shards.folder import Shards
+from lprm.hub.folders import Bundle
 from lprm.pretraining import trainer
 from lprm.pretraining.recipe import load_recipe
 from tests.helpers import about, losses
@@ -62,7 +65,7 @@ def test_shards(folder, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", EXPECTED_2["losses"])
+@pytest.mark.parametrize("kind", ["niaque", "context"])
 def test_a_checkpoint_of_each_kind_goes_on_as_its_run_did(kind, tmp_path):
     run = shutil.copytree(V2 / "runs" / kind, tmp_path / "run")
     trainer.pretrain(load_recipe(run / "recipe.yaml"), V2 / "shards", run)
@@ -96,9 +99,42 @@ def test_a_model_folder_of_each_head_and_encoder(folder):
     np.testing.assert_allclose(quantiles, expected[folder.name], rtol=1e-4)
 
 
-def test_a_model_folder_with_a_reader():
-    folder, x = V1.with_name("v1-reader"), np.linspace(-1, 1, 30)[:, None]
-    model = NiaqueRegressor(folder / "model", max_steps=0, calibrate=False, n_members=1).fit(x, np.sin(3 * x[:, 0]))
-    expected = json.loads((folder / "expected.json").read_text())
-    # The reader is the stored one, but the column's quantiles are now rounded before it sees them.
-    np.testing.assert_allclose(model.predict_quantiles(x[::10], [0.1, 0.5, 0.9]), expected, atol=0.04)
+READERS = [V1.with_name("v1-reader") / "model", V2 / "runs" / "reader" / "checkpoints" / "step-00000004"]
+
+
+@pytest.mark.parametrize("folder", READERS, ids=["model", "checkpoint"])
+def test_the_tensors_of_a_reader_survive_saving_again(folder, tmp_path):
+    (bundle := Bundle.load(folder)).save(tmp_path / "again")
+    bundle.trunk().save(tmp_path / "trunk")
+    stored = load_file(folder / "model.safetensors")
+    assert any(name.startswith("reader.") for name in stored)
+    for name in ("again", "trunk"):
+        torch.testing.assert_close(Bundle.load(tmp_path / name).model.state_dict(), stored, rtol=0, atol=0)
+
+
+def test_a_model_with_a_reader_gives_the_default_fit():
+    x = np.linspace(-1, 1, 30)[:, None]
+    fits = [NiaqueRegressor(source, max_steps=0).fit(x, np.sin(3 * x[:, 0])) for source in (READERS[0], "default")]
+    np.testing.assert_array_equal(fits[0].predict(x), fits[1].predict(x))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides"),
+    [
+        ("reader", []),
+        ("reader-gpu", []),
+        (V2 / "runs" / "reader" / "recipe.yaml", []),
+        ("tiny", ["model.reader_width=16"]),
+        ("tiny", ["model.kind=reader"]),
+    ],
+)
+def test_a_recipe_of_a_reader_is_refused_with_the_one_to_use(recipe, overrides):
+    with pytest.raises(LprmError, match='use the recipe "context"'):
+        load_recipe(recipe, overrides)
+
+
+def test_a_stored_model_is_saved_in_the_current_format_and_has_no_plan(tmp_path):
+    (model := NiaqueRegressor.from_pretrained(V1 / "model")).save_pretrained(tmp_path / "again")
+    for name in ("config.json", "processor.json"):
+        assert json.loads((tmp_path / "again" / name).read_text())["format_version"] == locate.FORMAT_VERSION
+    assert str(model.plan_) == "This model stores no plan."

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import RidgeCV
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueProcessor, NiaqueRegressor
-from lprm.finetuning.inputs import FitInputs
+from lprm.fitting.inputs import FitInputs
 from lprm.tables.dataset import TableOptions
 from tests.helpers import houses
 

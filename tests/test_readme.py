@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lprm import locate
-from lprm.finetuning import defaults
+from lprm.fitting import hyperparameters
 from lprm.hub.folders import Bundle
 from lprm.pretraining.kinds.niaque import NiaqueRecipe
 from tests.hub_server import WRITE_TOKEN
@@ -20,11 +20,11 @@ PAGES = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_runs(page, brief_lessons, tmp_path, monkeypatch, capsys):
+def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
     for name in ("_STEPS", "_STUDENT_STEPS"):
-        monkeypatch.setattr(defaults, name, [10] * len(getattr(defaults, name)))
+        monkeypatch.setattr(hyperparameters, name, [10] * len(getattr(hyperparameters, name)))
     exec("\n".join(BLOCK.findall(page.read_text("utf-8"))), {})
     printed = capsys.readouterr().out
     assert printed and "nan" not in printed
@@ -35,9 +35,8 @@ def test_every_recipe_key_is_documented():
     assert [key for key in NiaqueRecipe().flat() if f"`{key}`" not in manual] == []
 
 
-def test_the_default_model_is_a_small_reader_with_its_card():
+def test_the_default_model_is_small_and_has_its_card():
     bundle = Bundle.load("default")
-    assert bundle.model.reader
-    assert not bundle.processor.tables and not bundle.record.tables and not bundle.record.results.by_table
-    assert bundle.record.n_tables == 70 and sum(path.stat().st_size for path in locate.DEFAULT_MODEL.iterdir()) < 3e6
-    assert bundle.record.remarks in (ROOT / "model_cards" / "niaque-small" / "README.md").read_text("utf-8")
+    assert not bundle.processor.tables and not bundle.record.tables
+    assert sum(path.stat().st_size for path in locate.DEFAULT_MODEL.iterdir()) < 3e6
+    assert bundle.record.remarks in (ROOT / "model_cards" / "niaque-context" / "README.md").read_text("utf-8")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from lprm import LprmError, locate, storage
-from lprm.finetuning import fit
+from lprm.fitting import fit
 from tests.helpers import assert_one_message, houses
 
 
@@ -101,7 +101,7 @@ def test_checking_a_place_leaves_nothing_there(tmp_path):
 
 
 def test_an_unwritable_output_is_refused_before_training(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "finetune", None)
+    monkeypatch.setattr(fit, "fit_table", None)
     houses(30).to_csv(file := tmp_path / "houses.csv", index=False)
     command = ["finetune", file, "--target", "price", "--out"]
     assert_one_message(cli(*command, file / "models" / "model"), "Cannot write", file)

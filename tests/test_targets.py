@@ -7,12 +7,20 @@ import pandas as pd
 import pytest
 import torch
 
-from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueProcessor, NiaqueRegressor
+from lprm import (
+    Distribution,
+    LprmError,
+    LprmWarning,
+    NiaqueContextRegressor,
+    NiaqueModel,
+    NiaqueProcessor,
+    NiaqueRegressor,
+)
+from lprm.answers.count_tails import CountTails
 from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources.config import load_corpus
 from lprm.distributions import grid
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.inference.predictor import to_distribution
 from lprm.models.heads import HEADS
 from tests.helpers import pretrain
 
@@ -65,7 +73,9 @@ def test_an_amount_that_is_mostly_zero(head):
 def test_an_answer_that_ends_on_a_flat_step_leaves_the_next_counts_possible(counted, count):
     tokenizer = counted.processor_.tokenizer(counted.processor_.table().name)
     flat = grid.complete(torch.from_numpy(tokenizer.label_map.labels(np.full((1, len(grid.INNER)), count))))
-    answer = to_distribution(QuantileFunction(flat), tokenizer, np.zeros((1, 2)))
+    answer = Distribution.of_labels(
+        CountTails(tokenizer).apply(QuantileFunction.of_tensors(flat), np.zeros((1, 2))), tokenizer.label_map
+    )
     assert answer.probability(count) > 0.997
     for other in {max(count - 1, 0), count + 1, count + 2} - {count}:
         assert 1e-7 < answer.probability(other) < 2e-3

@@ -35,7 +35,7 @@ def shard_seconds(scratch: Path) -> float:
 
 def stream_rate(scratch: Path) -> float:
     """From the first batch on, so reading, checking and tokenising every window count."""
-    from lprm.inference import devices
+    from lprm import devices
     from lprm.pretraining.recipe import load_recipe
     from tools.timing import stream_of
 
@@ -51,7 +51,7 @@ def write_step_costs() -> None:
     """Time a step of the `small` recipe, on copies of one table of 13 columns."""
     import torch
 
-    from lprm.inference import devices
+    from lprm import devices
     from lprm.pretraining.recipe import load_recipe
     from tools.timing import generated, in_turns, training
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from lprm import devices
 from lprm.corpus.blocks import Blocks, Rows
 from lprm.corpus.sampling.stream import Stream
-from lprm.inference import devices
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.pretraining.kinds.niaque import NiaqueRecipe, new_processor, row_order, row_stream
 from lprm.tables.cells.matrix import parse_cells

@@ -19,7 +19,7 @@ import torch
 from scipy import stats
 
 from lprm import Distribution, LprmWarning
-from lprm.inference.devices import keep_freed_memory
+from lprm.devices import keep_freed_memory
 from lprm.models.heads import HEADS
 from tools import doc_tables, results
 from tools.results import Origin, Result, Results, versions_of

@@ -48,11 +48,11 @@ def evaluate(
         raise LprmError(f"--by and --check take a file of one table, and {data} is a folder.")
 
     from lprm.corpus.shards.folder import Shards
+    from lprm.devices import pick_device
     from lprm.evaluation.metrics import pooled
     from lprm.evaluation.monitoring import Monitor
     from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
-    from lprm.inference.devices import pick_device
     from lprm.tables.files.matching import MatchedFile
 
     bundle = Bundle.load(model, revision=revision, token=token)

@@ -62,11 +62,11 @@ def explain(
         storage.check_file(out, overwrite)
         extras.check("matplotlib", "report")
 
+    from lprm.answers.predictor import Predictor
     from lprm.corpus.shards.folder import Shards
     from lprm.evaluation import importance, overview, report, shapley
     from lprm.evaluation.samples import sample_frames
     from lprm.hub.folders import Bundle
-    from lprm.inference.predictor import Predictor
     from lprm.tables.cells.locale import NO_LOCALE
     from lprm.tables.files.matching import MatchedFile
 
@@ -127,8 +127,8 @@ def _write_rows(
     out: Path | None,
 ) -> None:
     """The CSV of `--rows`, a chunk of the file at a time."""
+    from lprm.answers.predictor import Predictor
     from lprm.evaluation import shapley
-    from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
 
     predictor, report, n_rows = Predictor(bundle.model, bundle.processor, matched.table.name, device), ParseReport(), 0

@@ -26,11 +26,11 @@ def export(
     extras.check("onnx", "export")
     levels = options.levels(quantiles)
 
+    from lprm.answers.predictor import Predictor
+    from lprm.export import export as write
+    from lprm.export.assembly import input_names
+    from lprm.export.cells import meaning_of, takes_text
     from lprm.hub.folders import Bundle
-    from lprm.inference.export import export as write
-    from lprm.inference.export.assembly import input_names
-    from lprm.inference.export.cells import meaning_of, takes_text
-    from lprm.inference.predictor import Predictor
 
     bundle = Bundle.load(model, revision=revision, token=token)
     predictor = Predictor(bundle.model, bundle.processor, table)

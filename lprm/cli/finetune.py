@@ -10,7 +10,7 @@ from lprm.errors import LprmError, listing
 from lprm.figures import figure
 
 if TYPE_CHECKING:
-    from lprm.finetuning.fit import FitResult
+    from lprm.fitting.fit import FitResult
 
 
 def finetune(
@@ -39,7 +39,9 @@ def finetune(
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="To predict later rows: follow the trend by this column.")] = None,
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
-    max_steps: Annotated[int | None, Option(help="By default, set by the table's size. 0 takes no step.")] = None,
+    max_steps: Annotated[
+        int | None, Option(help="By default, set by the table's size. 0 takes no step on its rows.")
+    ] = None,
     verbose: Annotated[bool, Option("--verbose/--quiet", help="Whether to show the progress.")] = True,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -95,11 +97,11 @@ def finetune(
         )
         (frame, locale), column = renamed(frame, locale, names), names[column]
 
-    from lprm.finetuning import fit
-    from lprm.finetuning.inputs import FitInputs
-    from lprm.finetuning.options import FitOptions
+    from lprm.devices import keep_freed_memory
+    from lprm.fitting import fit
+    from lprm.fitting.inputs import FitInputs
+    from lprm.fitting.options import FitOptions
     from lprm.hub.folders import check_replaceable
-    from lprm.inference.devices import keep_freed_memory
 
     keep_freed_memory()
     check_replaceable(out.expanduser(), overwrite)
@@ -125,7 +127,7 @@ def finetune(
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
     with console.progress("Fine-tuning", verbose) as progress:
-        result = fit.finetune(inputs, fit_options, progress, token)
+        result = fit.fit_table(inputs, fit_options, progress, token)
     if entry and (record := result.bundle.record):
         credits = entry.model_dump(include={"source", "creators", "license"})
         record.tables[0] = record.tables[0].model_copy(update=credits)
@@ -163,20 +165,14 @@ def _summarise(result: "FitResult", like: str | None) -> None:
         for what, names in result.like_report.items():
             console.say(f'Beside "{like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
         console.say(f'The ranges shown for matched columns are those of "{like}". Your units must be the same.')
-        if not record.recipe["kept_related_variables"]:
-            console.say("Fresh variables did better on validation rows than the matched ones, so the model has those.")
     if n_copies := record.recipe["copied_rows"]:
         console.say(
             f"{n_copies:,} rows repeat another row's target, as after a join. None was used to validate its twin."
         )
-    if n_inferred := record.recipe["members_read"]:
-        chosen = "Validation chose" if record.recipe["max_steps"] else "It has"
-        n_trained = record.recipe["members"] - n_inferred
-        console.say(f"{chosen} {n_inferred} members from the reader, and {n_trained} trained ones.")
-    if (share := record.recipe.get("in_context_share")) is not None:
-        console.say(f"Its teacher was {share:.0%} the in-context model and {1 - share:.0%} trained members.")
+    for choice in record.plan:
+        console.say(str(choice))
     scores = record.results.pooled
     console.say(
-        f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}: CRPS {figure(scores['crps'])}, "
-        f"mean absolute error {figure(scores['aad'])}"
+        f"On {scores['rows']:,.0f} {record.results.rows.partition(',')[0]}, the median was off by "
+        f"{figure(scores['aad'])} on average, and the whole distribution by {figure(scores['crps'])} (its CRPS)."
     )

@@ -40,8 +40,8 @@ def predict(
     """Write the mean and quantiles of each row as CSV."""
     options.check_exists(file)
 
+    from lprm.answers.predictor import Predictor
     from lprm.hub.folders import Bundle
-    from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
     from lprm.tables.files.matching import MatchedFile
 
@@ -65,7 +65,7 @@ def predict(
             for rows, distribution in predictor.predict_chunks(cells):
                 answers = _answers(distribution, levels, exceeds)
                 if flag_outside:
-                    answers["outside"] = predictor.table.excess(cells[rows]).sum(axis=1) > 0
+                    answers["outside"] = predictor.table.is_outside(cells[rows]).sum(axis=1) > 0
                 csv_output.write(output, kept.iloc[rows], answers, header=not n_rows)
                 n_rows += len(distribution)
     report.warn()

@@ -10,7 +10,7 @@ from lprm.cli import console, options
 
 
 def pretrain(
-    recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base, paper, reader or reader-gpu.")],
+    recipe: Annotated[str, Argument(help="A YAML file, or tiny, small, base, paper, context or context-gpu.")],
     out: Annotated[Path, Option(help="The run folder. The same command again resumes it.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=100.")] = None,
     data: Annotated[Path | None, Option(help="A folder made by `lprm shard`. Most recipes need one.")] = None,
@@ -36,7 +36,7 @@ def pretrain(
                 raise Exit(code)
             return
 
-        from lprm.inference import devices
+        from lprm import devices
         from lprm.pretraining import trainer
         from lprm.pretraining.recipe import load_recipe
         from lprm.training.loop import Step

@@ -33,10 +33,10 @@ def recalibrate(
 
     import pandas as pd
 
+    from lprm.answers.predictor import Predictor
+    from lprm.answers.recalibration import updating
     from lprm.evaluation.metrics import score
     from lprm.hub.folders import Bundle, check_replaceable
-    from lprm.inference import recalibrating
-    from lprm.inference.predictor import Predictor
     from lprm.tables.cells.report import ParseReport
     from lprm.tables.files.matching import MatchedFile
     from lprm.tables.targets import require_targets
@@ -52,12 +52,12 @@ def recalibrate(
     before = Predictor(bundle.model, bundle.processor, matched.table.name, device)
     report = ParseReport()
     targets = require_targets(frame, before.table, report, locale, file)
-    cells, targets = recalibrating.with_targets(before.table, before.parse(frame, report, locale), targets, frame.index)
+    cells, targets = updating.with_targets(before.table, before.parse(frame, report, locale), targets, frame.index)
     report.warn()
-    bundle = bundle.recalibrated(recalibrating.recalibrated(before, cells, targets))
+    bundle = bundle.recalibrated(updating.recalibrated(before, cells, targets))
     bundle.save(out.expanduser(), overwrite)
 
-    shown = slice(None, None, -(-len(targets) // recalibrating.MOST_ROWS))
+    shown = slice(None, None, -(-len(targets) // updating.MOST_ROWS))
     after, lines = Predictor(before.model, bundle.processor, before.table.name), []
     for name, predictor in (("before", before), ("after", after)):
         scores = score(predictor.predict(cells[shown]), targets[shown])

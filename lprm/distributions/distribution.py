@@ -38,7 +38,7 @@ class Distribution:
         The least and the greatest value. Probability that would lie beyond a bound becomes a point mass on it.
     """
 
-    # See `LabelMap`. These are defaults of the class because the pickles of lprm 0.3.0 lack them.
+    # See `LabelMap`.
     _power = 1.0
     _integer = False
     _exposure: Exposure = 1.0
@@ -65,9 +65,9 @@ class Distribution:
         bounds: tuple[float | None, float | None] = (None, None),
     ) -> "Distribution":
         """The distribution of a standardised quantile function. The other parameters are those of the class."""
-        distribution = cls(line.y.numpy(), center, scale, bounds)
+        distribution = cls(line.y, center, scale, bounds)
         if line.z is not None:
-            distribution._knots = line.z.numpy()
+            distribution._knots = line.z
         return distribution
 
     @classmethod
@@ -198,7 +198,7 @@ class Distribution:
             return log_mass
         z = curves.z_of_value(y[:, None])
         slope = curves.segments()[1][np.arange(len(self)), (self._knots[:, 1:-1] < z).sum(axis=1)]
-        slope = slope * curves.label_map.slope(y, curves.exposure[:, 0])
+        slope = slope * curves.label_map.slope(y, curves.divisor[:, 0])
         with np.errstate(divide="ignore", invalid="ignore"):  # at 0 the slope may be 0, but there the mass counts
             log_density = -0.5 * z[:, 0] ** 2 - np.log(np.sqrt(2 * np.pi) * slope)
         return np.where((y <= self._low) | (y >= self._high), log_mass, log_density)
@@ -227,7 +227,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The means, which `NiaqueRegressor.predict` also returns.
         """
-        return integrals.mean(self._curves())
+        return integrals.mean(self._curves())[:, 0]
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """The continuous ranked probability score. Lower is better.
@@ -242,7 +242,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The scores, in the target's units.
         """
-        return integrals.crps(self._curves(), self._per_row(y)[:, None])
+        return integrals.crps(self._curves(), self._per_row(y)[:, None])[:, 0]
 
     def _per_row(self, values: ArrayLike) -> np.ndarray:
         array = np.asarray(values, np.float64)
@@ -255,7 +255,9 @@ class Distribution:
 
     def _curves(self) -> integrals.Curves:
         label_map = LabelMap(self._center, self._scale, self._low, self._high, self._power, integer=self._integer)
-        return integrals.Curves(self._knots, self._grid, label_map, np.reshape(self._exposure, (-1, 1)))
+        return integrals.Curves(
+            QuantileFunction(self._grid, self._knots), label_map, np.reshape(self._exposure, (-1, 1))
+        )
 
     def _at(self, z: np.ndarray) -> np.ndarray:
         return self._curves().targets_at(z)
@@ -264,19 +266,6 @@ class Distribution:
         """The least and the greatest z at which the target is y. They differ only where y has a point mass."""
         curves = self._curves()
         return curves.z_below(y[:, None])[:, 0], curves.z_up_to(y[:, None])[:, 0]
-
-
-def labels_of(
-    distribution: Distribution, z: np.ndarray, label_map: LabelMap, exposure: Exposure
-) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse of `Distribution.of_labels`: knots that all rows share, and the labels there, (rows, knots).
-
-    The knots are `KNOTS` if the rows have those, and otherwise `z`.
-    """
-    curves = distribution._curves()
-    z = KNOTS if np.array_equal(curves.knots, KNOTS[None]) else z
-    unrounded = curves.label_map.restore(curves.labels_at(z[None]), curves.exposure)
-    return z, label_map.standardise(unrounded, np.reshape(exposure, (-1, 1)))
 
 
 def _log_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:

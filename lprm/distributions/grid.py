@@ -23,8 +23,8 @@ def complete(inner: torch.Tensor) -> torch.Tensor:
 
 def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
     """Linear interpolation of (xs, ys) at x, row by row. Beyond the ends, the outer segments are extended."""
-    xs, ys = torch.broadcast_tensors(xs, ys)  # (rows, points)
-    x = x.expand(len(xs), -1)  # (rows, queries)
+    [n_rows] = torch.broadcast_shapes(x.shape[:-1], xs.shape[:-1], ys.shape[:-1])
+    x, xs, ys = (part.expand(n_rows, -1) for part in (x, xs, ys))  # (rows, queries), and twice (rows, points)
     if x.stride(0) == xs.stride(0) == 0:  # all rows share both, so one search serves them all
         x, xs = x[:1], xs[:1]
     right = torch.searchsorted(xs.contiguous(), x.contiguous()).clamp(1, xs.shape[1] - 1)

@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 
 from lprm import extras
+from lprm.answers.predictor import Network, Predictor
 from lprm.corpus.shards.folder import Shards
 from lprm.evaluation.importance import typical_cells
 from lprm.evaluation.samples import Sample
-from lprm.inference.predictor import Network, Predictor
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor

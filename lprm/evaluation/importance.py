@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lprm.answers.predictor import Predictor
 from lprm.errors import listing
-from lprm.inference.predictor import Predictor
 from lprm.tables.schema import Table
 
 ENDS = (0.025, 0.975)  # of the 95% interval

@@ -5,9 +5,10 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm
 
+from lprm.answers.extrapolation import horizon_stretch, level_spread
 from lprm.distributions.distribution import Distribution
+from lprm.distributions.ties import share_below
 from lprm.evaluation.metrics import LEVELS, quantile_errors
-from lprm.tables import adjusting
 from lprm.tables.schema import Table
 
 BANDS = (80, 95)  # central intervals, in per cent
@@ -37,7 +38,7 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
     columns = {}
     for band in BANDS:
         ends = np.array([[100 - band], [100 + band]]) / 200
-        below = np.where(ends > last, 1.0, (ends - first).clip(0) / (last - first).clip(1e-300)).clip(max=1)
+        below = share_below(ends, first, last)
         columns[f"coverage{band}"] = 100 * (below[1] - below[0])
 
     low, high = ndtri(np.clip([first, last], 1e-12, 1 - 1e-12))
@@ -76,5 +77,5 @@ def _widening(table: Table, cells: np.ndarray, answers: Distribution) -> np.ndar
         return np.ones(len(cells))
     label_map, exposure = table.target.label_map(), table.exposure_of(cells)
     low, high = (label_map.labels(answers.quantile(ndtr(z)), exposure) for z in (-1, 1))
-    shared = (2 * adjusting.level_spread(table, cells) / (high - low).clip(min=1e-12)).clip(max=0.99)
-    return np.sqrt(np.polynomial.polynomial.polyval(table.horizon(cells), adjusting.DOUBT) / (1 - shared**2))
+    shared = (2 * level_spread(table, cells) / (high - low).clip(min=1e-12)).clip(max=0.99)
+    return horizon_stretch(table, cells) / np.sqrt(1 - shared**2)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lprm.answers.predictor import Predictor
 from lprm.evaluation import importance, shapley
 from lprm.evaluation.samples import Sample
-from lprm.inference.predictor import Predictor
 from lprm.progress import Progress
 
 ENDS = (0.025, 0.975)  # of the interval whose width is explained

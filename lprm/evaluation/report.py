@@ -8,12 +8,12 @@ import jinja2
 import numpy as np
 
 from lprm import figures
+from lprm.answers.predictor import Predictor
 from lprm.corpus.shards.folder import Shards
 from lprm.evaluation import atlas, bands, metrics, plots, waterfall
 from lprm.evaluation.over_time import over_time
 from lprm.evaluation.overview import ENDS, Overview, evenly
 from lprm.evaluation.samples import Sample
-from lprm.inference.predictor import Predictor
 
 MOST_LISTED, N_BANDS = 15, 6
 N_EXAMPLES, MOST_EXAMPLES = 3, 6  # a file of no more than the latter has all its rows shown

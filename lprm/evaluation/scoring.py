@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from lprm.answers.predictor import Network, Predictor
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing, warn, without_target
 from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.monitoring import Monitor
-from lprm.inference.predictor import Network, Predictor
 from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.matrix import cells_to_frame
 from lprm.tables.cells.report import ParseReport

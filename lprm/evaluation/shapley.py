@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from lprm.answers.predictor import Predictor
 from lprm.distributions.distribution import check_levels
 from lprm.errors import LprmError
-from lprm.inference.predictor import Predictor
 from lprm.progress import Progress
 from lprm.tables import background
 from lprm.tables.schema import Table

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from lprm import locate, storage
+from lprm.devices import float32_default
 from lprm.errors import LprmError
 from lprm.hub.record import Record
-from lprm.inference.devices import float32_default
 from lprm.models.lean import LeanModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table

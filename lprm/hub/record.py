@@ -7,8 +7,25 @@ from pydantic import BaseModel
 
 from lprm import __version__
 from lprm.evaluation.metrics import Scores, pooled
+from lprm.migrations import pickles
 
 COLUMN_OPTIONS = "column_options"  # the key, in a fine-tuned model's recipe, of the options that name columns
+
+
+class Choice(BaseModel, frozen=True):
+    """One line of a fit's plan."""
+
+    topic: str
+    choice: str
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.topic}: {self.choice}" + f", because {self.reason}" * bool(self.reason) + "."
+
+
+class Choices(tuple[Choice, ...]):
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "This model stores no plan."
 
 
 class TableRecord(BaseModel):
@@ -50,6 +67,7 @@ class Record(BaseModel):
     base_model: str | None = None  # a Hub id, "default" or a folder's last name: never a path
     n_tables: int
     tables: list[TableRecord] = []
+    plan: list[Choice] = []  # of a fine-tuned model
     recipe: dict[str, Any]
     compute: Compute
     results: Results | None = None
@@ -57,9 +75,12 @@ class Record(BaseModel):
     versions: dict[str, str]
     remarks: str = ""  # Markdown by the model's maker, for the top of the card
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(pickles.with_later_fields(type(self), state))
+
     def without_tables(self) -> "Record":
         """For a trunk: no table's name, source or score."""
-        record = self.model_copy(deep=True, update={"tables": [], "importance": None})
+        record = self.model_copy(deep=True, update={"tables": [], "plan": [], "importance": None})
         record.recipe.get("data", {}).pop("weights", None)
         record.recipe.pop(COLUMN_OPTIONS, None)
         if record.stage == "fine-tuned":  # its scores are those of its one table

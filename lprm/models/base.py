@@ -16,14 +16,15 @@ from transformers.utils import logging
 
 from lprm import checksums, locate, storage
 from lprm.errors import LprmError, listing
+from lprm.migrations import reader
 from lprm.tables.processor import NiaqueProcessor
 
 
 class LprmModel(PreTrainedModel):
     """A `transformers` model that is saved and loaded as an lprm model folder.
 
-    A subclass sets `config_class`, whose instances have a `format_version`, and is listed under that config's
-    `model_type` in `lprm.locate.MODEL_CLASSES`. The config's `__init__` annotates its keys, and discards the keyword
+    A subclass sets `config_class`, and is listed under that config's `model_type` in
+    `lprm.locate.MODEL_CLASSES`. The config's `__init__` annotates its keys, and discards the keyword
     `checksums.KEY`. The model's module ends by calling `lprm.auto.register`.
     """
 
@@ -103,6 +104,8 @@ class LprmModel(PreTrainedModel):
             raise LprmError(
                 f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
             )
+        if reader.has_reader(model.config):
+            reader.attach(model, folder / locate.WEIGHTS)
         for tensor in chain(model.parameters(), model.buffers()):
             # Copy out of the memory-mapped file: it may be replaced, and its alignment can change how products round.
             tensor.data = tensor.data.clone()
@@ -149,6 +152,7 @@ class LprmModel(PreTrainedModel):
         if kwargs.get("push_to_hub"):
             self.push_to_hub()
         self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
+        self.config.format_version = locate.FORMAT_VERSION
         weights = {name: tensor.cpu().contiguous() for name, tensor in (state_dict or self.state_dict()).items()}
         with storage.new_file(Path(save_directory) / locate.WEIGHTS) as temporary:
             temporary.write_bytes(save(weights, {"format": "pt"}))

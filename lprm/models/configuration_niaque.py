@@ -5,6 +5,8 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from lprm import checksums
+from lprm.locate import FORMAT_VERSION
+from lprm.migrations import pickles
 
 
 class NiaqueConfig(PreTrainedConfig):
@@ -46,10 +48,8 @@ class NiaqueConfig(PreTrainedConfig):
         What the Transformer's query starts as: the mean of the row's tokens, or one learned vector.
     n_attention_heads : int, default=4
         The number of the Transformer's attention heads.
-    reader_width : int, default=0
-        The width of the reader, a multiple of 16. At 0 the model has none.
     full_calibration : bool, default=False
-        Whether the weights hold the two-sided calibration of format 2. Calibrating a model sets it.
+        Whether the weights hold all 14 numbers of a calibration, and `absent_spread`. Calibrating a model sets it.
     decoder_levels : {7, 9, 13, 21, 41}, default=41
         How many levels the quantile head computes for a prediction. A monotone cubic curve gives the others.
         Fine-tuning sets the fewest that leave the answers nearly as they are.
@@ -75,13 +75,12 @@ class NiaqueConfig(PreTrainedConfig):
         n_tables: int = 0,
         n_variables: int = 0,
         n_categories: int = 0,
-        format_version: int = 1,
+        format_version: int = FORMAT_VERSION,
         *,
         bernstein_order: int = 32,
         n_components: int = 5,
         query: str = "prototype",
         n_attention_heads: int = 4,
-        reader_width: int = 0,
         full_calibration: bool = False,
         decoder_levels: int = 41,
         **kwargs: Any,
@@ -100,7 +99,6 @@ class NiaqueConfig(PreTrainedConfig):
         self.n_components = n_components
         self.query = query
         self.n_attention_heads = n_attention_heads
-        self.reader_width = reader_width
         self.full_calibration = full_calibration
         self.decoder_levels = decoder_levels
         self.n_members = n_members
@@ -110,3 +108,6 @@ class NiaqueConfig(PreTrainedConfig):
         self.format_version = format_version
         kwargs.pop(checksums.KEY, None)  # they describe the files, and would be stale once the model changes
         super().__init__(**kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(pickles.with_later_parameters(type(self), state))

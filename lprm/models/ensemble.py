@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from lprm.distributions import absence, calibration, thinning
+from lprm.answers.calibration.step import IDENTITY, N_SYMMETRIC
+from lprm.distributions import thinning
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError, suggestion
 from lprm.models import dense
@@ -16,7 +17,6 @@ from lprm.models.encoders import ENCODERS
 from lprm.models.heads import HEADS, Head
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
-from lprm.tables.tokens import VARIABLE
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig
@@ -54,13 +54,13 @@ class Ensemble:
     resolution: Any
 
     def embed(
-        self, labels: torch.Tensor | None = None, weights: torch.Tensor | None = None, **inputs: torch.Tensor
+        self, labels: Any = None, weights: Any = None, parsed: Any = None, **inputs: torch.Tensor
     ) -> torch.Tensor:
         """Each row's vector from the encoder.
 
         Parameters
         ----------
-        labels, weights : Tensor, optional
+        labels, weights, parsed : optional
             Ignored, so that the processor's whole output can be passed.
         **inputs : Tensor
             What `NiaqueProcessor` returns.
@@ -73,19 +73,13 @@ class Ensemble:
         return torch.cat([member(**inputs) for member in self.members], dim=1)
 
     def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
-        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
+        """The answers before any step, for one batch of a table's cells. `Predictor` calls this."""
         if dense.suits(self.members[0], cells):
             features = dense.encode(self.members, cells, tokenizer)
         else:
             inputs = tokenizer(cells).tensors(self.device)
             features = [member(**inputs) for member in self.members]
-        answers = self._calibrated(features, torch.tensor([tokenizer.table_id], device=self.device))
-        if self.calibration.shape[1] < calibration.FULL_SIZE:
-            return answers
-        rows, slots = np.nonzero(~np.isnan(cells[:, tokenizer.columns]))
-        present = tokenizer.blank_words[slots, VARIABLE], rows
-        variable_ids, row_ids = (torch.from_numpy(ids).to(self.device) for ids in present)
-        return absence.widen(answers, self._spread_of_absent(variable_ids, row_ids, len(cells)))
+        return self._pooled(features, torch.tensor([tokenizer.table_id], device=self.device))
 
     def resolution_of(self, table_ids: torch.Tensor) -> torch.Tensor | None:
         """The gap between the standardised target's values in each row's table, or None if the head needs none."""
@@ -101,9 +95,8 @@ class Ensemble:
         """And the buffers, all without values."""
         config = self.config
         self.members = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
-        full = getattr(config, "full_calibration", False)  # a config that lprm 0.3.0 pickled lacks it
-        size = calibration.FULL_SIZE if full else len(calibration.IDENTITY)
-        self.register_buffer("calibration", torch.empty(config.n_tables, size))
+        full = config.full_calibration
+        self.register_buffer("calibration", torch.empty(config.n_tables, len(IDENTITY) if full else N_SYMMETRIC))
         # For each variable, the spread that its absence adds to the answer. Only a model of one table has any.
         self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
         self.head_type = HEADS[config.head]
@@ -111,21 +104,11 @@ class Ensemble:
         self._tell_heads_their_levels()
 
     def _tell_heads_their_levels(self) -> None:
-        n_levels = getattr(self.config, "decoder_levels", thinning.LEVEL_COUNTS[-1])  # lprm 0.3.0 pickled none
-        if n_levels not in thinning.LEVEL_COUNTS:
+        if (n_levels := self.config.decoder_levels) not in thinning.LEVEL_COUNTS:
             raise LprmError(f"decoder_levels must be one of {thinning.LEVEL_COUNTS}, not {n_levels!r}.")
         for member in self.members:
             member.head.n_levels = n_levels
 
-    def _calibrated(self, features: Sequence[torch.Tensor], table_ids: torch.Tensor) -> QuantileFunction:
+    def _pooled(self, features: Sequence[torch.Tensor], table_ids: torch.Tensor) -> QuantileFunction:
         """The ensemble's answers, from each member's vectors. `table_ids` is (rows or 1,)."""
-        resolution = self.resolution_of(table_ids)
-        line = self.head_type.pool([member.head for member in self.members], features, resolution)
-        return calibration.apply(line, self.calibration[table_ids].double(), resolution)
-
-    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
-        """For each row, the spreads of the variables that it lacks, added as variances: (rows,)."""
-        variances = self.absent_spread.double().square()
-        present = variances.new_zeros(n_rows).index_add_(0, row_ids, variances[variable_ids])
-        absent = variances.sum() - present
-        return absent.where(absent > 1e-9, 0).sqrt()  # a whole row must get exactly 0, whatever the rounding
+        return self.head_type.pool([member.head for member in self.members], features, self.resolution_of(table_ids))

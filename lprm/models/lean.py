@@ -32,12 +32,12 @@ class LeanModel(Ensemble, nn.Module):
     def load(cls, folder: Path) -> "LeanModel | None":
         """None unless the folder holds a plain ensemble, as lprm saved it. `LprmModel` loads or refuses others."""
         stored = locate.read_json(folder / locate.CONFIG)
-        is_plain = (stored["model_type"], stored.get("dtype"), stored.get("reader_width")) == ("niaque", "float32", 0)
-        if not is_plain or not checksums.are_intact(folder):
+        is_plain = (stored["model_type"], stored.get("dtype")) == ("niaque", "float32") and "decoder_levels" in stored
+        content = (folder / locate.WEIGHTS).read_bytes() if is_plain and not stored.get("reader_width") else None
+        if content is None or not checksums.are_intact(stored, content):
             return None
-        weights = load((folder / locate.WEIGHTS).read_bytes())
         # Copied, since the alignment of a tensor can change how its products round.
-        return cls(stored, {name: tensor.clone() for name, tensor in weights.items()})
+        return cls(stored, {name: tensor.clone() for name, tensor in load(content).items()})
 
     @property
     def device(self) -> torch.device:

@@ -5,28 +5,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import nn
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from lprm import auto
-from lprm.distributions import absence, calibration, thinning
+from lprm.answers.calibration.step import IDENTITY, calibrated
+from lprm.answers.steps import applied, steps_of
+from lprm.distributions import thinning
 from lprm.distributions.distribution import check_levels
+from lprm.migrations import reader
 from lprm.models.base import LprmModel
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.ensemble import Ensemble
 from lprm.models.ensemble import NiaqueNetwork as NiaqueNetwork  # the pickles of lprm 0.3.0 look for it here
-from lprm.models.reader.network import Reader
-from lprm.models.reader.sets import Quiet
-from lprm.tables.adjusting import Adjustment
-from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.processor import NiaqueProcessor, ParsedRows
 
 
 @dataclass
 class NiaqueOutput(ModelOutput):
-    """Targets here are standardised. `NiaqueProcessor.restore` gives them their units back."""
+    """Targets here are standardised, and `NiaqueProcessor.restore` gives their units. Only `loss` has a gradient."""
 
     loss: torch.Tensor | None = None  # given labels: the mean over rows and members
     quantiles: torch.Tensor | None = None  # (rows, levels), at the given levels, in evaluation mode or without labels
@@ -46,8 +48,6 @@ class NiaqueModel(Ensemble, LprmModel):
     ----------
     members : ModuleList
         The networks. Each has an `embedding`, an `encoder` and a `head`.
-    reader : Reader or None
-        The network that infers the embeddings of a new table, if `config.reader_width` is above 0.
     calibration : Tensor
         One row of calibration parameters for each table.
     resolution : Tensor of shape (n_tables,) or None
@@ -64,19 +64,17 @@ class NiaqueModel(Ensemble, LprmModel):
     base_model_prefix = "niaque"
     main_input_name = "variable_ids"
     positive_config_keys = ("width", "n_blocks", "n_layers", "n_members", "n_attention_heads")
+    _keys_to_ignore_on_load_unexpected = [reader.TENSORS]
 
     def __init__(self, config: NiaqueConfig) -> None:
         super().__init__(config)
         self._add_members()
-        self.reader: Any = Reader(config) if config.reader_width else None
         self.post_init()
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):
-            init.normal_(
-                module.weight, std=max(module.in_features, 16) ** -0.5 / (10 if isinstance(module, Quiet) else 1)
-            )
+            init.normal_(module.weight, std=max(module.in_features, 16) ** -0.5)
             if module.bias is not None:
                 init.zeros_(module.bias)
         elif isinstance(module, nn.Embedding):
@@ -87,35 +85,32 @@ class NiaqueModel(Ensemble, LprmModel):
         elif isinstance(module, TokenEmbedding) and not getattr(module.weight, "_is_hf_initialized", False):
             init.copy_(module.weight, module.initial_weight())
         elif isinstance(module, NiaqueModel):
-            identity = _padded(torch.tensor(calibration.IDENTITY), module.calibration.shape[1])
+            identity = torch.tensor(IDENTITY[: module.calibration.shape[1]])
             init.copy_(module.calibration, identity.expand_as(module.calibration))
             for buffer in (module.resolution, module.absent_spread):
                 if buffer is not None:
                     init.zeros_(buffer)
 
     def set_decoder_levels(self, n_levels: int) -> None:
-        """Store how many levels the quantile head computes. Fewer than all make this a model of format 2."""
+        """Store how many levels the quantile head computes."""
         self.config.decoder_levels = n_levels
-        if n_levels < thinning.LEVEL_COUNTS[-1]:
-            self.config.format_version = 2
         self._tell_heads_their_levels()
 
-    def set_calibration(self, table_id: int, numbers: torch.Tensor) -> None:
-        """Store one table's calibration. One of the full size makes this a model of format 2."""
-        if len(numbers) > self.calibration.shape[1]:
-            self._make_room_for_full_calibration()
-        self.calibration[table_id] = _padded(numbers, self.calibration.shape[1])
+    def set_calibration(self, table_id: int, numbers: np.ndarray) -> None:
+        """Store one table's calibration. Any later numbers that are left out change nothing."""
+        self._make_room_for_full_calibration()
+        self.calibration[table_id] = torch.from_numpy(np.append(numbers, IDENTITY[len(numbers) :]))
 
-    def set_absent_spread(self, spreads: torch.Tensor) -> None:
+    def set_absent_spread(self, spreads: np.ndarray) -> None:
         """Store what the absence of each variable adds to the spread of an answer: (n_variables,)."""
         self._make_room_for_full_calibration()
-        self.absent_spread.copy_(spreads)
+        self.absent_spread.copy_(torch.from_numpy(spreads))
 
     def _make_room_for_full_calibration(self) -> None:
-        if self.calibration.shape[1] < calibration.FULL_SIZE:
-            self.register_buffer("calibration", _padded(self.calibration, calibration.FULL_SIZE))
+        if n_missing := len(IDENTITY) - self.calibration.shape[1]:
+            self.register_buffer("calibration", nn.functional.pad(self.calibration, (0, n_missing)))
             self.register_buffer("absent_spread", self.calibration.new_zeros(self.config.n_variables))
-            self.config.update({"full_calibration": True, "format_version": 2})
+            self.config.full_calibration = True
 
     def forward(
         self,
@@ -128,7 +123,7 @@ class NiaqueModel(Ensemble, LprmModel):
         labels: torch.Tensor | None = None,
         weights: torch.Tensor | None = None,
         quantiles: torch.Tensor | Sequence[float] | float | None = None,
-        adjustment: Adjustment | None = None,
+        parsed: ParsedRows | None = None,
     ) -> NiaqueOutput:
         """Predict quantiles, or compute the loss. `NiaqueProcessor` makes every argument but `quantiles`.
 
@@ -146,8 +141,8 @@ class NiaqueModel(Ensemble, LprmModel):
             The weight of each row in the loss.
         quantiles : float or array-like of shape (levels,) or (rows, levels), optional
             The levels, between 0 and 1, to predict at and to compute the pinball loss at.
-        adjustment : Adjustment, optional
-            Adds the trend, the recalibration and the widening of these rows to the answers. The loss is without them.
+        parsed : ParsedRows, optional
+            The rows' cells, for the answer steps that need them, such as the trend. The loss is without those steps.
 
         Returns
         -------
@@ -175,28 +170,39 @@ class NiaqueModel(Ensemble, LprmModel):
             loss = (torch.stack(losses).mean(dim=0) * shares).sum()
         if fitting:
             return NiaqueOutput(loss=loss)
-        line = self._calibrated(features, table_ids)
-        if self.calibration.shape[1] == calibration.FULL_SIZE:
-            line = absence.widen(line, self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
-        line = adjustment(line) if adjustment else line
-        answer = None if levels is None else line.at(torch.special.ndtri(levels)).float()
-        return NiaqueOutput(loss=loss, quantiles=answer, grid=line.y, grid_z=line.z)
+        answers = calibrated(self._pooled(features, table_ids), self, table_ids)
+        if self.config.full_calibration:
+            answers = answers.with_noise(self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
+        if parsed:
+            answers = applied(answers, parsed.cells, steps_of(parsed.tokenizer))
+        grid, grid_z = (None if part is None else torch.tensor(part, device=values.device) for part in answers)
+        asked = (
+            None if levels is None else values.new_tensor(answers.at(ndtri(levels.cpu().numpy())), dtype=torch.float32)
+        )
+        return NiaqueOutput(loss=loss, quantiles=asked, grid=grid, grid_z=grid_z)
+
+    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> np.ndarray:
+        """What `MissingCells` finds from a row's cells, found from its tokens: (rows, 1)."""
+        variances = self.absent_spread.cpu().double().numpy() ** 2
+        absent = variances.sum() - np.bincount(row_ids.cpu(), variances[variable_ids.cpu().numpy()], n_rows)
+        return np.sqrt(np.where(absent > 1e-9, absent, 0))[:, None]  # a whole row gets 0, whatever the rounding
 
     def trunk(self) -> "NiaqueModel":
         """A copy without the embeddings and the calibration of any table."""
-        return self.rebuilt(range(self.config.n_members), [], [], [], reader_width=self.config.reader_width)
+        if not self.config.n_tables:
+            return copy.deepcopy(self)
+        return self.rebuilt(range(self.config.n_members), [], [], [])
 
     def rebuilt(
         self, members: Sequence[int], tables: list[int], variables: list[int], categories: list[int], **changes: Any
     ) -> Any:
         """An uncalibrated copy with these members, tables, variables and categories. An id of -1 makes a new one.
 
-        `changes` are keys of the config. If they name another head, its weights are random. The copy has a reader
-        only if they give `reader_width`.
+        `changes` are keys of the config. If they name another head, its weights are random.
         """
         config = copy.deepcopy(self.config)
-        uncalibrated = {"full_calibration": False, "decoder_levels": thinning.LEVEL_COUNTS[-1], "format_version": 1}
-        config.update({"reader_width": 0, **uncalibrated} | changes)
+        vars(config).pop("reader_width", None)
+        config.update({"full_calibration": False, "decoder_levels": thinning.LEVEL_COUNTS[-1]} | changes)
         config.n_members, config.n_tables = len(members), len(tables)
         config.n_variables, config.n_categories = len(variables), len(categories)
         model = NiaqueModel(config)
@@ -207,8 +213,6 @@ class NiaqueModel(Ensemble, LprmModel):
                 new.head.load_state_dict(old.head.state_dict())
             rows = old.embedding.rows_of(tables, variables, categories)
             new.embedding.weight.data[rows >= 0] = old.embedding.weight.data.cpu()[rows[rows >= 0]].float()
-        if config.reader_width == self.config.reader_width > 0:
-            model.reader.load_state_dict(self.reader.state_dict())
         if model.resolution is not None and self.resolution is not None:
             kept = torch.tensor(tables, dtype=torch.long)
             model.resolution[kept >= 0] = self.resolution.cpu()[kept[kept >= 0]].float()
@@ -217,11 +221,6 @@ class NiaqueModel(Ensemble, LprmModel):
     def has_head_of(self, settings: Any) -> bool:
         """Whether a config, or a recipe's model section, names this model's head at the same size."""
         return all(getattr(self.config, key) == getattr(settings, key) for key in ("head", *self.head_type.keys))
-
-
-def _padded(calibrations: torch.Tensor, size: int) -> torch.Tensor:
-    """With corrections of zero, which change nothing."""
-    return nn.functional.pad(calibrations, (0, size - calibrations.shape[-1]))
 
 
 auto.register(NiaqueModel, NiaqueProcessor)

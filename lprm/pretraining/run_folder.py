@@ -9,13 +9,13 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
-from lprm import locate, storage
+from lprm import devices, locate, storage
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing
 from lprm.hub.folders import Bundle, check_replaceable
 from lprm.hub.record import versions
-from lprm.inference import devices
-from lprm.pretraining.recipe import Recipe, parse_recipe
+from lprm.pretraining.kinds.sections import Recipe
+from lprm.pretraining.recipe import parse_recipe
 from lprm.settings import read_yaml
 from lprm.training.checkpoints import Checkpoints, State
 from lprm.training.engine import Engine

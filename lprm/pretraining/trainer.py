@@ -10,15 +10,15 @@ from typing import Any
 
 import torch
 
+from lprm import devices
 from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, warn
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Compute, Record, TableRecord, versions
-from lprm.inference import devices
 from lprm.pretraining.kinds import find_kind
 from lprm.pretraining.kinds.base import Kind
+from lprm.pretraining.kinds.sections import Recipe
 from lprm.pretraining.metrics_log import MetricsLog
-from lprm.pretraining.recipe import Recipe
 from lprm.pretraining.run_folder import RunFolder, check_writable, with_original_defaults
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor

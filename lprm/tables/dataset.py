@@ -1,7 +1,7 @@
-"""A user's table, parsed and split into training and validation rows for fine-tuning."""
+"""From a user's table to `TrainingData`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,55 +16,13 @@ from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
-from lprm.tables.copies import gathered_weights, linked
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
 from lprm.tables.targets import check_within, fit_target, parse_new_target, parse_target
+from lprm.tables.training_data import TrainingData
 
 LEAK_CORRELATION = 0.995  # a column whose Spearman correlation with the target is above this gets a warning
-
-
-@dataclass
-class TrainingData:
-    """The rows that a model is fitted on, with the description of their table."""
-
-    table: Table
-    cells: np.ndarray  # (rows, columns)
-    targets: np.ndarray
-    weights: np.ndarray  # with a mean of 1 over the training rows
-    is_validation: np.ndarray  # the rows that the user set aside
-    groups: np.ndarray | None = None  # a code for each row
-    times: np.ndarray | None = None
-    time_column: str | None = None  # as the table spells it
-    copies: np.ndarray | None = None  # a code for each row, which those share that give each other away
-    n_copies: int = 0  # how many of the user's rows repeated another
-
-    def take(self, kept: np.ndarray, weights: np.ndarray | None = None) -> "TrainingData":
-        """The rows that a mask marks. `weights`, for all rows, replace their own."""
-        weights = self.weights if weights is None else weights
-        return replace(
-            self,
-            cells=self.cells[kept],
-            targets=self.targets[kept],
-            weights=weights[kept] / weights[kept & ~self.is_validation].mean(),
-            is_validation=self.is_validation[kept],
-            groups=None if self.groups is None else self.groups[kept],
-            times=None if self.times is None else self.times[kept],
-            copies=None if self.copies is None else self.copies[kept],
-        )
-
-    def units(self) -> np.ndarray | None:
-        """A code for each row, which the rows of one group and copies share. None if all rows are independent."""
-        groupings = [codes for codes in (self.groups, self.copies) if codes is not None]
-        return linked(*groupings) if groupings else None
-
-    def independent_weights(self) -> np.ndarray:
-        """One row of each set of copies has the weight of all, and the others have 0."""
-        return self.weights if self.copies is None else gathered_weights(self.copies, self.weights)
-
-    def without_copies(self) -> "TrainingData":
-        return self if self.copies is None else self.take((weights := self.independent_weights()) > 0, weights)
 
 
 @dataclass

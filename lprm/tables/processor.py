@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,18 @@ from lprm.tables.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import torch
+
+
+@dataclass(frozen=True)
+class ParsedRows:
+    """What the answer steps need of some rows, so that `NiaqueModel` answers as the estimator does."""
+
+    tokenizer: Tokenizer
+    cells: np.ndarray
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """It stands among tensors, which callers move to a device one by one."""
+        return self
 
 
 class NiaqueProcessor:
@@ -74,22 +87,23 @@ class NiaqueProcessor:
         -------
         dict
             The keyword arguments of `NiaqueModel.forward`: tensors, with `labels` and `weights` if the frame has the
-            target, and an `adjustment` if the answers depend on more than the network, as with a trend.
+            target, and `parsed` rows if the answers depend on more than the network, as with a trend.
 
         Raises
         ------
         LprmError
             If the table cannot be told, or the frame has none of its columns.
         """
-        from lprm.tables.adjusting import Adjustment, needs_adjustment  # here, so that sharding loads no torch
-
         frame = as_frame(frame)
         known, report = self.table(table, frame), ParseReport()
         targets = find_targets(frame, known, report)
         cells = parse_cells(frame, known, report)
         report.warn()
         inputs: dict[str, Any] = self.tokenizer(known.name)(cells, targets).tensors(labels=targets is not None)
-        return inputs | {"adjustment": Adjustment(known, cells)} if needs_adjustment(known, cells) else inputs
+        has_steps = known.timeline or known.recalibration or known.steps or known.target.kind == "count"
+        if has_steps or known.is_outside(cells).any():
+            inputs["parsed"] = ParsedRows(self.tokenizer(known.name), cells)
+        return inputs
 
     def restore(self, quantiles: "torch.Tensor", table: str | None = None) -> np.ndarray:
         """Convert the model's output to the target's units.
@@ -120,7 +134,7 @@ class NiaqueProcessor:
         return self.tokenizer(known.name).label_map.targets(quantiles.detach().cpu().double().numpy())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The tokenizers are made again, since those in a pickle of an earlier release lack later attributes."""
+        """The tokenizers are a cache, and are made again."""
         self.__dict__.update(state, _tokenizers={})
 
     def table(self, name: str | None = None, frame: pd.DataFrame | None = None) -> Table:
@@ -200,10 +214,10 @@ class NiaqueProcessor:
             The model's folder. It is created if need be, and an earlier `processor.json` in it is replaced.
         """
         content = {
-            "format_version": max((table.oldest_format() for table in self.tables.values()), default=1),
+            "format_version": locate.FORMAT_VERSION,
             "embedding": self.embedding,
             "target_scaling": self.target_scaling,
-            "tables": [table.model_dump() for table in self.tables.values()],
+            "tables": [table.model_dump(exclude_defaults=True) for table in self.tables.values()],
         }
         storage.write_text(Path(save_directory) / locate.PROCESSOR, json.dumps(content, allow_nan=False) + "\n")
         checksums.add_processor(Path(save_directory))

@@ -26,12 +26,6 @@ class Profile(BaseModel):
         bins = np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
         return np.bincount(bins, minlength=len(self.edges) + 2)
 
-    def excess(self, values: np.ndarray) -> np.ndarray:
-        """How far beyond the limits each value lies, in ranges of the training rows. It is 0 within, and if missing."""
-        low, high = self.limits or (-np.inf, np.inf)
-        with np.errstate(over="ignore"):
-            return np.fmax(np.maximum(low - values, values - high), 0) / self.width
-
 
 def fit_profile(values: np.ndarray, kind: str, weights: np.ndarray) -> Profile:
     """From one column's cells in the training rows."""

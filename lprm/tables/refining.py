@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,13 +16,11 @@ from lprm.tables.schema import Table
 from lprm.tables.screening import screen
 from lprm.tables.target_kinds import describe_target
 from lprm.tables.targets import fit_target
+from lprm.tables.training_data import TrainingData
 from lprm.tables.wild_targets import find_wild, warn_of_wild
 
-if TYPE_CHECKING:
-    from lprm.tables.dataset import TrainingData
 
-
-def without_wild_targets(data: "TrainingData", row_names: pd.Index) -> "TrainingData":
+def without_wild_targets(data: TrainingData, row_names: pd.Index) -> TrainingData:
     """Leave out the rows with wild targets, and warn."""
     target, training = data.table.target, ~data.is_validation
     wild = find_wild(data.targets, target.bounds)
@@ -38,13 +35,12 @@ def without_wild_targets(data: "TrainingData", row_names: pd.Index) -> "Training
     return replace(data.take(kept), table=data.table.model_copy(update={"target": target}))
 
 
-def with_copies_found(data: "TrainingData") -> "TrainingData":
+def with_copies_found(data: TrainingData) -> TrainingData:
     """Merge rows that are exact copies, adding up their weights, and mark those that only share a key.
 
     A validation row that copies a training row would flatter the model, so it is left out.
     """
-    is_category = np.array([column.kind == "category" for column in data.table.columns], bool)
-    if (copies := find_copies(data.cells, is_category, data.targets)) is None:
+    if (copies := find_copies(data.cells, data.table.is_category(), data.targets)) is None:
         return data
     for apart in (data.groups, data.times):  # a value that lasts from one day to the next is no copy
         copies = copies if apart is None else pairs_of(copies, pd.factorize(apart)[0])
@@ -59,7 +55,7 @@ def with_copies_found(data: "TrainingData") -> "TrainingData":
     return replace(merged, copies=None) if copies.max() == exact.max() else merged
 
 
-def without_rare_labels(data: "TrainingData", like: Table | None) -> "TrainingData":
+def without_rare_labels(data: TrainingData, like: Table | None) -> TrainingData:
     """Count each label again, with a group or a set of copies as one row. A related table's labels stay."""
     if not data.n_copies and data.groups is None:
         return data
@@ -84,7 +80,7 @@ def without_rare_labels(data: "TrainingData", like: Table | None) -> "TrainingDa
     return replace(data, table=table, cells=np.ascontiguousarray(cells[:, used]))
 
 
-def with_target_kind(data: "TrainingData", kind: str, like: Table | None) -> "TrainingData":
+def with_target_kind(data: TrainingData, kind: str, like: Table | None) -> TrainingData:
     """The labels of a table that starts from a related one take the same power as that one's."""
     table, training = data.table, ~data.is_validation
     exposure = None if table.target.exposure is None else np.asarray(table.exposure_of(data.cells))[training]
@@ -93,12 +89,12 @@ def with_target_kind(data: "TrainingData", kind: str, like: Table | None) -> "Tr
     return replace(data, table=table.model_copy(update={"target": target}))
 
 
-def without_idle_columns(data: "TrainingData", named: Collection[str]) -> "TrainingData":
+def without_idle_columns(data: TrainingData, named: Collection[str]) -> TrainingData:
     """Leave out the columns of a wide table that show no relation to the target, but for those that the user named."""
     table, training = data.table, ~data.is_validation & (data.independent_weights() > 0)
     cells = data.cells if training.all() else data.cells[training]
     labels = table.target.label_map().labels(data.targets[training], table.exposure_of(cells))
-    keep = screen(cells, np.array([column.kind == "category" for column in table.columns], bool), labels)
+    keep = screen(cells, table.is_category(), labels)
     keep |= np.array([column.name in named for column in table.columns], bool)
     if keep.all():
         return data
@@ -111,7 +107,7 @@ def without_idle_columns(data: "TrainingData", named: Collection[str]) -> "Train
     return replace(data, table=table.model_copy(update={"columns": columns}), cells=cells)
 
 
-def with_profiles(data: "TrainingData") -> "TrainingData":
+def with_profiles(data: TrainingData) -> TrainingData:
     """Store what each column looked like in the training rows. Any exposure is in range, since it only scales."""
     table, training = data.table, ~data.is_validation
     profiles = {

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict
 
 from lprm.distributions.label_map import Exposure, LabelMap
-from lprm.distributions.recalibration import Recalibration
 from lprm.errors import LprmError
+from lprm.migrations import pickles
 from lprm.tables.cells.numbers import Mark
 from lprm.tables.cells.text import name_key
 from lprm.tables.cells.zones import UTC
@@ -34,10 +34,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of an earlier release lacks the later fields. They go last, as they do in the stored JSON."""
-        fields = type(self).model_fields
-        absent = {key: field.get_default() for key, field in fields.items() if key not in state["__dict__"]}
-        super().__setstate__(state | {"__dict__": state["__dict__"] | absent})
+        super().__setstate__(pickles.with_later_fields(type(self), state))
 
 
 class Column(_Stored):
@@ -50,17 +47,10 @@ class Column(_Stored):
     unit: str = ""
     decimal: Mark = "."
     day_first: bool | None = None
-    words: dict[str, float] = {}  # of free text, each with its weight. It came with format 2.
-    # These came with format 3.
+    words: dict[str, float] = {}  # of free text, each with its weight
     zone: str = UTC  # of a date: see `cells.zones`
     levels: list[str] = []  # of an ordinal, in order. Its cell is the index of its level.
     within_one: bool = False  # whether no number passed 1 in size, which the rounded quantiles may not show
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        later, fields = ("words", "zone", "levels", "within_one"), type(self).model_fields
-        unused = [key for key in later if getattr(self, key) == fields[key].default]
-        return {key: value for key, value in serialize(self).items() if key not in unused}
 
 
 class Labels(_Stored):
@@ -72,9 +62,6 @@ class Labels(_Stored):
     zero: float
     base_exposure: float = 0.0
     typical_exposure: float = 1.0  # the mean of the training rows
-
-
-_SINCE_FORMAT_2: dict[str, Any] = {"kind": None, "support": (None, None), "labels": None, "exposure": None}
 
 
 class Target(_Stored):
@@ -103,11 +90,6 @@ class Target(_Stored):
         label_map = self.label_map()
         return answers.clip(label_map.low, label_map.high)
 
-    @model_serializer(mode="wrap")
-    def _in_its_own_format(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A target of format 1 is stored again without the later keys, which lprm 0.3.0 would refuse."""
-        return {key: value for key, value in serialize(self).items() if self.kind or key not in _SINCE_FORMAT_2}
-
 
 class ColumnSummary(_Stored):
     """What `background.draw` needs of a column."""
@@ -126,7 +108,7 @@ class Curve(_Stored):
 
 
 class Axis(_Stored):
-    """One axis of the lattice in `inference.monotone`."""
+    """One axis of the lattice in `answers/monotone.py`."""
 
     vertices: dict[str, list[float]]  # for each of the axis's columns, its cell at each vertex
     weights: list[float]  # the share of the training rows that lies at each vertex
@@ -144,32 +126,51 @@ class Monotone(_Stored):
         return math.prod(self.shape())
 
 
+class Recalibration(_Stored):
+    """The correction that recent rows have made to a fitted model's answers. The defaults change nothing.
+
+    A label becomes `shift + gain * label`, after each side of the median has been stretched by its own factor.
+    """
+
+    shift: float = 0.0
+    gain: float = 1.0
+    lower: float = 1.0
+    upper: float = 1.0
+    # A count or an amount is stretched by moving its levels, which keeps its point masses on their values.
+    by_levels: bool = False
+    offset: float = 0.0  # added to the z of every level, if `by_levels`. It sets the chance of zero.
+    margin: float = 0.0  # the log of a last stretch of both sides, which makes up for the misses of earlier periods
+    owed_margin: float = 0.0  # what later calls have yet to add to it
+    last_excess: float | None = None  # by how much the last period's share of misses was too high
+    known_until: float | None = None  # the latest time among the rows so far, if they have one
+    n_rows: float = 0.0  # about how many rows' evidence it rests on
+
+
+class Limits(NamedTuple):
+    """What training saw of the numbers and dates. Each array has a value for each of the columns."""
+
+    columns: list[int]
+    low: np.ndarray
+    high: np.ndarray
+    width: np.ndarray  # the range of the training rows
+
+
 class Table(_Stored):
     name: str
     family: str  # in tables of one family, columns of the same name share their variables
     columns: list[Column]  # sorted by name, so that their order in a file changes nothing
     target: Target
     inputs: list[str]  # every column that training was given, used or not, in its order there
-    # The fields with a default came with format 2.
     background: dict[str, ColumnSummary] = {}  # by column. Only a fine-tuned model has any.
     monotone: Monotone | None = None
     profiles: dict[str, Profile] = {}  # by column. Only a fine-tuned model has any.
     timeline: Timeline | None = None
     recalibration: Recalibration | None = None
-    # Whether rare values, labels and words were kept out of all this. It came with format 3.
-    hides_cells: bool = False
+    steps: dict[str, dict[str, Any]] = {}  # by name, the numbers of any answer step that has no field of its own
+    hides_cells: bool = False  # whether rare values, labels and words were kept out of all this
 
-    @model_serializer(mode="wrap")
-    def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A table of format 1 is stored again without the later keys, which lprm 0.3.0 would refuse."""
-        fields = type(self).model_fields
-        return {key: value for key, value in serialize(self).items() if value != fields[key].default}
-
-    def oldest_format(self) -> int:
-        """The first version of the model folder that can hold this table."""
-        if self.hides_cells or any(column.zone != UTC or column.levels for column in self.columns):
-            return 3
-        return 2 if self.target.kind or self.recalibration else 1
+    def is_category(self) -> np.ndarray:
+        return np.array([column.kind == "category" for column in self.columns], bool)
 
     def exposure_index(self) -> int | None:
         """Where the target's exposure is among the columns."""
@@ -184,10 +185,10 @@ class Table(_Stored):
         """Where the time is among the columns."""
         return None if self.timeline is None else [column.name for column in self.columns].index(self.timeline.column)
 
-    def level_and_unit(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def level_and_unit(self, cells: np.ndarray) -> tuple[Any, Any]:
         """A row's label is `level + unit *` what the network learns. Without a trend, they are 0 and 1."""
         if self.timeline is None or self.timeline.trend is None:
-            return np.zeros(len(cells)), np.ones(len(cells))
+            return 0.0, 1.0
         times = np.nan_to_num(cells[:, self.time_index()], nan=self.timeline.last)
         return self.timeline.trend.level(times), self.timeline.trend.unit(times)
 
@@ -203,13 +204,16 @@ class Table(_Stored):
         known_until = self.recalibration.known_until if self.recalibration else None
         return self.timeline.horizon(cells[:, self.time_index()], known_until)
 
-    def excess(self, cells: np.ndarray) -> np.ndarray:
-        """How far each cell lies outside what training saw: (rows, columns). See `Profile.excess`."""
-        excess = np.zeros(cells.shape)
-        for index, column in enumerate(self.columns):
-            if (profile := self.profiles.get(column.name)) and profile.limits:
-                excess[:, index] = profile.excess(cells[:, index])
-        return excess
+    def limits(self) -> Limits:
+        profiles = enumerate(self.profiles.get(column.name) for column in self.columns)
+        known = {index: (*profile.limits, profile.width) for index, profile in profiles if profile and profile.limits}
+        return Limits(list(known), *np.reshape(list(known.values()), (-1, 3)).T)
+
+    def is_outside(self, cells: np.ndarray) -> np.ndarray:
+        """Whether each cell lies outside what training saw: (rows, columns)."""
+        (columns, low, high, _), flags = self.limits(), np.zeros(cells.shape, bool)
+        flags[:, columns] = (cells[:, columns] < low) | (cells[:, columns] > high)
+        return flags
 
     def column_keys(self) -> list[str]:
         """What identifies each column within the family. Names that only differ in case keep their spelling."""

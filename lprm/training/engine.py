@@ -10,8 +10,8 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import patch_environment
 
+from lprm.devices import DTYPES, is_ampere_or_later
 from lprm.errors import warn
-from lprm.inference.devices import DTYPES, is_ampere_or_later
 from lprm.training.objective import MicroBatches, Objective, Tensors
 from lprm.training.optimizer import build_optimizer
 from lprm.training.recipe import Precision, TrainSettings

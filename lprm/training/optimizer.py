@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.optim.adamw import adamw
 
-from lprm.inference.devices import is_ampere_or_later
+from lprm.devices import is_ampere_or_later
 from lprm.training.objective import ParameterGroup
 from lprm.training.recipe import TrainSettings
 

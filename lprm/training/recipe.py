@@ -28,7 +28,6 @@ class ModelSettings(Settings):
     n_components: int = Field(default=5, ge=1, le=MAX_HEAD_SIZE)
     query: Literal["prototype", "learned"] = "prototype"
     n_attention_heads: PositiveInt = 4
-    reader_width: int = Field(default=0, ge=0, le=4_096, multiple_of=16)
 
     @field_validator("encoder", "head")
     @classmethod

@@ -1,5 +1,5 @@
 # The 101 tables of the benchmark: 70 for pretraining, 21 held out, and at the end ten with only a source.
-# See docs/lprm101.md. `target` and `drop` name the site's columns. Ids, creators and licences are partly unverified.
+# See docs/recipes.md. `target` and `drop` name the site's columns. Ids, creators and licences are partly unverified.
 max_rows: 20000  # of each fetched table, by a seeded sample
 tables:
   - name: 1000-Cameras

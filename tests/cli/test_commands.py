@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lprm import LprmWarning, NiaqueRegressor
-from lprm.inference import predictor
+from lprm.answers import predictor
 from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from lprm import Distribution, LprmError
-from lprm.distributions import calibration
+from lprm.answers.calibration import intervals
 from lprm.distributions.grid import INNER, KNOTS, complete
 from lprm.distributions.quantile_function import QuantileFunction
 
@@ -53,17 +53,13 @@ def test_wrong_arguments():
 @pytest.mark.parametrize("claimed", [1e-4, 0.5, 1, 2])
 def test_calibration_makes_intervals_hold_on_new_rows(claimed):
     seen, new = np.random.default_rng(0).standard_t(5, size=(2, 6000))
-    grid = torch.tensor(np.tile(claimed * KNOTS, (6000, 1)))
-    d = Distribution.of(
-        calibration.apply(QuantileFunction(grid), calibration.fit(QuantileFunction(grid), torch.tensor(seen))[None])
-    )
+    grid = np.tile(claimed * KNOTS, (6000, 1))
+    d = Distribution.of(intervals.apply(QuantileFunction(grid), intervals.fit(QuantileFunction(grid), seen)[None]))
     for coverage in (0.5, 0.95):
         low, high = d.interval(coverage).T
         assert ((low <= new) & (new <= high)).mean() == pytest.approx(coverage, abs=0.02)
 
 
 def test_the_identity_changes_nothing():
-    grid = complete(torch.tensor(np.random.default_rng(0).normal(size=(3, len(INNER)))))
-    torch.testing.assert_close(
-        calibration.apply(QuantileFunction(grid), grid.new_tensor([calibration.IDENTITY])).y, grid
-    )
+    grid = complete(torch.tensor(np.random.default_rng(0).normal(size=(3, len(INNER))))).numpy()
+    np.testing.assert_allclose(intervals.apply(QuantileFunction(grid), np.array([intervals.IDENTITY])).y, grid)

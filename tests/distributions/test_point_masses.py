@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lprm import Distribution
-from lprm.distributions import corrections, exposure
+from lprm.answers import exposure
+from lprm.answers.calibration import sides
 from lprm.distributions.grid import INNER, KNOTS, complete
+from lprm.distributions.integrals import Curves
 from lprm.distributions.label_map import LabelMap
 from lprm.distributions.quantile_function import QuantileFunction
 
@@ -25,7 +27,7 @@ MAPS = {
 
 
 def normals(means, scales):
-    return QuantileFunction(torch.tensor(np.asarray(means)[:, None] + np.asarray(scales)[:, None] * KNOTS))
+    return QuantileFunction(np.asarray(means)[:, None] + np.asarray(scales)[:, None] * KNOTS)
 
 
 @pytest.mark.slow
@@ -34,8 +36,8 @@ def normals(means, scales):
 @given(st.integers(0, 999), st.sampled_from([-1, 0, 0.4, 1, 2, 3, 5, 130]), st.booleans(), st.booleans())
 def test_all_methods_agree_with_the_quantiles(name, seed, y, exposed, own_knots):
     random = np.random.default_rng(seed)
-    grid = complete(torch.tensor(random.normal(size=(3, len(INNER)))))
-    knots = torch.tensor(KNOTS * random.uniform(0.8, 2, (3, 1))) if own_knots else None
+    grid = complete(torch.tensor(random.normal(size=(3, len(INNER))))).numpy()
+    knots = KNOTS * random.uniform(0.8, 2, (3, 1)) if own_knots else None
     d = Distribution.of_labels(QuantileFunction(grid, knots), MAPS[name], random.uniform(0.3, 2, 3) if exposed else 1)
     quantiles = d.quantiles(LEVELS)
     assert (np.diff(quantiles) >= 0).all() and quantiles.min() >= 0
@@ -80,13 +82,14 @@ def test_a_target_comes_back_from_its_label(name):
 def test_rows_are_adjusted_to_the_means_that_their_exposure_asks_for(name):
     answers, sizes = normals([-2, -2, 0, 1, 3], [1, 1, 1, 0.5, 0.3]), np.array([0.01, 30, 1, 0.2, 500])
     wanted = sizes * [0.1, 0.1, 0.5, 5, 20]
-    np.testing.assert_allclose(exposure.with_means(answers, MAPS[name], sizes, wanted).mean(), wanted, rtol=2e-3)
+    adjusted = exposure.with_means(Curves.of(answers, MAPS[name], sizes), wanted[:, None])
+    np.testing.assert_allclose(Distribution.of_labels(adjusted, MAPS[name], sizes).mean(), wanted, rtol=2e-3)
 
 
 def test_each_side_is_corrected_by_itself():
     seen = np.random.default_rng(0).exponential(size=4_000) - 1
     answers = normals(np.zeros(4_000), np.ones(4_000))
-    d = Distribution.of(corrections.apply(answers, corrections.fit(answers, seen, seen, 10)[None]))
+    d = Distribution.of(sides.apply(answers, sides.fit(answers, seen, seen, 10)[None]))
     for level in (0.1, 0.5, 0.9, 0.975):
         assert stats.expon(-1).cdf(d.quantile(level)[0]) == pytest.approx(level, abs=0.02)
 
@@ -95,7 +98,7 @@ def test_tied_zeros_leave_a_right_answer_alone():
     """Taken at one end of their mass, the zeros would look like a lower side that is far too wide."""
     label_map, answers = LabelMap(low=0), normals(np.full(3_000, -1.0), np.ones(3_000))
     y = Distribution.of_labels(answers, label_map).sample(1, 0)[:, 0]
-    assert corrections.fit(answers, label_map.lower_edge(y), label_map.upper_edge(y), 10).abs().max() < 0.15
+    assert np.abs(sides.fit(answers, label_map.lower_edge(y), label_map.upper_edge(y), 10)).max() < 0.15
 
 
 def test_balancing_sets_the_zeros_and_the_total():
@@ -103,11 +106,11 @@ def test_balancing_sets_the_zeros_and_the_total():
     y = (random.random(500) < 0.2) * random.lognormal(-1, 1, 500)
 
     def corrected(numbers):
-        return Distribution.of_labels(corrections.apply(answers, numbers[None]), MAPS["skewed amount"])
+        return Distribution.of_labels(sides.apply(answers, numbers[None]), MAPS["skewed amount"])
 
     predicted = (lambda c: corrected(c).cdf(0).mean(), lambda c: corrected(c).mean().mean())
     actual = (y == 0).mean(), y.mean(), float(MAPS["skewed amount"].upper_edge(np.zeros(())))
-    d = corrected(corrections.balance(torch.zeros(corrections.SIZE).double(), *predicted, *actual))
-    assert corrected(torch.zeros(corrections.SIZE)).mean().sum() < 0.5 * y.sum()
+    d = corrected(sides.balance(np.zeros(sides.SIZE), *predicted, *actual))
+    assert corrected(np.zeros(sides.SIZE)).mean().sum() < 0.5 * y.sum()
     assert d.mean().sum() == pytest.approx(y.sum(), rel=0.03)
     assert d.probability(0).mean() == pytest.approx((y == 0).mean(), abs=0.011)

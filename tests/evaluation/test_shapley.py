@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from lprm import Distribution, LprmError, NiaqueRegressor
+from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import KNOTS
 from lprm.evaluation import shapley
-from lprm.finetuning.inputs import FitInputs
-from lprm.inference.predictor import Predictor
+from lprm.fitting.inputs import FitInputs
 from lprm.tables import background
 from lprm.tables.dataset import TableOptions
 from tests.helpers import houses

@@ -12,7 +12,7 @@ from lprm.pretraining.recipe import load_recipe
 from lprm.training.engine import single_process
 from lprm.training.loop import train
 from lprm.training.world import World
-from tests.helpers import READER, SHORT
+from tests.helpers import SHORT
 
 CONTEXT = ["model.search_steps=2", "data.episode_rows=24", "data.episode_queries=16", "train.batch_size=2"]
 # From `torch.use_deterministic_algorithms`, without the operations on images. Its list also has `cumsum`, but that is
@@ -61,7 +61,6 @@ def test_the_recorder_tells_the_refused_forms_from_the_others():
     [
         *[("tiny", [*SHORT, f"model.head={head}"]) for head in HEADS],
         *[("tiny", [*SHORT, f"model.encoder={encoder}"]) for encoder in ("gated", "transformer")],
-        ("reader", [*SHORT, *READER]),
         ("context", CONTEXT),
     ],
 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from lprm import Distribution, LprmError, NiaqueConfig
-from lprm.distributions import calibration
+from lprm.answers.calibration import intervals
 from lprm.models.heads import HEADS
 from lprm.models.heads.bernstein import Transformation
 
@@ -31,11 +31,9 @@ def random_heads(name, seed, count=1, **sizes):
 def calibrated_ensemble(name, seed):
     random = np.random.default_rng(seed)
     heads, features = random_heads(name, seed, count=int(random.integers(1, 4)))
-    numbers = torch.tensor(
-        [[0.05 * random.random(), *np.exp(random.normal(0, 0.2)) * np.array(calibration.IDENTITY[1:])]]
-    )
-    resolution = torch.tensor([0.01]).double() if name in LIKELIHOODS else None
-    return Distribution.of(calibration.apply(HEADS[name].pool(heads, features), numbers, resolution), 1e4, 250.0)
+    numbers = np.array([[0.05 * random.random(), *np.exp(random.normal(0, 0.2)) * np.array(intervals.IDENTITY[1:])]])
+    least_scale = np.array([[0.004]]) if name in LIKELIHOODS else None
+    return Distribution.of(intervals.apply(HEADS[name].pool(heads, features), numbers, least_scale), 1e4, 250.0)
 
 
 @pytest.mark.slow
@@ -107,8 +105,8 @@ def test_no_density_passes_one_over_the_resolution(name, seed, resolution):
         head.output.bias -= 10  # as narrow as it can be
         y = torch.tensor(head.distribution(features, resolution=resolution).quantiles(np.linspace(0.01, 0.99, 99)))
         assert head._of(head(features).double(), resolution).log_prob(y).max() <= -np.log(resolution) + 1e-6
-        narrowing = torch.tensor([calibration.IDENTITY]).double() / 10
-        line = calibration.apply(head.pool([head], [features], resolution), narrowing, torch.tensor([resolution]))
+        narrowing = torch.tensor([intervals.IDENTITY]).double() / 10
+        line = intervals.apply(head.pool([head], [features], resolution), narrowing, torch.tensor([resolution]))
     assert max(Distribution.of(line).log_prob(column).max() for column in y.T) <= -np.log(resolution) + 1e-4
 
 

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lprm import NiaqueContextRegressor, NiaqueRegressor
 from lprm.corpus.shards.folder import Shards
-from lprm.inference.devices import pick_precision
+from lprm.devices import pick_precision
 from lprm.models.encoders.transformer import _attention
 from lprm.models.heads import HEADS
 from lprm.models.matmul import matmul
@@ -21,7 +21,7 @@ from lprm.pretraining.recipe import load_recipe
 from lprm.training.engine import single_process
 from lprm.training.loop import train
 from lprm.training.world import World
-from tests.helpers import READER, SHORT
+from tests.helpers import SHORT
 
 CONTEXT = ["model.search_steps=2", "data.episode_rows=24", "data.episode_queries=16", "train.batch_size=2"]
 
@@ -85,9 +85,6 @@ def test_attention_with_one_query_is_torchs():
         ("tiny", ["model.encoder=gated", "train.precision=fp16"]),
         ("tiny", ["model.encoder=transformer"]),
         ("tiny", ["model.encoder=transformer", "model.query=learned", "model.n_attention_heads=16"]),
-        ("reader", READER),
-        ("reader-gpu", [*READER, "data.episode_columns=1", "data.episode_queries=1", "data.levels_per_row=1"]),
-        ("reader", [*READER, "train.batch_size=1", "model.embedding_size=1"]),
         ("context-gpu", CONTEXT),
         ("context", [*CONTEXT, "model.width=24", "data.episode_columns=1", "data.episode_queries=2"]),
     ],

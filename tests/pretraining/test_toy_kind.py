@@ -16,7 +16,8 @@ from lprm.hub.folders import Bundle
 from lprm.models.base import LprmModel
 from lprm.pretraining import kinds, trainer
 from lprm.pretraining.kinds.base import Kind
-from lprm.pretraining.recipe import DataSection, ModelSection, Recipe, load_recipe
+from lprm.pretraining.kinds.sections import DataSection, ModelSection, Recipe
+from lprm.pretraining.recipe import load_recipe
 from lprm.training.objective import Objective
 from lprm.training.world import World
 from tests.helpers import about, assert_one_message, log, losses, stop_after, weights
@@ -153,8 +154,7 @@ def test_it_continues_a_model_of_its_own_kind_only(recipe, tmp_path):
 def test_mistakes_about_kinds(recipe, tmp_path, cli):
     out = tmp_path / "run"
     assert_one_message(cli("pretrain", recipe, "--out", out, "model.width=8"), 'Unknown key "model.width"')
-    assert_one_message(cli("pretrain", "tiny", "--out", out, "model.kind=raeder"), 'Did you mean "reader"')
-    assert_one_message(cli("pretrain", "tiny", "--out", out, "model.kind=reader"), "model.reader_width")
+    assert_one_message(cli("pretrain", "tiny", "--out", out, "model.kind=contxet"), 'Did you mean "context"')
     assert_one_message(cli("pretrain", "tiny", "--out", out), "--data")
     assert not out.exists()
 

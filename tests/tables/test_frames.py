@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from lprm import LprmError, NiaqueRegressor
-from lprm.finetuning.inputs import FitInputs
+from lprm.fitting.inputs import FitInputs
 from lprm.tables import arrays
 from lprm.tables.dataset import TableOptions
 from lprm.tables.files import layout

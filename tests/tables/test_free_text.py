@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError, LprmWarning, NiaqueRegressor
-from lprm.finetuning.inputs import FitInputs
+from lprm.fitting.inputs import FitInputs
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.dataset import TableOptions

@@ -16,13 +16,13 @@ from scipy import stats
 import lprm
 from lprm.corpus.sources.config import Source
 from lprm.evaluation.metrics import CRPS_LEVELS, LEVELS
-from lprm.finetuning import defaults
+from lprm.fitting import hyperparameters
 from tests.helpers import houses
 from tests.tables.test_free_text import cars
 from tools import doc_tables, free_text, image_example, short_fit, synthetic, uci_benchmark
 from tools.lprm101 import __main__ as lprm101
-from tools.lprm101 import boosting, few_rows, networks, readers, runs
-from tools.lprm101.bench import Bench, global_network
+from tools.lprm101 import boosting, few_rows, networks, runs
+from tools.lprm101.bench import global_network
 from tools.lprm101.tasks import Task, pool
 from tools.results import Origin, Result, Results
 from tools.speed import __main__ as speed
@@ -73,7 +73,6 @@ def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeyp
     words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
     words += ["--set=train.steps=2", "--set=train.batch_size=16", "--set=model.width=8"]
     lprm101.main(["accuracy", *words, "--only", "NIAQUE|Transformer|LightGBM local, strong"])
-    lprm101.main(["transfer", *words, "--only", "pretrained"])
     lprm101.main(["importance", *words])
     lprm101.main(["ablations", *words, "--only", "embedding"])
     page = (tmp_path / "r" / "tables.md").read_text()
@@ -81,17 +80,16 @@ def test_the_experiments_resume_and_write_their_tables(corpus, tmp_path, monkeyp
         "NIAQUE global | 4",
         "LightGBM local, strong | 1",
         "Transformer local | 1",
-        "NIAQUE local, pretrained",
         "5% | pooling",
         "`model.embedding=paper`",
     ):
         assert re.search(rf"\| {re.escape(row)} \| \d", page), row
-    experiments = ["ablations", "accuracy", "importance", "transfer"]
+    experiments = ["ablations", "accuracy", "importance"]
     assert sorted(path.stem for path in (tmp_path / "r").glob("*.jsonl")) == experiments
 
     with monkeypatch.context() as patch:
         patch.setattr(runs.Task, "splits", None)  # so nothing can be measured again
-        lprm101.main(["transfer", *words, "--only", "pretrained"])
+        lprm101.main(["accuracy", *words, "--only", "NIAQUE"])
         monkeypatch.setattr(lprm, "__version__", "99.0")
         lprm101.main(["accuracy", *words, "--only", "LightGBM local, strong"])
         lprm101.main(["ablations", *words, "--report-only"])
@@ -125,39 +123,20 @@ def test_a_resumed_pretraining_counts_the_time_of_every_step_once(tasks, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch, brief_lessons):
+def test_the_few_rows_experiments_pair_their_fits(corpus, tmp_path, monkeypatch):
     tables = [{"file": str(file)} for file in corpus.glob("table*")]
     tables += [{"file": str(corpus / "houses.csv"), "role": "held_out", "name": name} for name in "ab"]
     (tmp_path / "corpus.yaml").write_text(json.dumps({"tables": tables}))
     monkeypatch.setattr(few_rows, "SEEDS", {50: 1, 5000: 1})
-    for name, value in {"SIZES": (50,), "SEEDS": (0,)}.items():
-        monkeypatch.setattr(readers, name, value)
     for name in ("_STEPS", "_STUDENT_STEPS"):
-        monkeypatch.setattr(defaults, name, [2] * len(getattr(defaults, name)))
+        monkeypatch.setattr(hyperparameters, name, [2] * len(getattr(hyperparameters, name)))
     words = [f"--{key}={tmp_path / name}" for key, name in (("corpus", "corpus.yaml"), ("results", "r"), ("work", "w"))]
     lprm101.main(["few-rows", *words])
-    lprm101.main(["readers", *words, "--only=500 steps, 50|synthetic", "--set=train.steps=2", "--set=model.width=8"])
     page = (tmp_path / "r" / "tables.md").read_text()
     rows = [f"50 | {arm} | 1 | [01][.]" for arm in few_rows.SHIPPED]
-    for row in (*rows, "synthetic tables alone | [01]", "500 steps | [01]"):
+    for row in rows:
         assert re.search(row.replace("|", r"\|"), page), row
     assert "5000" not in page
-
-
-def test_readers_are_divided_by_the_pinned_scratch_and_not_by_the_fits_that_only_time_it(corpus, tmp_path):
-    tasks = [Task(Source(file=file, role="held_out")) for file in sorted(corpus.glob("table*"))]
-
-    def on_every_table(crps):
-        return {task.name: {"crps": crps} for task in tasks}
-
-    scratch = Results(tmp_path, "few-rows")
-    scratch.add("scratch, 50 rows", 0, Origin("lprm", few_rows.BASELINE), on_every_table(2.0))
-    scratch.pin(few_rows.BASELINE)
-    scratch.add("scratch, 50 rows", 0, Origin.of_lprm(), {tasks[0].name: {"crps": 4.0}})
-    Results(tmp_path, "readers").add("reader, 500 steps, 50 rows", 0, Origin.of_lprm(), on_every_table(1.0))
-    page = tmp_path / "tables.md"
-    readers.report(Bench(tasks, results=tmp_path, work=tmp_path, page=page))
-    assert "| 500 steps | 0.500 (0.500 to 0.500) |" in page.read_text()
 
 
 def test_the_paired_interval_ranges_over_tables():

@@ -10,7 +10,6 @@ import pytest
 
 from lprm.training.launch import free_port
 from tests.helpers import (
-    READER,
     about,
     log,
     losses,
@@ -68,14 +67,6 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
         one_to_two = pretrain_on_two_ranks(shards, rewound(one, tmp_path / "one-to-two"), *settings)
         assert (about(one_to_two)["resumed_from"], about(one_to_two)["world_size"]) == (10, 2)
         assert losses(one_to_two) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
-
-
-def test_two_ranks_train_a_reader_as_one_process_does(shards, tmp_path):
-    settings = [*READER, "train.steps=6", "train.gradient_accumulation=2", "train.learning_rate=0.002"]
-    one, two = pretrain(shards, tmp_path / "one", *settings), tmp_path / "two"
-    pretrain_on_two_ranks(shards, two, *settings)
-    assert about(two)["engine"] == "deepspeed" and losses(two) == pytest.approx(losses(one), abs=2e-3)
-    assert log(two)[-1]["val_crps_by_table"] == pytest.approx(log(one)[-1]["val_crps_by_table"], rel=5e-3)
 
 
 def test_torchrun_in_fp16_keeps_its_loss_scale(shards, tmp_path):

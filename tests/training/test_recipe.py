@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from lprm import LprmError, LprmWarning, NiaqueRegressor
-from lprm.inference import devices
+from lprm import LprmError, LprmWarning, NiaqueRegressor, devices
 from lprm.pretraining.recipe import load_recipe
 from lprm.training.optimizer import Muon, learning_rate, orthogonalize
 from lprm.training.recipe import TrainSettings

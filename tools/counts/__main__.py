@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
-from lprm.inference.devices import keep_freed_memory
+from lprm.devices import keep_freed_memory
 from tools import benchmark_options
 from tools.counts import imperfect
 from tools.counts.baselines import BASELINES
@@ -43,7 +43,7 @@ def scored(answer: Callable[[Task], Answers], name: str) -> Figures:
 
 def measure(store: Results, methods: Methods, names: Iterable[str], only: str) -> None:
     for name, (method, figures_of) in product(names, methods.items()):
-        origin = Origin.of_lprm(locate.CONTEXT_MODEL) if method in ESTIMATORS else Origin.of_library("lightgbm")
+        origin = Origin.of_lprm(locate.DEFAULT_MODEL) if method in ESTIMATORS else Origin.of_library("lightgbm")
         if re.search(only, f"{method} on {name}") and name not in store.up_to_date(method, 0, origin):
             began = time.process_time()
             figures = figures_of(name)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lprm import NiaqueContextRegressor, NiaqueRegressor, extras
-from lprm.finetuning.lattice import constrained
-from lprm.inference.predictor import Predictor
+from lprm.answers.predictor import Predictor
+from lprm.fitting.monotone.lattice import constrained
 from tools.explaining.truths import Truth
 
 HEADER = [

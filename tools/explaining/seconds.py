@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from lprm import NiaqueContextRegressor, NiaqueRegressor
+from lprm.answers.predictor import Predictor
 from lprm.evaluation import shapley
-from lprm.inference.predictor import Predictor
 from tools.explaining.truths import TRUTHS
 
 HEADER = ["Model", "Passes for an answer", "Background rows", "Rows timed", "Seconds of one core for 100 rows"]

@@ -17,8 +17,8 @@ import pandas as pd
 import torch
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
+from lprm.devices import keep_freed_memory
 from lprm.estimator_base import DistributionRegressor
-from lprm.inference.devices import keep_freed_memory
 from tools import benchmark_options
 from tools.forecast.baselines import LEVELS, RATE, Boosted, Conformal, Forecaster, SeasonalNaive
 from tools.forecast.report import BOOSTED, IN_CONTEXT, NAIVE, OURS, PLAIN, report
@@ -62,7 +62,7 @@ def methods() -> dict[str, tuple[Callable[[pd.DataFrame, Series], Pair], Origin]
         BOOSTED: (partial(boosted, True), Origin.of_library("lightgbm")),
         PLAIN: (partial(boosted, False), Origin.of_library("lightgbm")),
         OURS: (partial(ours, NiaqueRegressor), Origin.of_lprm(locate.DEFAULT_MODEL)),
-        IN_CONTEXT: (partial(ours, NiaqueContextRegressor), Origin.of_lprm(locate.CONTEXT_MODEL)),
+        IN_CONTEXT: (partial(ours, NiaqueContextRegressor), Origin.of_lprm(locate.DEFAULT_MODEL)),
     }
 
 

@@ -13,11 +13,11 @@ import torch
 from scipy.signal import lfilter
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, __version__
+from lprm.answers.predictor import Predictor
+from lprm.devices import keep_freed_memory
 from lprm.evaluation.checks import check
 from lprm.evaluation.outcomes import outcomes_of
-from lprm.finetuning.forecasting import with_timeline
-from lprm.inference.devices import keep_freed_memory
-from lprm.inference.predictor import Predictor
+from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions, prepare
 from tools import doc_tables
 

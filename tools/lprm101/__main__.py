@@ -18,18 +18,16 @@ import lprm
 from lprm import LprmError, LprmWarning
 from lprm.corpus.sources.config import load_corpus
 from lprm.corpus.sources.resolve import resolve_sources
-from lprm.inference.devices import keep_freed_memory
+from lprm.devices import keep_freed_memory
 from tools import doc_tables, results
-from tools.lprm101 import ablations, accuracy, context, few_rows, readers, removal, transfer
+from tools.lprm101 import ablations, accuracy, context, few_rows, removal
 from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
 
 EXPERIMENTS: dict[str, Any] = {
     "accuracy": accuracy,
-    "transfer": transfer,
     "few-rows": few_rows,
     "context": context,
-    "readers": readers,
     "ablations": ablations,
     "importance": removal,
 }

@@ -48,8 +48,8 @@ class Bench:
         return networks.Pretraining(self.work, (*overrides, *self.overrides), recipe)
 
 
-def local_trees(experiment: str, library: str, strong: bool, tasks: list[Task], seed: int = 0, suffix: str = "") -> Run:
-    method = f"{library} local, {'strong' if strong else '3 quantiles'}{suffix}"
+def local_trees(experiment: str, library: str, strong: bool, tasks: list[Task], seed: int = 0) -> Run:
+    method = f"{library} local, {'strong' if strong else '3 quantiles'}"
     fit = partial(boosting.local, library, strong)
     return Run(experiment, method, tasks, seed, fit_one=fit, origin=partial(Origin.of_library, library.lower()))
 
@@ -60,8 +60,8 @@ def global_trees(experiment: str, library: str, strong: bool, tasks: list[Task])
     return Run(experiment, method, tasks, fit_all=fit, origin=partial(Origin.of_library, library.lower()))
 
 
-def local_scratch(experiment: str, tasks: list[Task], suffix: str = "") -> Run:
-    return Run(experiment, f"NIAQUE local, scratch{suffix}", tasks, fit_one=partial(networks.local, None))
+def local_scratch(experiment: str, tasks: list[Task]) -> Run:
+    return Run(experiment, "NIAQUE local, scratch", tasks, fit_one=partial(networks.local, None))
 
 
 def global_network(

@@ -28,7 +28,7 @@ ARMS: dict[str, Callable[..., DistributionRegressor]] = {
     NO_STEP: partial(NiaqueRegressor, max_steps=0),
     IN_CONTEXT: NiaqueContextRegressor,
 }
-SHIPPED = {"default": locate.CONTEXT_MODEL, NO_STEP: locate.DEFAULT_MODEL, IN_CONTEXT: locate.CONTEXT_MODEL}
+SHIPPED = dict.fromkeys(("default", NO_STEP, IN_CONTEXT), locate.DEFAULT_MODEL)
 
 
 @dataclass(frozen=True)

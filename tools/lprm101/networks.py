@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from lprm import NiaqueProcessor
+from lprm.answers.predictor import Predictor
 from lprm.corpus.shards.writer import write_shards
 from lprm.evaluation.metrics import LEVELS
 from lprm.hub.folders import Bundle
-from lprm.inference.predictor import Predictor
 from lprm.pretraining.recipe import load_recipe
 from lprm.pretraining.trainer import pretrain
 from lprm.tables.splits import TEST

@@ -6,10 +6,10 @@ from itertools import chain, product
 
 import numpy as np
 
+from lprm.answers.predictor import Predictor
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import LEVELS
 from lprm.hub.folders import Bundle
-from lprm.inference.predictor import Predictor
 from lprm.tables.splits import TEST, VALIDATION
 from tools.doc_tables import write_table
 from tools.lprm101.ablations import ablation, changed

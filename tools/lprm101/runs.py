@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,6 @@ class Run:
     origin: Callable[[], Origin] = Origin.of_lprm  # called only to measure, as a library may not be installed
     # Work that `fit_all` needs and that is kept on disk. It returns its own CPU seconds, over all its restarts.
     pretrain: Callable[[Sequence[Task], int], float] | None = None
-    # A number of training rows, and the run that this method is identical to on tables with more rows than that.
-    identical_above: "tuple[int, Run] | None" = None
 
     def results(self, folder: Path, tasks: Sequence[Task] | None = None) -> list[Result] | None:
         """The latest result for each table, or None if some table has none."""
@@ -44,13 +42,7 @@ class Run:
         for group in [self.tasks] if self.fit_all else [[task] for task in self.tasks]:
             if store.up_to_date(self.method, self.seed, origin).keys() >= {task.name for task in group}:
                 continue
-            if self.identical_above and len(group[0].splits()[0]) > self.identical_above[0]:
-                other = replace(self.identical_above[1], tasks=group)
-                other.measure(folder)
-                figures = Results(folder, other.experiment).up_to_date(other.method, other.seed, other.origin())
-                store.add(self.method, self.seed, origin, {group[0].name: figures[group[0].name]})
-            else:
-                store.add(self.method, self.seed, origin, self._scores(group))
+            store.add(self.method, self.seed, origin, self._scores(group))
         print(f"measured: {self.method}, seed {self.seed}", flush=True)
 
     def _scores(self, tasks: Sequence[Task]) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """The benchmark's tables, and how predictions for one are scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,6 @@ METRICS = ("crps", "aad", "rmse", "bias", "mape", "smape", "coverage95")
 @dataclass(frozen=True)
 class Task:
     source: Source
-    share: float = 1.0  # only this share of the training rows is used, from the first row on
 
     @property
     def name(self) -> str:
@@ -35,11 +34,7 @@ class Task:
 
     def splits(self) -> list[pd.DataFrame]:
         """The training, validation and test rows, each with a column `target`."""
-        train, *others = self._all_rows
-        return [train[: round(self.share * len(train))], *others]
-
-    def with_share(self, share: float) -> "Task":
-        return replace(self, share=share)
+        return self._all_rows
 
     def score(self, quantiles: np.ndarray, seconds: float, split: int = TEST) -> Figures:
         """Score quantiles at `LEVELS` for the rows of a split. The target is scaled so that the table spans [0, 10]."""

@@ -12,9 +12,8 @@ from pathlib import Path
 
 import torch
 
-from lprm import LprmError, LprmWarning, __version__
+from lprm import LprmError, LprmWarning, __version__, devices
 from lprm.corpus.shards.folder import Shards
-from lprm.inference import devices
 from tools.doc_tables import PAGE, write_table
 from tools.speed import accuracy, fitting, throughput
 from tools.speed.setting import Setting

@@ -24,7 +24,7 @@ from scipy.stats import gmean
 
 from lprm import LprmWarning, NiaqueRegressor, __version__
 from lprm.evaluation.metrics import LEVELS, quantile_errors
-from lprm.finetuning import defaults
+from lprm.fitting import hyperparameters as defaults
 from tools.doc_tables import PAGE, write_table
 from tools.speed.tables import parse_arguments, splits_of
 from tools.trees import NINE, Trees, parts_of

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
-from lprm.inference.devices import DTYPES
+from lprm.devices import DTYPES
 from lprm.tables.tokens import CATEGORY, RANK, VALUE, VARIABLE, Tokens
 
 

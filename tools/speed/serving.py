@@ -26,7 +26,7 @@ import torch
 from scipy.stats import gmean
 
 from lprm import LprmWarning, NiaqueRegressor, __version__
-from lprm.inference.export.cells import takes_text
+from lprm.export.cells import takes_text
 from lprm.models import dense
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport

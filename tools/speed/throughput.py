@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from lprm import devices
 from lprm.corpus.sampling.stream import Stream
 from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources.config import load_corpus
-from lprm.inference import devices
 from lprm.tables.tokens import Tokens
 from tools import synthetic
 from tools.speed import padded

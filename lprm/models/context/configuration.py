@@ -5,8 +5,8 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from lprm import checksums
-
-FORMAT_VERSION = 3  # of the model folder
+from lprm.locate import FORMAT_VERSION
+from lprm.migrations import pickles
 
 
 class NiaqueContextConfig(PreTrainedConfig):
@@ -31,7 +31,6 @@ class NiaqueContextConfig(PreTrainedConfig):
     """
 
     model_type = "niaque-context"
-    n_pooled = 0  # for a pickle of lprm 0.4.0
 
     def __init__(
         self,
@@ -55,3 +54,6 @@ class NiaqueContextConfig(PreTrainedConfig):
         self.n_pooled = n_pooled
         self.format_version = format_version
         super().__init__(**kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(pickles.with_later_parameters(type(self), state))

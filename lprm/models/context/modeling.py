@@ -9,10 +9,11 @@ from torch import nn
 from transformers import initialization as init
 
 from lprm import auto
-from lprm.distributions import calibration, grid
+from lprm.answers.calibration.step import IDENTITY
+from lprm.distributions import grid
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.base import LprmModel
-from lprm.models.context.configuration import FORMAT_VERSION, NiaqueContextConfig
+from lprm.models.context.configuration import NiaqueContextConfig
 from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, Settings
 from lprm.models.context.layers import ZeroLinear
 from lprm.models.context.network import ContextNetwork
@@ -26,7 +27,7 @@ from lprm.tables.tokenizer import Tokenizer
 class StoredTable(nn.Module):
     """The context rows of a fitted model, with the settings that the search found for them."""
 
-    n_pooled = 0  # for a pickle of lprm 0.4.0
+    n_pooled = 0  # unless a pickle says otherwise
 
     def __init__(self, config: NiaqueContextConfig) -> None:
         super().__init__()
@@ -96,7 +97,7 @@ class NiaqueContextModel(LprmModel):
         is_fitted = self.config.n_rows > 0
         self.table: Any = StoredTable(self.config) if is_fitted else None
         self.calibration: Any
-        self.register_buffer("calibration", calibration.full_identity()[None] if is_fitted else None)
+        self.register_buffer("calibration", torch.tensor(IDENTITY[None]).float() if is_fitted else None)
         self._solved = SolvedTables()
 
     @torch.no_grad()
@@ -118,8 +119,7 @@ class NiaqueContextModel(LprmModel):
 
     def _resized(self, n_rows: int, n_variables: int, n_pooled: int) -> "NiaqueContextModel":
         model = copy.deepcopy(self)
-        sizes = {"n_rows": n_rows, "n_variables": n_variables, "n_pooled": n_pooled}
-        model.config.update(sizes | {"format_version": FORMAT_VERSION})
+        model.config.update({"n_rows": n_rows, "n_variables": n_variables, "n_pooled": n_pooled})
         model._make_room_for_table()
         return model.to(self.device)
 
@@ -144,10 +144,12 @@ class NiaqueContextModel(LprmModel):
         return self._solved[self.device]
 
     def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
-        """The calibrated, standardised quantile functions of one batch of a table's cells. `Predictor` calls this."""
+        """The answers before any step, for one batch of a table's cells. `Predictor` calls this."""
         variables = torch.from_numpy(variables_of(cells, tokenizer)).to(self.device)[:, self.table.variables]
-        answers = QuantileFunction(grid.complete(self.solved().predict(variables)))
-        return calibration.apply(answers, self.calibration.double())
+        return QuantileFunction.of_tensors(grid.complete(self.solved().predict(variables)))
+
+    def set_calibration(self, table_id: int, numbers: np.ndarray) -> None:
+        self.calibration[table_id] = torch.from_numpy(numbers)
 
 
 def _float64_buffer(*shape: int) -> torch.Tensor:

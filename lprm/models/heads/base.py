@@ -99,7 +99,7 @@ class Head(nn.Module):
         -------
         Distribution
         """
-        return Distribution.of(self.pool([self], [features], resolution).cpu(), float(center), float(scale))
+        return Distribution.of(self.pool([self], [features], resolution), float(center), float(scale))
 
 
 def as_column(labels: torch.Tensor, features: torch.Tensor) -> torch.Tensor:

@@ -42,7 +42,7 @@ class GaussianHead(LikelihoodHead):
         """The mean of the quantiles, which is a normal again."""
         normals = cls._densities(heads, features, resolution)
         quantiles = [normal.means + normal.scales * normal.scales.new_tensor(KNOTS) for normal in normals]
-        return QuantileFunction(torch.cat(quantiles, dim=1).mean(dim=1))
+        return QuantileFunction.of_tensors(torch.cat(quantiles, dim=1).mean(dim=1))
 
 
 class ConstantGaussianHead(GaussianHead):

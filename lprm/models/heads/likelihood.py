@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import torch
 from torch import nn
 
-from lprm.distributions.quantile_function import QuantileFunction, trace
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.resolution import least_scale
 from lprm.models.heads.base import Head, Resolution, as_column
+from lprm.models.heads.tracing import trace
 
 if TYPE_CHECKING:
     from lprm.models.configuration_niaque import NiaqueConfig

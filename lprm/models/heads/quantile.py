@@ -118,7 +118,7 @@ class QuantileHead(Head):
         z = features[0].new_tensor(thinning.probits(n_levels), dtype=torch.float32)[None]
         answers = torch.stack([head._in_chunks(x, z) for head, x in zip(heads, features, strict=True)])
         mean = answers.sort(dim=2).values.double().mean(dim=0)
-        return QuantileFunction(grid.complete(thinning.fill(mean, n_levels, mean.new_tensor)))
+        return QuantileFunction.of_tensors(grid.complete(thinning.fill(mean, n_levels, mean.new_tensor)))
 
     @classmethod
     def validation_terms(

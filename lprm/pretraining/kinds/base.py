@@ -8,7 +8,7 @@ from lprm.errors import listing, warn
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Results
 from lprm.models.base import LprmModel
-from lprm.pretraining.recipe import Recipe
+from lprm.pretraining.kinds.sections import Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.settings import validate
 from lprm.tables.processor import NiaqueProcessor

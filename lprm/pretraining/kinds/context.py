@@ -17,7 +17,7 @@ from lprm.models.context.layers import ZeroLinear
 from lprm.models.context.loss import episode_losses
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.pretraining.kinds.base import Kind
-from lprm.pretraining.recipe import DataSection, ModelSection, Recipe
+from lprm.pretraining.kinds.sections import DataSection, ModelSection, Recipe
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training.objective import MicroBatches, Objective, ParameterGroup, Tensors, groups_by_shape
 from lprm.training.recipe import TrainSettings

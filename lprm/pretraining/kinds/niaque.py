@@ -2,9 +2,12 @@
 
 from typing import Any, Literal, Self
 
-import torch
+import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
+from lprm.answers.calibration.step import Calibration
+from lprm.answers.predictor import Predictor
+from lprm.answers.step import Evidence
 from lprm.corpus.blocks import Blocks
 from lprm.corpus.sampling.augmentation import Noise
 from lprm.corpus.sampling.mixture import quotas, weighted_by_range
@@ -16,15 +19,14 @@ from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.scoring import score_table
 from lprm.hub.folders import Bundle
 from lprm.hub.record import Results
-from lprm.inference.predictor import Predictor
 from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.pretraining import validation
 from lprm.pretraining.kinds.base import Kind, with_model_keys
-from lprm.pretraining.recipe import DataSection, ModelSection, Recipe
+from lprm.pretraining.kinds.sections import DataSection, ModelSection, Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
-from lprm.training.niaque import calibration
+from lprm.training.niaque import resolution
 from lprm.training.niaque.initialization import carry_over, new_model, shape_of
 from lprm.training.niaque.objective import NiaqueObjective
 from lprm.training.recipe import ModelSettings
@@ -42,7 +44,7 @@ class NiaqueShape(ModelSettings, ModelSection):
 
 
 class NiaqueData(DataSection):
-    """The keys under `data`. The last five matter only to a reader."""
+    """The keys under `data`."""
 
     temperature: float = Field(default=1.0, gt=0)
     weights: dict[str, NonNegativeFloat] = {}
@@ -51,11 +53,6 @@ class NiaqueData(DataSection):
     levels_per_row: int = Field(default=4, ge=1, le=256)
     feature_dropout: float = Field(default=0.03, ge=0, lt=1)
     single_feature_rows: float = Field(default=0.05, ge=0, le=1)
-    episode_rows: int = Field(default=400, ge=16, le=8_192)
-    episode_queries: int = Field(default=64, ge=1, le=8_192)
-    episode_columns: int = Field(default=32, ge=1, le=256)
-    synthetic_share: float = Field(default=0.5, ge=0, le=1)
-    own_target_share: float = Field(default=0.3, ge=0, le=1)
 
     @model_validator(mode="after")
     def _mixes_one_way(self) -> Self:
@@ -83,8 +80,10 @@ class NiaqueKind(Kind):
 
     @classmethod
     def continued_recipe(cls, recipe: NiaqueRecipe, base: StartingModel) -> NiaqueRecipe:
+        """With the base model's shape. The recipe may still name a new head."""
         data = recipe.data.model_copy(update={"target_scaling": base.bundle.processor.target_scaling})
-        return with_shape_of(base, recipe).model_copy(update={"data": data})
+        shape = shape_of(base.bundle.model).model_dump(exclude=HEAD_KEYS & recipe.model.model_fields_set)
+        return with_model_keys(recipe, shape, base).model_copy(update={"data": data})
 
     def first_bundle(self, base: StartingModel | None) -> Bundle:
         if base:
@@ -96,9 +95,9 @@ class NiaqueKind(Kind):
             discrete = []
             for name in self.shards.entries:
                 targets = self.shards.rows(name, "train", RESOLUTION_ROWS).targets
-                calibration.set_resolution(bundle.model, bundle.processor, name, targets)
-                discrete += [name] * calibration.has_misleading_density(bundle.processor, name, targets)
-            calibration.warn_of_discrete(self.recipe.model.head, discrete)
+                resolution.set_resolution(bundle.model, bundle.processor, name, targets)
+                discrete += [name] * resolution.has_misleading_density(bundle.processor, name, targets)
+            resolution.warn_of_discrete(self.recipe.model.head, discrete)
         return bundle
 
     def objective(self, model: NiaqueModel) -> NiaqueObjective:
@@ -122,13 +121,14 @@ class NiaqueKind(Kind):
         def calibrate(name: str) -> tuple[list[float], Scores]:
             predictor = Predictor(model, processor, name)
             unseen, training = (self.shards.rows(name, split, CALIBRATION_ROWS) for split in ("validation", "train"))
-            answers = predictor.quantile_function(unseen.cells)
-            fitted, calibrated = calibration.calibrate(predictor, answers, unseen, training)
-            return fitted.tolist(), score(calibrated, unseen.targets, self.shards.entries[name].target_range)
+            ask, tokenizer = predictor.network_answers, predictor.tokenizer
+            Calibration(tokenizer, model).fit(Evidence(unseen, ask(unseen.cells), training, ask))
+            scores = score(predictor.predict(unseen.cells), unseen.targets, self.shards.entries[name].target_range)
+            return model.calibration[tokenizer.table_id].tolist(), scores
 
         by_table = {}
         for name, (fitted, scores) in validation.for_each_table(calibrate, self.shards, world).items():
-            model.set_calibration(processor.vocabulary.tables[name], torch.tensor(fitted))
+            model.set_calibration(processor.vocabulary.tables[name], np.array(fitted))
             by_table[name] = scores
         return Results.of(by_table, "the validation rows, which also set the calibration", validation.UNIT)
 
@@ -147,14 +147,8 @@ class NiaqueKind(Kind):
             warn(f"The model keeps {listing(absent, 3)}, but the shards lack them, so its answers for them will drift.")
         for name in absent:
             old_id, new_id = known.vocabulary.tables[name], processor.vocabulary.tables[name]
-            model.set_calibration(new_id, base.model.calibration[old_id])
+            model.set_calibration(new_id, base.model.calibration[old_id].numpy())
         return Bundle(model, processor)
-
-
-def with_shape_of(base: StartingModel, recipe: NiaqueRecipe) -> NiaqueRecipe:
-    """The recipe with the base model's shape. It still chooses whether there is a reader, and may name a new head."""
-    chosen = (HEAD_KEYS & recipe.model.model_fields_set) | {"reader_width"}
-    return with_model_keys(recipe, shape_of(base.bundle.model).model_dump(exclude=chosen), base)
 
 
 def new_processor(recipe: NiaqueRecipe, blocks: Blocks) -> NiaqueProcessor:

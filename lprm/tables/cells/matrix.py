@@ -41,7 +41,7 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
         cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
     if table.profiles:
-        report.add_outside([column.name for column in table.columns], table.excess(cells) > 0)
+        report.add_outside([column.name for column in table.columns], table.is_outside(cells))
     return cells
 
 

@@ -1,12 +1,11 @@
 """Ways to make the weights of a `NiaqueModel` before any training step."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
-from lprm.corpus.blocks import Rows
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.models.reader.writing import write_table
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training.engine import seeded
 from lprm.training.recipe import ModelSettings
@@ -69,13 +68,13 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
     return warm
 
 
-def infer_model(source: NiaqueModel, processor: NiaqueProcessor, rows: Rows, seed: int, **changes: Any) -> NiaqueModel:
-    """A model of the processor's one table, whose weights the reader of `source` infers from these context rows.
-
-    The seed draws the random codes of the variables.
-    """
-    known = processor.vocabulary
+def joined(members: Sequence[NiaqueModel], seed: int) -> NiaqueModel:
+    """One ensemble from models of one member each."""
+    config = copy.deepcopy(members[0].config)
+    config.n_members = len(members)
     with seeded(seed):
-        model = source.rebuilt([0], [-1], [-1] * len(known.variables), [-1] * len(known.categories), **changes)
-    write_table(source, processor.tokenizer(processor.table().name).unpacked(*rows), seed, model)
-    return model
+        model = NiaqueModel(config)
+    for network, member in zip(model.members, members, strict=True):
+        network.load_state_dict(member.members[0].state_dict())
+    model.resolution = members[0].resolution
+    return model.to(members[0].device)

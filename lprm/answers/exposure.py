@@ -1,0 +1,58 @@
+"""Making the expected target proportional to an exposure, such as the time at risk.
+
+A network sees the exposure as a column: the chance of zero and the spread depend on it in ways that differ from table
+to table. That makes the mean only roughly proportional. So a row's rate is taken from the network's answer at one
+typical exposure, and its own answer is adjusted to that rate.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from lprm.answers.step import Ask, Step
+from lprm.distributions import integrals
+from lprm.distributions.arrays import Array, as_column
+from lprm.distributions.integrals import Curves
+from lprm.distributions.quantile_function import QuantileFunction
+
+_MOST_ADJUSTMENT, _BISECTIONS = 16.0, 15
+_SHIFTS = (-5.0, 3.0)  # in z. Beyond them an adjustment only changes the size.
+_ONE = np.ones((1, 1))
+
+
+class Exposure(Step):
+    name, asks_again = "exposure", True
+
+    def is_on(self) -> bool:
+        return self.tokenizer.exposure_column is not None
+
+    def answer(self, ask: Ask, cells: Array) -> QuantileFunction:
+        tokenizer, label_map, exposure = self.tokenizer, self.tokenizer.label_map, self.tokenizer.exposure_of(cells)
+        typical = Curves.of(ask(tokenizer.at_typical_exposure(cells)), label_map, tokenizer.typical_exposure)
+        means = integrals.mean(typical) / tokenizer.typical_exposure * as_column(exposure)
+        return with_means(Curves.of(ask(cells), label_map, exposure), means)
+
+
+def with_means(curves: Curves, means: Array) -> QuantileFunction:
+    """Adjust each row to its mean. One that is mostly zero changes its chance of zero, any other mainly its size."""
+    label_map, answers = curves.label_map, curves.labels
+    zero_chance = 0.0 if label_map.low > 0 else ndtr(curves.z_of_value(0.5 * label_map.integer * _ONE))
+
+    def adjusted(amount: Array) -> tuple[QuantileFunction, Array]:
+        """The answers with their levels moved, and a factor for the targets."""
+        shift = zero_chance * amount.clip(*_SHIFTS)
+        return QuantileFunction(answers.y, answers.knots() - shift), np.exp(amount - shift)
+
+    # Bisection, then linear interpolation inside the last bracket. An end that was never tried has no error yet.
+    low, high = -_MOST_ADJUSTMENT * _ONE, _MOST_ADJUSTMENT * _ONE
+    low_error = high_error = np.nan * _ONE
+    for _ in range(_BISECTIONS):
+        moved, factor = adjusted(middle := (low + high) / 2)
+        error = integrals.mean(replace(curves, labels=moved, divisor=curves.divisor * factor)) - means
+        is_above = error > 0
+        low, low_error = np.where(is_above, low, middle), np.where(is_above, low_error, error)
+        high, high_error = np.where(is_above, middle, high), np.where(is_above, error, high_error)
+    moved, factor = adjusted(low + np.nan_to_num(low_error / (low_error - high_error), nan=0.5) * (high - low))
+    origin = -label_map.center / label_map.scale  # the label of a root of 0
+    return moved.with_y(origin + factor**label_map.power * (moved.y - origin))

@@ -1,0 +1,1 @@
+"""Correcting a fitted model from recent rows."""

@@ -1,0 +1,1 @@
+"""Fitting a model to one table: plan, folds, learners, stack, student, answer steps."""

@@ -1,0 +1,12 @@
+"""The learners. CONTRIBUTING.md says how to add one."""
+
+from lprm.fitting import plan
+from lprm.fitting.learners.base import Learner
+from lprm.fitting.learners.in_context import InContext
+from lprm.fitting.learners.members import Members, RelatedMembers
+
+LEARNERS: dict[str, type[Learner]] = {
+    plan.CONTEXT: InContext,
+    plan.RELATED: RelatedMembers,
+    plan.MEMBERS: Members,
+}

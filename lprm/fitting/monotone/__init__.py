@@ -1,0 +1,1 @@
+"""Fitting monotone constraints to a finished model."""

@@ -1,0 +1,71 @@
+"""From the user's table and options to the rows that a fit learns from."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lprm.errors import warn
+from lprm.fitting.inheritance import inherit_bounds, inherit_options, remembered_options
+from lprm.fitting.inputs import FitInputs
+from lprm.fitting.monotone import directions
+from lprm.fitting.options import FitOptions, check_bounds
+from lprm.fitting.plan import Summary, Validation
+from lprm.fitting.start import Start
+from lprm.forecasting.preparation import with_timeline
+from lprm.tables import summary
+from lprm.tables.dataset import TableOptions
+from lprm.tables.training_data import TrainingData
+
+
+class Prepared(NamedTuple):
+    options: FitOptions  # with those that were inherited
+    data: TrainingData
+    directions: dict[str, int]  # of the monotone columns
+    like_report: dict[str, list[str]] | None  # how the columns compare with those of the related table, if any
+
+
+def prepare(inputs: FitInputs, options: FitOptions, start: Start, inherited: Mapping[str, Any]) -> Prepared:
+    """Options that are None are `inherited`, or else taken from the related table, where they suit the inputs."""
+    related = start.related_table(options.like)
+    inherited = {**(remembered_options(start.niaque, related) if start.niaque and related else {}), **inherited}
+    options = inherit_options(options, inherited, inputs)
+
+    monotone = directions.stated_directions(options.monotone, list(inputs.features.columns))
+    stated = TableOptions(
+        options.table_name,
+        options.kinds,
+        check_bounds(options.bounds),
+        options.group_column,
+        options.time_column,
+        related,
+        options.target_kind,
+        options.exposure_column,
+        constrained=list(monotone),
+    )
+    data = inputs.parse(stated)
+    if options.bounds is None and "bounds" in inherited:
+        data = inherit_bounds(data, inherited["bounds"])
+    monotone = directions.checked_directions(monotone, data.table)
+    if options.monotone is None and "monotone" in inherited:
+        monotone = directions.inherited_directions(inherited["monotone"], data.table)
+    data = with_timeline(data)
+
+    like_report = summary.compare(data.table, related) if related else None
+    if like_report and not like_report["matched"]:
+        warn(f'No column has the name of one in "{options.like}", so nothing of that table can be kept.')
+    return Prepared(options, data.without_copies() if options.keeps_rows else data, monotone, like_report)
+
+
+def summarise(data: TrainingData, start: Start) -> Summary:
+    targets = data.targets[~data.is_validation]
+    validation: Validation = "time" if data.times is not None else "random" if data.groups is None else "group"
+    has_sizes = data.table.target.kind in ("count", "amount") and len(np.unique(targets)) > 2
+    return Summary(
+        n_rows=len(targets),
+        n_columns=len(data.table.columns),
+        validation="given" if data.is_validation.any() else validation,
+        n_zeros=int((targets == 0).sum()) if has_sizes else 0,
+        start=start.kind,
+        n_start_members=start.niaque.model.config.n_members if start.niaque else 1,
+    )

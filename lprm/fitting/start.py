@@ -1,0 +1,53 @@
+"""The pretrained models that a fit starts from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lprm import locate
+from lprm.errors import LprmError
+from lprm.fitting.options import FitOptions
+from lprm.hub.folders import Bundle
+from lprm.migrations import reader
+from lprm.models.context.modeling import NiaqueContextModel
+from lprm.tables.schema import Table
+
+
+@dataclass(frozen=True)
+class Start:
+    kind: Literal["nothing", "context", "niaque"]
+    given: Bundle | None = None  # the user's own model
+
+    @classmethod
+    def load(cls, options: FitOptions, token: str | None = None) -> "Start":
+        source = options.pretrained
+        if source is None and not options.keeps_rows:
+            return cls("nothing")
+        if source is None or source in locate.IN_PACKAGE:
+            return cls("context")
+        given = Bundle.load(source, revision=options.revision, token=token)
+        if isinstance(given.model, NiaqueContextModel):
+            return cls("context", given)
+        if options.keeps_rows:
+            raise LprmError(
+                f'{source} holds another kind of model ("{given.model.config.model_type}"), '
+                "which NiaqueContextRegressor cannot start from."
+            )
+        # A reader's trunk learns a table no better than random weights do.
+        return cls("context") if reader.has_reader(given.model.config) else cls("niaque", given)
+
+    @property
+    def niaque(self) -> Bundle | None:
+        return self.given if self.kind == "niaque" else None
+
+    def context_model(self) -> NiaqueContextModel:
+        """The user's in-context model, or else the one in the package."""
+        if self.given and self.kind == "context":
+            return self.given.model.trunk()
+        return NiaqueContextModel.from_pretrained("default")
+
+    def related_table(self, like: str | None) -> Table | None:
+        if like is None:
+            return None
+        if self.niaque is None or not self.niaque.processor.tables:
+            raise LprmError(f'like="{like}" needs a model that knows that table: give it as pretrained (--from).')
+        return self.niaque.processor.table(like)

@@ -1,0 +1,1 @@
+"""A network that takes over the stack's answers, and holds no rows."""

@@ -1,0 +1,76 @@
+"""Rows that look like a table's own, for a teacher to label."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+
+from lprm.tables.schema import Table
+
+NEIGHBOUR_SHARE = 0.5  # of the rows, which lie between two near rows. The others are mixed from any two.
+N_NEIGHBOURS = 8
+MOST_REAL_ROWS = 2_000  # that the rows are made from, since each is compared with every other
+DISCRETE_SHARE = 0.5  # a column with fewer distinct values than this share of its rows is given no new values
+OVERSHOOT = 0.25  # how far a row may lie beyond its two neighbours, as a share of the way between them
+
+
+def synthetic_rows(
+    cells: np.ndarray,
+    table: Table,
+    count: int,
+    random: np.random.Generator,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """(count, columns). Numbers are mixed as normal scores, so each column keeps its own distribution.
+
+    Mixing near rows follows a table that lies on a thin surface, such as places along a coast. Mixing any two rows
+    fills the space between the rows of a table whose columns vary freely, and keeps their correlations.
+    """
+    if len(cells) > MOST_REAL_ROWS:
+        kept = random.permutation(len(cells))[:MOST_REAL_ROWS]
+        cells, weights = cells[kept], None if weights is None else weights[kept]
+    (n_rows, n_columns), is_category = cells.shape, table.is_category()
+    n_present = (~np.isnan(cells)).sum(axis=0)
+    jittered = rankdata(cells[shuffle := random.permutation(n_rows)], "ordinal", axis=0, nan_policy="omit")
+    scores = np.nan_to_num(ndtri(jittered[shuffle.argsort()] / (n_present + 1)))  # ties are broken at random
+
+    first, near = np.arange(count) % n_rows, random.random(count) < NEIGHBOUR_SHARE
+    if weights is not None and np.ptp(weights) > 0:  # by their root, since a light row may be asked about too
+        first = random.choice(n_rows, count, p=np.sqrt(weights) / np.sqrt(weights).sum())
+    neighbours = _neighbours(cells, is_category)
+    second = np.where(
+        near, neighbours[first, random.integers(neighbours.shape[1], size=count)], random.integers(n_rows, size=count)
+    )
+    along = random.uniform(-OVERSHOOT, 0.5, (count, 1)) + random.uniform(-0.3, 0.3, (count, n_columns))
+    angle = random.uniform(-np.pi / 4, np.pi / 4, (count, 1))
+    own, other = np.where(near[:, None], 1 - along, np.cos(angle)), np.where(near[:, None], along, np.sin(angle))
+    mixed = own * scores[first] + other * scores[second]
+
+    # A category, and whether a cell is missing, come whole from one of the two rows.
+    from_second = random.random((count, n_columns)) < np.where(near[:, None], np.abs(along), other**2)
+    rows = np.where(from_second, cells[second], cells[first])
+    for column in np.flatnonzero(~is_category & (n_present > 1)):
+        values = np.sort(cells[:, column])[: n_present[column]]
+        present = ~np.isnan(rows[:, column])
+        rows[present, column] = _at_scores(values, mixed[present, column])
+    return rows
+
+
+def _at_scores(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The column's quantiles. New rows do pass its extremes, so a continuous column is extended a little."""
+    places = ndtr(scores) * (len(values) + 1)  # value i stands at i + 1
+    if len(np.unique(values)) < DISCRETE_SHARE * len(values):
+        return values[(places - 0.5).astype(int).clip(0, len(values) - 1)]
+    inset = min(2, len(values) - 1)
+    low, high = 2 * values[0] - values[inset], 2 * values[-1] - values[-1 - inset]
+    extended = np.concatenate([[max(low, 0) if values[0] >= 0 else low], values, [high]])
+    return np.interp(places, np.arange(len(extended)), extended)
+
+
+def _neighbours(cells: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """The nearest other rows of each, by ranks and by differing categories: (rows, neighbours)."""
+    ranks = np.nan_to_num(rankdata(cells[:, ~is_category], axis=0, nan_policy="omit") / len(cells), nan=0.5)
+    distances = np.square(ranks).sum(axis=1) - 2 * ranks @ ranks.T
+    for labels in np.nan_to_num(cells[:, is_category], nan=-1).T:
+        distances += 0.25 * (labels[:, None] != labels)
+    np.fill_diagonal(distances, np.inf)
+    return distances.argsort(axis=1, kind="stable")[:, : min(N_NEIGHBOURS, len(cells) - 1)]

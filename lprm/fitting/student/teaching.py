@@ -1,0 +1,66 @@
+"""Teaching a student the stack's answers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lprm.distributions.grid import INNER
+from lprm.fitting import hyperparameters
+from lprm.fitting.clock import Clock
+from lprm.fitting.stacking import Stack
+from lprm.fitting.student.distillation import Lessons, distil
+from lprm.fitting.student.synthetic_rows import synthetic_rows
+from lprm.fitting.task import Task
+from lprm.models.modeling_niaque import NiaqueModel
+from lprm.training.niaque import initialization, resolution
+from lprm.training.recipe import TrainSettings, default_shape
+
+ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 6_000
+LESSONS_PER_STEP = 12  # a short training cannot use more
+
+
+class Student(NamedTuple):
+    model: NiaqueModel
+    rows_seen: int
+    recipe: dict[str, Any]
+
+
+def teach(task: Task, stack: Stack, clock: Clock) -> Student:
+    """Train `n_members` networks, or one, and join them."""
+    seed, n_students, students = task.options.seed, task.options.n_members or 1, []
+    lessons = _lessons(task, stack, _settings(task, seed).steps)
+    for index in range(n_students):
+        settings = _settings(task, seed + index)
+        students.append(student := _new_student(task, settings.seed))
+        distil(student, lessons, settings, task.device, clock.part(index / n_students, (index + 1) / n_students))
+    recipe = hyperparameters.recorded(settings) | {"best_step": settings.steps}
+    model = initialization.joined(students, seed).to(task.device)
+    return Student(model, settings.steps * settings.batch_size * n_students, recipe)
+
+
+def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
+    """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise."""
+    real, _, weights = task.training_rows
+    count = min(int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)), LESSONS_PER_STEP * n_steps)
+    cells = synthetic_rows(real, task.data.table, count, np.random.default_rng(task.options.seed), weights)
+    return Lessons.of(cells, stack.answers(cells).at(INNER), task.tokenizer)
+
+
+def _settings(task: Task, seed: int) -> TrainSettings:
+    options, sizes = task.options, (len(task.training), len(task.data.table.columns))
+    settings = hyperparameters.student_settings(*sizes, task.plan.student_encoder, seed)
+    if options.max_steps is not None:
+        settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
+    settings.learning_rate = options.learning_rate or settings.learning_rate
+    return settings
+
+
+def _new_student(task: Task, seed: int) -> NiaqueModel:
+    shape = {"encoder": task.plan.student_encoder, "head": task.options.head, **task.options.head_sizes}
+    shape |= {"width": hyperparameters.TAUGHT_WIDTH, "knot_scale": hyperparameters.STUDENT_KNOT_SCALE}
+    student = initialization.new_model(default_shape().model_copy(update=shape), task.processor, seed)
+    if task.plan.student_encoder == "gated":
+        embedding = student.members[0].embedding
+        embedding.weight.data[embedding.first_variable :] *= hyperparameters.WIDE_STUDENT_START
+    resolution.set_resolution(student, task.processor, task.data.table.name, task.training_rows.targets)
+    return student

@@ -1,0 +1,81 @@
+"""`Task`: everything that is decided before any learner is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from lprm import devices
+from lprm.corpus.blocks import Rows
+from lprm.fitting.folds import Fold, HeldOut, make_folds
+from lprm.fitting.options import FitOptions
+from lprm.fitting.plan import Plan
+from lprm.fitting.related import aligned_table
+from lprm.fitting.start import Start
+from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.tokenizer import Tokenizer
+from lprm.tables.training_data import TrainingData
+
+
+@dataclass(frozen=True)
+class Task:
+    options: FitOptions
+    plan: Plan
+    start: Start
+    data: TrainingData
+
+    @cached_property
+    def device(self) -> torch.device:
+        return devices.pick_device(self.options.device)
+
+    @cached_property
+    def processor(self) -> NiaqueProcessor:
+        """Of the one table that is fitted."""
+        table, base = self.data.table, self.start.niaque
+        if base is None or self.plan.has_student:
+            return NiaqueProcessor([table])
+        processor = base.processor.with_tables([table])
+        if self.options.like and not (table.timeline and table.timeline.trend):
+            return processor.with_tables([aligned_table(base, processor, self.training_rows, self.options.like)])
+        return processor
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.processor.tokenizer(self.data.table.name)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """All of them. Folds hold indices of these."""
+        return Rows(self.data.cells, self.data.targets, self.data.weights)
+
+    @cached_property
+    def training(self) -> np.ndarray:
+        """The indices of the rows that the user did not set aside for validation."""
+        return np.flatnonzero(~self.data.is_validation)
+
+    @cached_property
+    def training_rows(self) -> Rows:
+        return self.rows.take(self.training)
+
+    @cached_property
+    def folds(self) -> Sequence[Fold]:
+        """One for each member, and then any backtests."""
+        folds = make_folds(self.data, self.plan.n_folds, self.options.seed)
+        return [fold for place, fold in enumerate(folds) if place < self.plan.n_validated or fold.is_backtest]
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return HeldOut.of(self.rows._replace(weights=self._independent_weights), self.folds, self.plan.most_held_out)
+
+    def without_copies(self, indices: np.ndarray) -> np.ndarray:
+        return indices[self._independent_weights[indices] > 0]
+
+    def independent(self, indices: np.ndarray) -> Rows:
+        """These rows with one for each set of copies, for a learner that takes every row as fresh evidence."""
+        return self.rows._replace(weights=self._independent_weights).take(self.without_copies(indices))
+
+    @cached_property
+    def _independent_weights(self) -> np.ndarray:
+        return self.data.independent_weights()

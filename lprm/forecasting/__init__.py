@@ -1,0 +1,1 @@
+"""Preparing a table with a time column, so that a fit learns what its trend leaves."""

@@ -1,0 +1,58 @@
+"""What a fit with a time column does to its table before any training."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lprm.forecasting.terms import follows_time
+from lprm.forecasting.time_gap import warn_of_time_gap
+from lprm.forecasting.trend import fit_timeline
+from lprm.tables.cells.dates import DAY
+from lprm.tables.profiles import Profile
+from lprm.tables.schema import Column
+from lprm.tables.training_data import TrainingData
+
+# The least span in which a part of a date has come round. Before that, it is only another name for the time itself.
+_LEAST_SPANS = {"day of year": 360 * DAY, "weekday": 7 * DAY, "time of day": DAY}
+
+
+def with_timeline(data: TrainingData) -> TrainingData:
+    """Give the table a timeline, if its time column is one that the model will be shown.
+
+    Without a time column, warn if the table seems to need one.
+    """
+    if data.times is None:
+        if data.groups is None and not data.is_validation.any():
+            warn_of_time_gap(data)
+        return data
+    table = data.table
+    is_time = [column.name == data.time_column and column.kind in ("number", "date") for column in table.columns]
+    if not any(is_time):
+        return data
+    index = is_time.index(True)
+    if np.isnan(times := data.cells[:, index]).any():
+        return data
+    columns = list(table.columns)
+    columns[index] = _with_whole_cycles(columns[index], float(np.ptp(times)))
+    table = table.model_copy(update={"columns": columns, "profiles": _with_room_ahead(data, times)})
+    timeline = fit_timeline(table, columns[index].name, data.cells, times, data.targets, data.weights)
+    if timeline.trend and timeline.trend.slope > 0:  # the greatest count so far is then no ceiling
+        target = table.target.model_copy(update={"support": (table.target.support[0], None)})
+        table = table.model_copy(update={"target": target})
+    return replace(data, table=table.model_copy(update={"timeline": timeline}))
+
+
+def _with_whole_cycles(column: Column, span: float) -> Column:
+    quantiles = {part: values for part, values in column.quantiles.items() if span >= _LEAST_SPANS.get(part, 0)}
+    return column.model_copy(update={"quantiles": quantiles})
+
+
+def _with_room_ahead(data: TrainingData, times: np.ndarray) -> dict[str, Profile]:
+    """The time, and any column that rises with it as a year does, is expected to go on for as long again."""
+    profiles = dict(data.table.profiles)
+    for column, values in zip(data.table.columns, data.cells.T, strict=True):
+        profile = profiles[column.name]
+        if profile.limits and follows_time(values, times):
+            high = max(profile.limits[1], column.quantiles["value"][-1] + profile.width)
+            profiles[column.name] = profile.model_copy(update={"limits": (profile.limits[0], high)})
+    return profiles

@@ -1,0 +1,50 @@
+"""The plan, which needs no rows and no model."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lprm import LprmError, NiaqueRegressor
+from lprm.fitting.options import FitOptions
+from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Summary, make_plan
+
+
+@pytest.mark.parametrize(
+    ("options", "table", "learners", "reason"),
+    [
+        ({}, {}, {CONTEXT, MEMBERS}, ""),
+        ({}, {"n_rows": 99}, {CONTEXT}, "under 100 rows"),
+        ({}, {"n_rows": 2_001}, {MEMBERS}, "over 2,000 training rows"),
+        ({}, {"validation": "time"}, {MEMBERS}, "time_column"),
+        ({"time_budget": 1}, {}, {MEMBERS}, "time_budget"),
+        ({"like": "t"}, {"start": "niaque"}, {MEMBERS, RELATED}, "a NIAQUE model"),
+        ({"max_steps": 0}, {"n_rows": 5_000}, {CONTEXT}, "max_steps is 0"),
+        ({"keeps_rows": True}, {}, {CONTEXT}, "keeps its rows"),
+    ],
+)
+def test_it_names_its_learners_and_why_one_is_left_out(options, table, learners, reason):
+    plan = make_plan(FitOptions(**options), Summary(**{"n_rows": 500, "n_columns": 5} | table))
+    left_out = [line.reason for line in plan.choices if line.topic == "Left out"]
+    assert set(plan.learners) == learners and len(left_out) == bool(reason) and reason in "".join(left_out)
+
+
+@given(st.integers(2, 10**6), st.integers(0, 2_000), st.integers(1, 10**4))
+def test_the_number_of_steps_chooses_no_algorithm(n_rows, n_columns, max_steps):
+    table = Summary(n_rows, n_columns)
+    assert make_plan(FitOptions(max_steps=max_steps), table) == make_plan(FitOptions(), table)
+
+
+@pytest.mark.parametrize("options", [{"max_steps": 0}, {"keeps_rows": True}])
+def test_too_many_rows_for_the_in_context_model_are_refused(options):
+    with pytest.raises(LprmError, match="at most 20,000 training rows, and got 20,001"):
+        make_plan(FitOptions(**options), Summary(20_001, 5))
+
+
+def test_it_is_printed_and_stored(fitted, saved):
+    lines = str(fitted.plan_).splitlines()
+    assert "Left out: in-context model, because pretrained is None." in lines
+    assert lines[-1].startswith("Answer steps: calibration")
+    assert len(json.loads((saved / "training.json").read_text())["plan"]) == len(lines)
+    assert NiaqueRegressor.from_pretrained(saved).plan_ == fitted.plan_ and not hasattr(NiaqueRegressor(), "plan_")

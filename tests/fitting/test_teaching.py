@@ -1,0 +1,113 @@
+"""The default fit of a small table, which distils the in-context model."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueRegressor, locate
+from lprm.distributions.grid import KNOTS
+from lprm.distributions.quantile_function import QuantileFunction
+from lprm.fitting.stacking import best_weights
+from lprm.fitting.student.synthetic_rows import synthetic_rows
+from lprm.models.heads import HEADS
+from lprm.tables.schema import Column, Table
+from tests.helpers import houses
+
+FRAME, NEW = houses(120), houses(500, seed=1)
+X, Y = FRAME.drop(columns="price"), FRAME.price
+
+
+def record_of(model, folder):
+    model.save_pretrained(folder / "model")
+    return json.loads((folder / "model" / "training.json").read_text())
+
+
+def coverage(model, rows):
+    low, high = model.predict_dist(rows).interval(0.9).T
+    return np.mean((low <= NEW.price) & (high >= NEW.price))
+
+
+@pytest.mark.slow
+def test_the_student_is_nearly_as_good_as_its_teacher_and_its_intervals_hold(distilled):
+    rows = houses(90)
+    teacher = NiaqueContextRegressor().fit(rows.drop(columns="price"), rows.price)
+    student_crps, teacher_crps = (model.predict_dist(NEW).crps(NEW.price).mean() for model in (distilled, teacher))
+    assert student_crps < 1.15 * teacher_crps and 0.83 < coverage(distilled, NEW) < 0.97
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        assert coverage(distilled, NEW.assign(**{"Living area": np.nan})) > 0.85
+
+
+@pytest.mark.slow
+def test_the_student_is_one_ordinary_network_without_rows(distilled, tmp_path):
+    record = record_of(distilled, tmp_path)
+    assert type(distilled.model_) is NiaqueModel and distilled.model_.config.n_members == 1
+    assert record["recipe"]["weights"] == {"in-context model": 1} and "teacher" in record["results"]["rows"]
+    assert b"NiaqueContextModel" not in pickle.dumps(distilled)
+    loaded = NiaqueRegressor.from_pretrained(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(NEW), distilled.predict(NEW))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", sorted(HEADS.keys() - {"quantile"}))
+def test_every_head_learns_from_the_teacher(head):
+    model = NiaqueRegressor(head=head, max_steps=50).fit(X[:50], Y[:50])
+    assert model.model_.config.head == head and model.score(NEW, NEW.price) > 0.8
+
+
+@pytest.mark.slow
+def test_members_validation_rows_weights_and_several_students(tmp_path):
+    model = NiaqueRegressor(n_members=2, max_steps=5)
+    record = record_of(model.fit(X, Y, np.linspace(1, 2, 120), X_val=NEW[X.columns], y_val=NEW.price), tmp_path)
+    assert model.model_.config.n_members == 2 and record["results"]["rows"].startswith("validation rows")
+    assert record["recipe"]["weights"]["in-context model"] > 0.7  # members of five steps have learned little
+    assert record["results"]["pooled"]["crps"] == pytest.approx(model.predict_dist(NEW).crps(NEW.price).mean(), 0.05)
+
+
+@pytest.mark.slow
+def test_with_groups_a_row_is_not_scored_by_its_twins(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": np.arange(20), "x": random.random(20), "y": random.normal(size=20)})
+    frame = pd.concat([frame] * 3, ignore_index=True)
+    model = NiaqueRegressor(group_column="shop", max_steps=2).fit(frame[["shop", "x"]], frame.y)
+    assert record_of(model, tmp_path)["results"]["pooled"]["aad"] > 0.5  # the target is pure noise, of size 1
+
+
+@pytest.mark.parametrize(("better", "n_rows", "least", "most"), [(0, 800, 0, 0.1), (1, 800, 0.9, 1), (1, 2, 0.2, 0.6)])
+def test_the_share_follows_the_evidence(better, n_rows, least, most):
+    random = np.random.default_rng(0)
+    labels, wrong = random.normal(size=n_rows), 1.5 * random.normal(size=n_rows)
+    parts = [QuantileFunction(centre[:, None] + KNOTS) for centre in (0 * wrong, wrong)]
+    assert least <= best_weights([parts[better], parts[1 - better]], labels, np.array([0.8, 0.2]))[1] <= most
+
+
+@pytest.mark.slow
+def test_past_its_limit_the_default_trains_as_from_scratch(monkeypatch):
+    monkeypatch.setattr("lprm.fitting.plan.MOST_TAUGHT_ROWS", 100)
+    scratch = NiaqueRegressor(None, n_members=1, max_steps=3).fit(X, Y)
+    with pytest.warns(LprmWarning, match="not used, because the table has over 100 training rows"):
+        model = NiaqueRegressor(locate.DEFAULT_MODEL, n_members=1, max_steps=3).fit(X, Y)
+    np.testing.assert_array_equal(model.predict(NEW), scratch.predict(NEW))
+
+
+@pytest.mark.slow
+def test_the_command_takes_a_teacher_and_prints_the_plan(cli, tmp_path):
+    FRAME[:40].to_csv(file := tmp_path / "houses.csv", index=False)
+    words = ["--target", "price", "--from", locate.DEFAULT_MODEL, "--max-steps", 2, "--out", tmp_path / "model"]
+    status, _, said = cli("finetune", file, *words)
+    assert status == 0 and "Learners: in-context model." in said
+
+
+@given(st.integers(0, 10**6), st.integers(2, 60))
+def test_made_up_rows_keep_each_columns_nature(seed, n_rows):
+    random = np.random.default_rng(seed)
+    sometimes = np.where(random.random(n_rows) < 0.3, np.nan, random.normal(size=n_rows))
+    cells = np.column_stack([random.integers(5, size=n_rows), random.lognormal(size=n_rows), sometimes])
+    columns = [Column(name=kind, kind=kind) for kind in ("category", "number", "number")]
+    rows = synthetic_rows(cells, Table.model_construct(columns=columns), 200, random)
+    assert rows.shape == (200, 3) and np.isin(rows[:, 0], cells[:, 0]).all() and (rows[:, 1] >= 0).all()
+    assert not np.isinf(rows).any() and np.isnan(rows[:, 2]).any() == np.isnan(sometimes).any()
