@@ -17,7 +17,7 @@ def noisy(n, seed=0):
     return X, (X.x0 + X.x1 / 2 + random.normal(size=n)).to_numpy()
 
 
-def repeated(how, n=120):
+def repeated(how, n=200):
     """The table, its targets, and the original row of each."""
     (X, y), random = noisy(n), np.random.default_rng(1)
     rows = random.integers(n, size=2 * n) if how == "resampled" else np.tile(np.arange(n), 2 if how == "doubled" else 3)

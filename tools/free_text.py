@@ -2,7 +2,7 @@
 
     python -m tools.free_text FILE TARGET COLUMN [--rows 1000]
 
-It fits on that many random rows of the file, once as the default does and once with the column as a category, and
+It fits on that many random rows of the file, once as the default does and once without the column, and
 prints the CRPS of both on all the other rows.
 """
 
@@ -24,7 +24,7 @@ def main(words: list[str] | None = None) -> None:
     frame = load_table(arguments.file, FileOptions())[0].sample(frac=1, random_state=0)
     X, y, n = frame.drop(columns=arguments.target), frame[arguments.target], arguments.rows
     with warnings.catch_warnings(action="ignore", category=LprmWarning):
-        for kinds in (None, {arguments.column: "category"}):
+        for kinds in (None, {arguments.column: "drop"}):
             regressor = NiaqueRegressor(kinds=kinds).fit(X[:n], y[:n])
             _, kind, details = regressor.columns_.set_index("column", drop=False).loc[arguments.column]
             print(f"CRPS {-crps_scorer(regressor, X[n:], y[n:]):.5g} as {kind}: {details}", flush=True)

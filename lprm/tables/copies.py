@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 FEWEST_COPIES, LEAST_SHARE = 3, 0.01  # of the rows. Fewer move no interval.
+LEAST_JOINED_SHARE = 0.08  # of copies that differ in some column. A few such rows are mostly alike by chance.
 LEAST_PURITY = 0.7  # Cohen's kappa, of how often rows with the same key have the same target
 LEAST_EVIDENCE = 10.0  # in nats, against all those targets being equal by chance
 BEYOND_CHANCE = 2.0  # copies are this many times as common as repeats by chance
@@ -48,7 +49,7 @@ def find_copies(cells: np.ndarray, is_category: np.ndarray, targets: np.ndarray)
     # The key grows by one column at a time. `partners` is how many rows would share each row's key by chance.
     keys, partners, best, most = np.zeros(n_rows, int), np.full(n_rows, n_rows - 1.0), None, 0.0
     n_copies = 0
-    for column in _likeliest_first(columns, target_codes):
+    for place, column in enumerate(_likeliest_first(columns, target_codes)):
         finer = pairs_of(keys, column.codes)
         if not column.is_label or finer.max() > keys.max():  # a label that the others imply is no further evidence
             partners = (partners * column.chances[column.codes]).clip(min=1e-9)
@@ -62,7 +63,8 @@ def find_copies(cells: np.ndarray, is_category: np.ndarray, targets: np.ndarray)
         excess = n_copies - by_chance - (_repeats(keys) - n_copies)
         is_lookup = (n_rows - n_copies) ** 2 <= 2 * n_rows  # a few large sets, which new rows will belong to as well
         is_better = n_copies > BEYOND_CHANCE * by_chance and excess >= most and not is_lookup
-        if is_better and _fixes_target(keys, sets, target_codes):
+        is_enough = n_copies >= LEAST_JOINED_SHARE * n_rows or place == len(columns) - 1
+        if is_better and is_enough and _fixes_target(keys, sets, target_codes):
             best, most = sets, excess
     return _copies_among_repeats(keys, targets, fewest) if best is None else best
 

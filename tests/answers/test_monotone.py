@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
-from lprm import Distribution, LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueProcessor, NiaqueRegressor
 from lprm.answers import monotone
 from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import KNOTS
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.monotone import lattice
 from lprm.fitting.monotone.lattice import constrained_table
+from lprm.tables.schema import Target
 from tests.helpers import assert_one_message, houses
 
 LEVELS = [1e-12, 0.001, 0.05, 0.3, 0.5, 0.9, 0.999, 1 - 1e-12]
@@ -51,17 +54,23 @@ def test_no_answer_moves_against_a_constraint(constrained, seed):
 def test_the_lattice_is_as_fine_as_the_answers_need(fitted):
     """Made-up answers with a known form stand in for the network's."""
 
-    class Known(Predictor):
-        def predict(self, rows):
-            area, rooms = rows[:, places].T
-            return Distribution(self.mean(area / 2500, rooms / 5)[:, None] + 0.03 * KNOTS, 5e5, 2e5)
+    class Known(torch.nn.Module):
+        device = torch.device("cpu")
 
-    known, sizes = Known(fitted.model_, fitted.processor_), []
+        def predict_cells(self, cells, tokenizer):
+            area, rooms = cells[:, places].T
+            return QuantileFunction(self.mean(area / 2500, rooms / 5)[:, None] + 0.03 * KNOTS)
+
+    table = fitted.processor_.table()
+    plain = table.model_copy(
+        update={"target": Target(name="y", center=5e5, scale=2e5, low=0, high=1e6), "profiles": {}}
+    )
+    known, sizes = Predictor(Known(), NiaqueProcessor([plain])), []
     places = [[column.name for column in known.table.columns].index(name) for name in ("Living area", "rooms")]
     cells = known.parse(houses(200, seed=2))
-    for known.mean in (lambda a, r: a**2 + r, lambda a, r: np.tanh(5 * (a + r - 1))):
+    for known.model.mean in (lambda a, r: a**2 + r, lambda a, r: np.tanh(5 * (a + r - 1))):
         table = constrained_table(known, cells, {"Living area": 1, "rooms": 1})
-        answers = monotone.predict(known.predict, table, known.tokenizer, cells)
+        answers = Predictor(known.model, NiaqueProcessor([table])).predict(cells)
         sizes.append(table.monotone.n_vertices())
         assert np.abs(answers.mean() - known.predict(cells).mean()).mean() < 0.03 * 2e5
     assert sizes[0] == 16 < sizes[1]

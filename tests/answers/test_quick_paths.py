@@ -13,6 +13,8 @@ from scipy.special import ndtri
 
 from lprm import Distribution, LprmError, NiaqueConfig, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.answers.predictor import Predictor
+from lprm.answers.steps import applied, steps_of
+from lprm.answers.trend import AddedTrend
 from lprm.devices import on_device
 from lprm.distributions import thinning
 from lprm.distributions.grid import INNER, KNOTS
@@ -34,6 +36,7 @@ def assert_both_ways_agree(model, tokenizer, cells):
     assert dense.suits(model.members[0], cells)
     with torch.no_grad():
         quick, usual = model.predict_cells(cells, tokenizer), model(**tokenizer(cells).tensors())
+    quick = applied(quick, cells, steps_of(tokenizer, model, before=AddedTrend))
     np.testing.assert_allclose(quick.y, usual.grid, rtol=1e-4, atol=1e-4)
 
 
@@ -76,7 +79,7 @@ def test_the_excess_crps_is_that_over_draws_from_the_truth():
 def test_a_fit_keeps_as_few_levels_as_its_answers_allow(fitted, saved, cells, monkeypatch):
     assert NiaqueModel.from_pretrained(saved).members[0].head.n_levels == fitted.model_.config.decoder_levels < 41
     assert fitted.model_.trunk().config.decoder_levels == 41
-    monkeypatch.setattr(economising, "MOST_EXCESS", 1e-12)
+    monkeypatch.setattr(decoder_levels, "MOST_EXCESS", 1e-12)
     (model := copy.deepcopy(fitted.model_)).set_decoder_levels(41)
     decoder_levels.use_fewest_levels(model, fitted.processor_, cells)
     assert model.config.decoder_levels == 41

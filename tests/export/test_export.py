@@ -226,7 +226,7 @@ def test_the_normal_functions_match_scipys():
 
 
 def test_a_file_that_would_answer_differently_is_not_written(fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr(assembly, "adjust", lambda line, table, cells: line)  # as if the export had missed a step
+    monkeypatch.setattr(assembly, "steps_of", lambda tokenizer, model: [])  # as if the export had missed the steps
     with pytest.raises(LprmError, match="would answer differently"):
         fitted.export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

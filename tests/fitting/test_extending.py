@@ -72,5 +72,5 @@ def test_a_step_is_fitted_saved_and_exported(toy, tmp_path):
     assert len(network.embed(**processor(X))) == len(X)
 
     STEPS[:] = [step for step in STEPS if step.name != "shift"]
-    with pytest.raises(LprmError, match="needs the answer step .?shift"):
+    with pytest.raises(LprmError, match=r"needs the answer step .?shift"):
         model.predict(X)

@@ -52,7 +52,8 @@ def kinds_of(model):
 
 def test_from_pretrained_has_the_parameters_of_the_fit(folder):
     parameters = clone(NiaqueRegressor.from_pretrained(folder)).get_params()
-    assert parameters == NiaqueRegressor(folder, head="mixture", n_components=2, **STATED).get_params()
+    tuning = {"n_members": 1, "max_steps": 2, "table_name": "houses"}
+    assert parameters == NiaqueRegressor(folder, head="mixture", n_components=2, **tuning, **STATED).get_params()
 
 
 @pytest.mark.slow

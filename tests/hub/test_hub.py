@@ -178,7 +178,8 @@ def test_the_card_of_a_run(run, capsys, monkeypatch):
 def test_names_stay_text_in_a_card(tmp_path, capsys, monkeypatch):
     nasty = "<img src=x>|[a](http://b.example)\n```\n# {{ 1 }} *_'\""
     frame = X.rename(columns={"rooms": nasty}).assign(City=[nasty, "b"] * 30)
-    NiaqueRegressor(max_steps=2, table_name=nasty).fit(frame, Y.rename(nasty + "y")).save_pretrained(tmp_path / "m")
+    model = NiaqueRegressor(max_steps=2, table_name=nasty, kinds={"City": "category"})
+    model.fit(frame, Y.rename(nasty + "y")).save_pretrained(tmp_path / "m")
     card = ModelCard.load(tmp_path / "m" / "README.md")
     page = MarkdownIt().enable("table").render(card.text)
     assert "<img src=x" not in page and "<a " not in page and page.count("<h1>") == 1

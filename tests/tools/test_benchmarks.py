@@ -192,7 +192,7 @@ def test_the_free_text_benchmark_finds_that_words_help(tmp_path, monkeypatch, ca
     monkeypatch.setattr(free_text, "NiaqueRegressor", partial(lprm.NiaqueRegressor, None, n_members=1, max_steps=30))
     free_text.main([str(tmp_path / "cars.csv"), "price", "name", "--rows=300"])
     crps = {kind: float(value) for value, kind in re.findall(r"CRPS (\S+) as (\w+)", capsys.readouterr().out)}
-    assert crps["text"] < 0.6 * crps["category"]
+    assert crps["text"] < 0.6 * crps["not"]  # "not used"
 
 
 @pytest.mark.slow

@@ -18,9 +18,7 @@ from lprm.distributions.weights import normalised
 
 N_SYMMETRIC = len(intervals.IDENTITY)
 IDENTITY = np.array([*intervals.IDENTITY, *[0.0] * sides.SIZE])  # the numbers that change nothing
-# The weight of the uncorrected model, in rows. A continuous target has had its intervals calibrated by then, which
-# needs fewer rows, so its two sides are told apart only on good evidence.
-PRIOR_ROWS, PRIOR_ROWS_OF_CONTINUOUS = 20, 200
+PRIOR_ROWS = 20  # the weight of a count's or an amount's uncorrected answers
 BALANCING_ROWS = 5_000
 
 
@@ -51,26 +49,23 @@ class Calibration(Step):
     def _measured(self, evidence: Evidence) -> np.ndarray:
         """The numbers that suit the held-out rows."""
         tokenizer, answers, (cells, targets, weights) = self.tokenizer, evidence.answers, evidence.held_out
-        label_map, exposure, floor = tokenizer.label_map, tokenizer.exposure_of(cells), self._least_scale()
+        if tokenizer.target_kind in (None, "continuous"):
+            symmetric = intervals.fit(answers, tokenizer.labels(targets, cells), self._least_scale(), weights)
+            return np.append(symmetric, IDENTITY[N_SYMMETRIC:])
+        label_map, exposure = tokenizer.label_map, tokenizer.exposure_of(cells)
         edges = (label_map.lower_edge, label_map.upper_edge)
         lower, upper = (self.table.detrended(edge(targets, exposure), cells) for edge in edges)
 
-        def with_sides(symmetric: np.ndarray, prior_rows: float) -> np.ndarray:
-            so_far = intervals.apply(answers, symmetric[None], floor)
-            return np.append(symmetric, sides.fit(so_far, lower, upper, prior_rows, weights))
-
-        if tokenizer.target_kind in (None, "continuous"):
-            symmetric = intervals.fit(answers, tokenizer.labels(targets, cells), floor, weights)
-            if floor is None:
-                return with_sides(symmetric, PRIOR_ROWS_OF_CONTINUOUS)
-            return np.append(symmetric, IDENTITY[N_SYMMETRIC:])  # offsets would put steps into a smooth density
+        def with_sides(blur: float) -> np.ndarray:
+            symmetric = np.array([blur, *intervals.IDENTITY[1:]])
+            blurred = intervals.apply(answers, symmetric[None], self._least_scale())
+            return np.append(symmetric, sides.fit(blurred, lower, upper, PRIOR_ROWS, weights))
 
         def loss(numbers: np.ndarray) -> float:
             labels = self._finished(answers, cells, numbers[:N_SYMMETRIC])(numbers[N_SYMMETRIC:]).on_grid().y
             return mean_pinball(label_map.targets(labels, as_column(exposure)), targets, weights)
 
-        blurs = (np.array([blur, *intervals.IDENTITY[1:]]) for blur in intervals.BLURS[2:])
-        return min((with_sides(symmetric, PRIOR_ROWS) for symmetric in blurs), key=loss)
+        return min(map(with_sides, intervals.BLURS[2:]), key=loss)
 
     def _balanced(self, numbers: np.ndarray, evidence: Evidence) -> np.ndarray:
         """Adjusted so that a count or an amount has the total and the share of zeros of the training rows.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lprm.distributions.grid import INNER
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
 from lprm.fitting.stacking import Stack
@@ -17,6 +18,7 @@ from lprm.training.recipe import TrainSettings, default_shape
 
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 6_000
 LESSONS_PER_STEP = 12  # a short training cannot use more
+MOST_STRETCH = 1.5
 
 
 class Student(NamedTuple):
@@ -40,10 +42,19 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
 
 def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
     """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise."""
-    real, _, weights = task.training_rows
+    real, _, weights = task.independent(task.training)
     count = min(int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)), LESSONS_PER_STEP * n_steps)
     cells = synthetic_rows(real, task.data.table, count, np.random.default_rng(task.options.seed), weights)
-    return Lessons.of(cells, stack.answers(cells).at(INNER), task.tokenizer)
+    answers = stack.answers(cells)
+    if not task.plan.has_two_parts:  # stretching would move the chance of zero
+        # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
+        factor = np.clip(_typical_width(stack.held_out) / _typical_width(answers), 1, MOST_STRETCH)
+        answers = answers.stretched(factor, factor)
+    return Lessons.of(cells, answers.at(INNER), task.tokenizer)
+
+
+def _typical_width(answers: QuantileFunction) -> float:
+    return float(np.median(np.diff(answers.at([-1.0, 1.0]))))
 
 
 def _settings(task: Task, seed: int) -> TrainSettings:
