@@ -10,6 +10,7 @@ from lprm.distributions.quantile_function import QuantileFunction
 from lprm.tables.schema import Table
 from lprm.tables.tokenizer import Tokenizer
 
+PRIOR_ROWS = 15  # of a network that was trained on the table
 Ask = Callable[[Array], QuantileFunction]  # from cells, (rows, columns), to the answers before a step
 
 
@@ -20,7 +21,7 @@ class Evidence(NamedTuple):
     answers: QuantileFunction  # for `held_out`, by models that did not train on those rows
     training: Rows
     ask: Ask  # the finished model
-    prior_rows: float = 0.0  # how many rows' evidence it takes to outweigh the answers as they are
+    prior_rows: float = PRIOR_ROWS  # how many rows' evidence it takes to outweigh the answers as they are
     training_answers: QuantileFunction | None = None  # to use in place of `ask`, if the model repeats its own rows
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from lprm.answers.step import PRIOR_ROWS
 from lprm.errors import LprmError, counted
 from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
@@ -122,7 +123,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         has_two_parts=has_two_parts,
         member_encoder=member_encoder,
         student_encoder=student_encoder,
-        prior_rows=0.0 if no_context else CONTEXT_PRIOR_ROWS,
+        prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,
         choices=tuple(choices),
     )
 

@@ -54,7 +54,7 @@ def test_wrong_arguments():
 def test_calibration_makes_intervals_hold_on_new_rows(claimed):
     seen, new = np.random.default_rng(0).standard_t(5, size=(2, 6000))
     grid = np.tile(claimed * KNOTS, (6000, 1))
-    d = Distribution.of(intervals.apply(QuantileFunction(grid), intervals.fit(QuantileFunction(grid), seen)[None]))
+    d = Distribution.of(intervals.apply(QuantileFunction(grid), intervals.fit(QuantileFunction(grid), seen, 10)[None]))
     for coverage in (0.5, 0.95):
         low, high = d.interval(coverage).T
         assert ((low <= new) & (new <= high)).mean() == pytest.approx(coverage, abs=0.02)

@@ -22,7 +22,6 @@ COVERAGES = np.array([0.5, 0.8, 0.95])
 _Z = ndtri((1 + COVERAGES) / 2)
 IDENTITY = (0.0, *_Z.tolist())
 BLURS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4)  # in standard deviations of the target
-_PRIOR_ROWS = 10  # the uncalibrated model has the weight of this many rows
 _OUTLIER_Z = 5.0  # a row's |z| is capped at this many times the typical one
 
 
@@ -42,12 +41,16 @@ def apply(answers: QuantileFunction, numbers: np.ndarray, least_scale: np.ndarra
 def fit(
     answers: QuantileFunction,
     labels: np.ndarray,
+    prior_rows: float,
     least_scale: np.ndarray | None = None,
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Fit the three intervals once for each blur, and return the numbers that score best."""
+    """Fit the three intervals once for each blur, and return the numbers that score best.
+
+    The uncalibrated model has the weight of `prior_rows` rows.
+    """
     n_rows = effective_rows(weights, len(labels))
-    trust = n_rows / (n_rows + _PRIOR_ROWS)
+    trust = n_rows / (n_rows + prior_rows)
 
     def fitted(blur: float) -> np.ndarray:
         label_z = np.abs(answers.with_y(answers.y + blur * answers.knots()).z_of(labels[:, None]))[:, 0]

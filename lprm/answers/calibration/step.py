@@ -18,7 +18,6 @@ from lprm.distributions.weights import normalised
 
 N_SYMMETRIC = len(intervals.IDENTITY)
 IDENTITY = np.array([*intervals.IDENTITY, *[0.0] * sides.SIZE])  # the numbers that change nothing
-PRIOR_ROWS = 20  # the weight of a count's or an amount's uncorrected answers
 BALANCING_ROWS = 5_000
 
 
@@ -42,15 +41,14 @@ class Calibration(Step):
 
     def fit(self, evidence: Evidence) -> None:
         if self.is_on():
-            n_rows = evidence.held_out.effective_size()
-            numbers = IDENTITY + n_rows / (n_rows + evidence.prior_rows) * (self._measured(evidence) - IDENTITY)
-            self.model.set_calibration(self.tokenizer.table_id, self._balanced(numbers, evidence))
+            self.model.set_calibration(self.tokenizer.table_id, self._balanced(self._measured(evidence), evidence))
 
     def _measured(self, evidence: Evidence) -> np.ndarray:
         """The numbers that suit the held-out rows."""
         tokenizer, answers, (cells, targets, weights) = self.tokenizer, evidence.answers, evidence.held_out
         if tokenizer.target_kind in (None, "continuous"):
-            symmetric = intervals.fit(answers, tokenizer.labels(targets, cells), self._least_scale(), weights)
+            labels = tokenizer.labels(targets, cells)
+            symmetric = intervals.fit(answers, labels, evidence.prior_rows, self._least_scale(), weights)
             return np.append(symmetric, IDENTITY[N_SYMMETRIC:])
         label_map, exposure = tokenizer.label_map, tokenizer.exposure_of(cells)
         edges = (label_map.lower_edge, label_map.upper_edge)
@@ -59,7 +57,7 @@ class Calibration(Step):
         def with_sides(blur: float) -> np.ndarray:
             symmetric = np.array([blur, *intervals.IDENTITY[1:]])
             blurred = intervals.apply(answers, symmetric[None], self._least_scale())
-            return np.append(symmetric, sides.fit(blurred, lower, upper, PRIOR_ROWS, weights))
+            return np.append(symmetric, sides.fit(blurred, lower, upper, evidence.prior_rows, weights))
 
         def loss(numbers: np.ndarray) -> float:
             labels = self._finished(answers, cells, numbers[:N_SYMMETRIC])(numbers[N_SYMMETRIC:]).on_grid().y
