@@ -30,7 +30,7 @@ class NiaqueRegressor(DistributionRegressor):
     like : str, optional
         A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
         `bounds`, `kinds`, `monotone`, `group_column` and `time_column` apply too, unless you set them, where they
-        suit the data.
+        suit the data. One that does not is left out, with a warning.
     head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
         The form of the predicted distribution.
     random_state : int, RandomState or None, default=0
@@ -48,7 +48,7 @@ class NiaqueRegressor(DistributionRegressor):
     time_budget : float, optional
         The most seconds that `fit` should take.
     n_members : int, optional
-        The number of networks in the ensemble. By default it is set by the table's size.
+        The number of networks in the model. By default one student, or as many members as suit the table's size.
     max_steps : int, optional
         The most gradient steps that a network takes on the table's rows. By default it is set by the table's size.
         With 0, a quick student takes over the in-context model's answers, for a table of up to 20,000 rows.
@@ -75,7 +75,8 @@ class NiaqueRegressor(DistributionRegressor):
         A column of positive numbers, such as the time at risk, to which the expected target is proportional.
     monotone : mapping of str to {1, -1}, optional
         Columns with whose growth the answer must never fall (1) or never rise (-1), such as {"area": 1, "age": -1}.
-        That is guaranteed for the mean and every quantile, at any value. A list gives 1, -1 or 0 for each column.
+        That is guaranteed for the mean and every quantile, at any value. "up" and "down" serve too, and a list
+        gives 1, -1 or 0 for each column.
         Prediction then runs the network 8 to 16 times for one such column, 16 to 72 for two, and 27 to 240 for more.
     verbose : bool, default=False
         Whether `fit` shows a progress bar on standard error.

@@ -8,11 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from lprm import storage
-from lprm.errors import LprmError
+from lprm.cli import console
+from lprm.errors import LprmError, counted
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     import numpy as np
     import pandas as pd
+
+    from lprm.answers.predictor import Predictor
+    from lprm.tables.files.matching import MatchedFile
+
+    # From some rows' cells, their kept columns and the number of rows before them, to the columns of their answers.
+    Answer = Callable[[np.ndarray, pd.DataFrame, int], dict[str, np.ndarray]]
 
 
 def check(out: Path, source: Path, overwrite: bool, command: str) -> None:
@@ -61,3 +70,25 @@ def _inert(cell: Any) -> str:
     text = "" if pd.isna(cell) is True else str(cell).replace("\r\n", "\n").replace("\r", "\n")
     is_formula = re.match(r"\t|\s*[=+\-@＝＋－＠]", text) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
     return f"'{text}" if is_formula else text
+
+
+def write_answers(
+    matched: "MatchedFile", predictor: "Predictor", keep: list[str], out: Path | None, answer: "Answer"
+) -> None:
+    """Answer a file a chunk at a time, and write each row's answers beside the columns to `keep`."""
+    from lprm.answers.predictor import CHUNK_ROWS
+    from lprm.tables.cells.report import ParseReport
+
+    report, n_rows = ParseReport(), 0
+    with opened(out) as output:
+        for frame, locale in matched.chunks:
+            kept = frame[kept_columns(frame, keep, matched.path)].astype(object)  # so that integers stay exact
+            frame, locale = matched.renamed(frame, locale)
+            cells = predictor.parse(frame, report, locale)
+            for first in range(0, len(cells), CHUNK_ROWS):
+                own, own_kept = cells[first : first + CHUNK_ROWS], kept.iloc[first : first + CHUNK_ROWS]
+                write(output, own_kept, answer(own, own_kept, n_rows), header=not n_rows)
+                n_rows += len(own)
+    report.warn()
+    if out is not None:
+        console.say(f"Wrote {counted(n_rows, 'row')} to {out}")

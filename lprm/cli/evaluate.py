@@ -82,7 +82,8 @@ def evaluate(
         echo(json.dumps(_finite(total.means() | total.checks()) | {"tables": tables} | found))
     else:
         unit = f"{split or 'test'} rows, each target scaled to [0, 10]" if data.is_dir() else "in the target's units"
-        _show_scores([*by_table.items(), *[("all, pooled", total)] * (len(by_table) > 1)], unit)
+        named = list(by_table.items()) if data.is_dir() else [(data.name, total)]
+        _show_scores([*named, *[("all, pooled", total)] * (len(named) > 1)], unit)
         if by is not None:
             console.say("By group. bias is the median less the target. For a count or an amount, go by total_ratio.")
             echo(_table(list(groups.items()), by))

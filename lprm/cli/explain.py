@@ -129,24 +129,15 @@ def _write_rows(
     """The CSV of `--rows`, a chunk of the file at a time."""
     from lprm.answers.predictor import Predictor
     from lprm.evaluation import shapley
-    from lprm.tables.cells.report import ParseReport
 
-    predictor, report, n_rows = Predictor(bundle.model, bundle.processor, matched.table.name, device), ParseReport(), 0
-    with csv_output.opened(out) as output:
-        for frame, locale in matched.chunks:
-            kept = frame[csv_output.kept_columns(frame, keep, matched.path)].astype(object)  # so integers stay exact
-            frame, locale = matched.renamed(frame, locale)
-            cells = predictor.parse(frame, report, locale)
-            if not len(cells):
-                continue
-            with console.progress(f"Explaining rows {n_rows + 1:,} to {n_rows + len(cells):,}") as progress:
-                [explanation] = shapley.explain(predictor, cells, [level], progress=progress)
-            answers = _beside(kept, explanation.frame(predictor.table), predictor.table)
-            csv_output.write(output, kept, answers, header=not n_rows)
-            n_rows += len(cells)
-    report.warn()
-    if out is not None:
-        console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
+    predictor = Predictor(bundle.model, bundle.processor, matched.table.name, device)
+
+    def answer(cells: "np.ndarray", kept: "pd.DataFrame", n_before: int) -> "dict[str, np.ndarray]":
+        with console.progress(f"Explaining rows {n_before + 1:,} to {n_before + len(cells):,}") as progress:
+            [explanation] = shapley.explain(predictor, cells, [level], progress=progress)
+        return _beside(kept, explanation.frame(predictor.table), predictor.table)
+
+    csv_output.write_answers(matched, predictor, keep, out, answer)
 
 
 def _beside(kept: "pd.DataFrame", explained: "pd.DataFrame", table: "Table") -> "dict[str, np.ndarray]":

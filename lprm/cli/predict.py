@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lprm.cli import console, csv_output, options
-from lprm.errors import LprmError, counted
+from lprm.cli import csv_output, options
+from lprm.errors import LprmError
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from lprm.distributions.distribution import Distribution
 
 
 def predict(
@@ -42,7 +40,6 @@ def predict(
 
     from lprm.answers.predictor import Predictor
     from lprm.hub.folders import Bundle
-    from lprm.tables.cells.report import ParseReport
     from lprm.tables.files.matching import MatchedFile
 
     levels = options.levels(quantiles)
@@ -54,29 +51,16 @@ def predict(
     matched = MatchedFile(
         file, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
     )
-    predictor, report, n_rows = Predictor(bundle.model, bundle.processor, matched.table.name, device), ParseReport(), 0
-    with csv_output.opened(out) as output:
-        for frame, locale in matched.chunks:
-            kept = frame[csv_output.kept_columns(frame, keep or [], file)].astype(object)  # so that integers stay exact
-            frame, locale = matched.renamed(frame, locale)
-            cells = predictor.parse(frame, report, locale)
-            if not len(cells):
-                continue
-            for rows, distribution in predictor.predict_chunks(cells):
-                answers = _answers(distribution, levels, exceeds)
-                if flag_outside:
-                    answers["outside"] = predictor.table.is_outside(cells[rows]).sum(axis=1) > 0
-                csv_output.write(output, kept.iloc[rows], answers, header=not n_rows)
-                n_rows += len(distribution)
-    report.warn()
-    if out is not None:
-        console.say(f"Wrote {counted(n_rows, 'row')} to {out}")
+    predictor = Predictor(bundle.model, bundle.processor, matched.table.name, device)
 
+    def answer(cells: "np.ndarray", *_: object) -> "dict[str, np.ndarray]":
+        distribution = predictor.predict(cells)
+        columns = {"mean": distribution.mean()}
+        columns |= {f"q{level}": own for level, own in zip(levels, distribution.quantiles(levels).T, strict=True)}
+        if exceeds is not None:
+            columns["p_exceeds"] = distribution.exceedance(exceeds)
+        if flag_outside:
+            columns["outside"] = predictor.table.is_outside(cells).sum(axis=1) > 0
+        return columns
 
-def _answers(distribution: "Distribution", levels: list[float], exceeds: float | None) -> "dict[str, np.ndarray]":
-    """The columns of the output that the model fills."""
-    columns = {"mean": distribution.mean()}
-    columns |= {f"q{level}": values for level, values in zip(levels, distribution.quantiles(levels).T, strict=True)}
-    if exceeds is not None:
-        columns["p_exceeds"] = distribution.exceedance(exceeds)
-    return columns
+    csv_output.write_answers(matched, predictor, keep or [], out, answer)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.pinball import pinball
+from lprm.distributions.ties import share_below
 from lprm.distributions.weights import normalised
 
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
@@ -88,17 +89,11 @@ def score(
     per_row["nll"] = -distribution.log_prob(targets) - np.where(mass > 0, 0, np.log(unit))  # a mass has no unit
     totals = [distribution.mean() / unit, targets / unit, targets < 0]
     zeros = [distribution.probability(0), targets == 0]
-    below = _is_below(cdf, mass, np.array(_BAND_ENDS))
-    histogram = np.diff(_is_below(cdf, mass, np.arange(1, N_BINS) / N_BINS), prepend=0, append=1)
+    ends = (cdf - mass)[:, None], cdf[:, None]
+    below = share_below(np.array(_BAND_ENDS), *ends)
+    histogram = np.diff(share_below(np.arange(1, N_BINS) / N_BINS, *ends), prepend=0, append=1)
     terms = np.column_stack([*(per_row[key] for key in _MEANS), *totals, *zeros, below, histogram])
     return Scores((normalised(weights, len(targets))[:, None] * terms).sum(axis=0))
-
-
-def _is_below(cdf: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Whether each target lies below each level. One on a point mass is spread evenly over the levels of that mass."""
-    cdf, mass = cdf[:, None], mass[:, None]
-    inside = (levels - cdf + mass).clip(0, mass) / np.where(mass > 0, mass, 1)
-    return np.where(levels > cdf, 1, inside)
 
 
 def pooled(by_table: dict[str, Scores]) -> Scores:

@@ -11,6 +11,7 @@ WIDE = 40  # columns. A table with no more keeps them all.
 MOST_ROWS, MOST_CELLS = 10_000, 2_000_000  # that are looked at
 MOST_STEPS = 40  # of forward selection. A table that needs more keeps all its columns.
 FALSE_ALARMS = 0.05  # the chance that one test keeps any idle column at all
+ROWS_PER_GUESS = 40  # `likeliest` may choose one variable for this many rows on evidence that chance could have given
 _N_BINS, _N_LABELS = 6, 12  # of a number, and of a category: its most frequent ones
 _DIFFUSE = 0.03  # the share of the remaining variance which the other columns may explain together, and still go
 
@@ -45,21 +46,68 @@ def screen(cells: np.ndarray, is_category: np.ndarray, labels: np.ndarray) -> np
     return ~idle
 
 
+def likeliest(variables: np.ndarray, is_category: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The indices of `count` variables, in their order, for a model that cannot weigh each of more.
+
+    Up to half are chosen one at a time, each by what it explains of the residuals that the ones before it leave, so
+    that many copies of one strong variable do not crowd out a weaker one. Next come those that explain most of the
+    target alone. The rest are drawn at random: the best of many useless variables would fit these rows' noise, and
+    the model would believe them.
+    """
+    groups = np.array(
+        [bins_of(own, category, 2 * _N_LABELS) for own, category in zip(variables.T, is_category, strict=True)]
+    )
+    residuals = stats.rankdata(labels) - (len(labels) + 1) / 2
+    n_guesses, chosen = len(labels) // ROWS_PER_GUESS, list[int]()
+    alone, is_trusted, _ = _unusualness(groups, residuals)
+    for _ in range((count + 1) // 2):
+        scores, beats_chance, means = _unusualness(groups, residuals)
+        scores[chosen] = -np.inf
+        if not beats_chance[best := int(scores.argmax())] and len(chosen) >= n_guesses:
+            break
+        chosen.append(best)
+        residuals = residuals - means[best, groups[best]]
+    is_trusted |= stats.rankdata(-alone, "ordinal") <= n_guesses
+    alone[chosen], is_trusted[chosen] = np.inf, True
+    lots = np.random.default_rng(0).random(len(groups)) * groups.std(axis=1)  # a constant variable comes last
+    return np.sort(np.lexsort([-np.where(is_trusted, alone, lots), ~is_trusted])[:count])
+
+
+def bins_of(cells: np.ndarray, is_category: bool, most_labels: int) -> np.ndarray:
+    """A small integer for each cell: its bin, or its place among the commonest labels. Missing cells get 0."""
+    present, bins = ~np.isnan(cells), np.zeros(len(cells), int)
+    _, codes, counts = np.unique(cells[present], return_inverse=True, return_counts=True)
+    if is_category or len(counts) <= _N_BINS:
+        bins[present] = 1 + np.argsort(np.argsort(-counts, kind="stable")).clip(max=most_labels)[codes]
+    else:
+        bins[present] = 1 + ((np.cumsum(counts) - counts / 2) * _N_BINS // counts.sum())[codes]
+    return bins
+
+
+def _between_bins(bins: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column: the sum of squares that its bins' means explain, its degrees of freedom, and those means."""
+    counts, sums = (np.array([np.bincount(own, terms, bins.max() + 1) for own in bins]) for terms in (None, y))
+    means = sums / counts.clip(min=1)
+    return (means * sums).sum(axis=1), ((counts > 0).sum(axis=1) - 1).clip(min=1), means
+
+
+def _unusualness(bins: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column: how unusual its bins' means are, whether so many columns make that rare, and the means."""
+    squares, freedom, means = _between_bins(bins, residuals)
+    chi_squared = squares / (residuals.var() + 1e-12)
+    return (chi_squared - freedom) / np.sqrt(2 * freedom), stats.chi2.sf(chi_squared, freedom) * len(bins) < 0.5, means
+
+
 class _Tests:
     """Two F tests of each column: of a straight line, and of the means of its bins."""
 
     def __init__(self, cells: np.ndarray, is_category: np.ndarray) -> None:
         self.lines, self.bins = np.zeros(cells.shape), np.zeros(cells.shape[::-1], int)  # bin 0 is for absent cells
         for index, column in enumerate(cells.T):
-            present = ~np.isnan(column)
-            _, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)
-            if is_category[index] or len(counts) <= _N_BINS:
-                bins = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_N_LABELS)
-            else:
-                bins = (np.cumsum(counts) - counts / 2) * _N_BINS // counts.sum()
-            self.bins[index, present] = 1 + bins[codes]
-            if len(counts) > 1:
-                self.lines[present, index] = _clipped(bins[codes] == 0 if is_category[index] else column[present])
+            present, self.bins[index] = ~np.isnan(column), bins_of(column, is_category[index], _N_LABELS)
+            if present.any() and np.ptp(column[present]) > 0:
+                line = self.bins[index] == 1 if is_category[index] else column
+                self.lines[present, index] = _clipped(line[present])
         # A category with more labels than bins may matter in ways that these tests cannot see.
         self.untestable = is_category & (self.bins.max(axis=1) > _N_LABELS)
 
@@ -67,10 +115,8 @@ class _Tests:
         """Minus the log of each column's smaller p-value, scaled so that above 1 is significant."""
         y, n_columns = y - y.mean(), len(self.bins)
         by_line = (y @ self.lines) ** 2 / np.maximum((self.lines**2).sum(axis=0), 1e-12)
-        counts = np.array([np.bincount(bins, minlength=_N_LABELS + 2) for bins in self.bins])
-        sums = np.array([np.bincount(bins, y, _N_LABELS + 2) for bins in self.bins])
-        explained = np.array([by_line, (sums**2 / counts.clip(min=1)).sum(axis=1)]) / max(y @ y, 1e-12)
-        terms = np.array([np.ones(n_columns), ((counts > 0).sum(axis=1) - 1).clip(min=1)])
+        by_bins, freedom, _ = _between_bins(self.bins, y)
+        explained, terms = np.array([by_line, by_bins]) / max(y @ y, 1e-12), np.array([np.ones(n_columns), freedom])
         p_values = stats.beta.sf(explained, terms / 2, (len(y) - 1 - terms).clip(min=1) / 2).min(axis=0)
         # The share explained orders the columns whose p-value is too small for a float.
         return np.log(p_values + 1e-300) / np.log(FALSE_ALARMS / (2 * n_columns)) + 1e-6 * explained.max(axis=0)

@@ -9,6 +9,7 @@ from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.tables.schema import Column, Table, Target
+from tests.helpers import houses
 
 TABLE = Table(
     name="t",
@@ -47,3 +48,8 @@ def test_a_frame_is_parsed_with_a_warning_for_what_does_not_parse():
     with pytest.warns(LprmWarning, match="many"):
         medians = served.predict(pd.DataFrame({"x": ["2", "3", "many"]})).quantile(0.5)
     np.testing.assert_allclose(medians, [120, 130, 100])
+
+
+def test_a_misspelt_column_gets_a_suggestion(fitted):
+    with pytest.warns(LprmWarning, match='Is "Livng area" meant to be "Living area"'):
+        fitted.predict(houses(600)[:5].rename(columns={"Living area": "Livng area"}))

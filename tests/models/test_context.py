@@ -14,7 +14,7 @@ from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, NOIS
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
 from lprm.models.context.process import Process
-from lprm.models.context.variables import MOST_VARIABLES, screen
+from lprm.models.context.variables import MOST_VARIABLES, with_own_settings
 from lprm.models.context.warps import N_WARPS
 
 
@@ -102,14 +102,14 @@ def test_screening_keeps_a_weak_column_among_copies_of_a_strong_one():
     strong, weak = random.normal(size=(2, 400))
     copies = strong[:, None] + 0.1 * random.normal(size=(400, 80))
     variables = np.column_stack([copies, random.normal(size=(400, 419)), weak])
-    kept = screen(variables, np.zeros(500, bool), 3 * strong + weak)
+    kept = with_own_settings(variables, np.zeros(500, bool), 3 * strong + weak)
     assert len(kept) == MOST_VARIABLES - 1 and 499 in kept and kept.min() < 80
 
 
 def test_screening_does_not_pick_the_noise_that_fits_best():
     random = np.random.default_rng(0)
     noise, labels = random.integers(2, size=(50, 500)).astype(float), random.normal(size=50)
-    kept = noise[:, screen(noise, np.zeros(500, bool), labels)]
+    kept = noise[:, with_own_settings(noise, np.zeros(500, bool), labels)]
     assert 50 * np.mean(np.corrcoef(labels, kept.T)[0, 1:] ** 2) < 2  # 1 for any 48, and 4 for the best 48
 
 

@@ -12,7 +12,7 @@ from lprm.distributions import grid
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.table import ContextRows, find_settings
-from lprm.models.context.variables import categorical_variables, screen, variables_of
+from lprm.models.context.variables import categorical_variables, variables_of, with_own_settings
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
 
@@ -54,7 +54,7 @@ def solve(
     variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
     labels = _untied_labels(rows, tokenizer, random) if labels is None else labels[order]
     weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
-    own = screen(variables, is_category, labels)
+    own = with_own_settings(variables, is_category, labels)
     places = np.append(own, np.setdiff1d(np.arange(len(is_category)), own))
     arrays = variables[:, places], labels, weights.astype(float), is_category[places]
     tensors = [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays]

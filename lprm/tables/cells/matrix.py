@@ -31,11 +31,12 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
             f'None of the columns of table "{table.name}" is here. Expected {listing(c.name for c in table.columns)}, '
             f"and found {listing(frame.columns)}."
         )
-    marks = marks_in_training(table)
+    marks, known = marks_in_training(table), {*found.values(), *table.inputs, table.target.name}
+    unknown = [str(name) for name in frame.columns if name not in known]
     cells = np.full((len(frame), len(table.columns)), np.nan)
     for index, column in enumerate(table.columns):
         if column.name not in found:
-            report.add_absent(column.name)
+            report.add_absent(column.name, unknown)
             continue
         raw = RawColumn(frame[found[column.name]])
         cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)

@@ -1,7 +1,9 @@
 """The warnings about a table's cells."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -16,7 +18,7 @@ class ParseReport:
     """Collects the problems met in all the chunks of a table, so that `warn` names each one once."""
 
     warns_of_outside: bool = True  # False for a caller that reports those rows itself
-    _absent: dict[str, None] = field(default_factory=dict)  # a dict serves as an ordered set
+    _absent: dict[str, str | None] = field(default_factory=dict)  # each with a like name that the frame has
     _filled: set[str] = field(default_factory=set)
     _n_empty: Counter[str] = field(default_factory=Counter)
     _n_failed: Counter[str] = field(default_factory=Counter)
@@ -29,9 +31,9 @@ class ParseReport:
         """Record a warning. Of those with the same `topic`, only the first is kept."""
         self._messages.setdefault(topic or message, message)
 
-    def add_absent(self, name: str) -> None:
-        """Record that the frame has no such column."""
-        self._absent[name] = None
+    def add_absent(self, name: str, unknown: Collection[str] = ()) -> None:
+        """Record that the frame has no such column. It may be among the frame's `unknown` ones, misspelt."""
+        self._absent[name] = next(iter(get_close_matches(name, unknown, 1)), None)
 
     def add_rows(self, name: str, n_rows: int, any_filled: bool) -> None:
         """Record whether a column holds anything in a chunk."""
@@ -54,7 +56,8 @@ class ParseReport:
     def warn(self) -> None:
         empty = [name for name, n_rows in self._n_empty.items() if n_rows >= MANY_ROWS and name not in self._filled]
         if absent := self._absent | dict.fromkeys(empty):
-            warn(f"Missing as a whole, so the answers do without: column {listing(absent, 20)}.")
+            hints = (f' Is "{found}" meant to be "{name}"?' for name, found in self._absent.items() if found)
+            warn(f"Missing as a whole, so the answers do without: column {listing(absent, 20)}.{next(hints, '')}")
         for name, count in self._n_failed.items():
             warn(
                 f'In column "{name}", cells that did not parse (or have another unit) count as missing: {count:,}, '
