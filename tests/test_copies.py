@@ -18,8 +18,8 @@ def noisy(n, seed=0):
 
 
 def repeated(how, n=200):
-    """The table, its targets, and the original row of each."""
-    (X, y), random = noisy(n), np.random.default_rng(1)
+    """The table, its targets, and the original row of each. These rows' noise has the deviation of fresh rows'."""
+    (X, y), random = noisy(n, seed=1), np.random.default_rng(1)
     rows = random.integers(n, size=2 * n) if how == "resampled" else np.tile(np.arange(n), 2 if how == "doubled" else 3)
     X = X.iloc[rows].reset_index(drop=True)
     return X.assign(x3=random.normal(size=len(rows))) if how == "joined" else X, y[rows], rows

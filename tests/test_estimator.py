@@ -113,7 +113,7 @@ def test_validation_rows_and_test_rows_are_never_trained_on(monkeypatch):
         Engine, "step", lambda self, batches: seen.append(batches[0][0]["labels"]) or train(self, batches)
     )
     split = np.array(["train", "validation", "test"] * 40)
-    quick(n_members=2).fit(X.assign(split=split), Y + 1e9 * (split != "train"), X_val=X, y_val=Y + 1e9)
+    quick(pretrained=None, n_members=2).fit(X.assign(split=split), Y + 1e9 * (split != "train"), X_val=X, y_val=Y + 1e9)
     assert len(seen) > 2 and torch.cat(seen).abs().max() < 10
 
 

@@ -76,7 +76,7 @@ class Tokenizer:
         """The same rows with the mean exposure of training."""
         if self.exposure_column is None:
             return cells
-        return np.where(np.arange(cells.shape[1]) == self.exposure_column, self.typical_exposure, cells)
+        return np.where(np.arange(len(self.table.columns)) == self.exposure_column, self.typical_exposure, cells)
 
     def __call__(
         self, cells: np.ndarray, targets: np.ndarray | None = None, weights: np.ndarray | None = None

@@ -105,8 +105,8 @@ def test_no_density_passes_one_over_the_resolution(name, seed, resolution):
         head.output.bias -= 10  # as narrow as it can be
         y = torch.tensor(head.distribution(features, resolution=resolution).quantiles(np.linspace(0.01, 0.99, 99)))
         assert head._of(head(features).double(), resolution).log_prob(y).max() <= -np.log(resolution) + 1e-6
-        narrowing = torch.tensor([intervals.IDENTITY]).double() / 10
-        line = intervals.apply(head.pool([head], [features], resolution), narrowing, torch.tensor([resolution]))
+        narrowing = np.array([intervals.IDENTITY]) / 10
+        line = intervals.apply(head.pool([head], [features], resolution), narrowing, resolution / np.sqrt(2 * np.pi))
     assert max(Distribution.of(line).log_prob(column).max() for column in y.T) <= -np.log(resolution) + 1e-4
 
 

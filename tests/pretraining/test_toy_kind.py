@@ -147,7 +147,7 @@ def test_it_continues_a_model_of_its_own_kind_only(recipe, tmp_path):
     first = pretrain(recipe, tmp_path / "first")
     second = pretrain(recipe, tmp_path / "second", start=str(first / "model"))
     assert losses(second)[0] < losses(first)[0] / 3
-    with pytest.raises(LprmError, match='type "niaque", and the recipe trains one of type "toy"'):
+    with pytest.raises(LprmError, match='type "niaque-context", and the recipe trains one of type "toy"'):
         pretrain(recipe, tmp_path / "third", start="default")
 
 

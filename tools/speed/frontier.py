@@ -24,7 +24,7 @@ from scipy.stats import gmean
 
 from lprm import LprmWarning, NiaqueRegressor, __version__
 from lprm.evaluation.metrics import LEVELS, quantile_errors
-from lprm.fitting import hyperparameters as defaults
+from lprm.fitting import plan
 from tools.doc_tables import PAGE, write_table
 from tools.speed.tables import parse_arguments, splits_of
 from tools.trees import NINE, Trees, parts_of
@@ -47,7 +47,7 @@ def ours(splits: list[pd.DataFrame], **parameters: Any) -> Answer:
 
 def with_prototype_members(splits: list[pd.DataFrame], **parameters: Any) -> Answer:
     """The members that a small table gets."""
-    with mock.patch.object(defaults, "MOST_PROTOTYPE_ROWS", math.inf):
+    with mock.patch.object(plan, "MOST_PROTOTYPE_ROWS", math.inf):
         return ours(splits, **parameters)
 
 
