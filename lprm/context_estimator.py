@@ -108,7 +108,17 @@ class NiaqueContextRegressor(DistributionRegressor):
         self.revision = revision
         self.monotone = monotone
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        censored: Any = None,
+        censored_val: Any = None,
+    ) -> Self:
         """Solve the model for a table.
 
         Parameters
@@ -116,11 +126,14 @@ class NiaqueContextRegressor(DistributionRegressor):
         X : pandas, polars or Arrow table, or array-like of shape (n_samples, n_features)
             The features. A column "split" that holds "train", "validation" and "test" is obeyed, and is no feature.
         y : array-like of shape (n_samples,)
-            The target. Rows without one are left out, with a warning.
+            The target. Rows without one are left out, with a warning. scikit-survival's y is taken as it is.
         sample_weight : array-like of shape (n_samples,), optional
             How much each row counts. Weights must be finite and not negative.
         X_val, y_val : like X and y, optional
             Validation rows, which calibrate the intervals and are not stored.
+        censored, censored_val : array-like of shape (n_samples,), optional
+            For y and for y_val: True or 1 where the target is at least that value, -1 where it is at most that, and
+            False or 0 where it is exact. The answers are for the uncensored target.
 
         Returns
         -------
@@ -131,7 +144,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         LprmError
             If a parameter or the data cannot be used. The message says why.
         """
-        bundle, _ = self._fit(FitInputs.of(X, y, sample_weight, X_val, y_val))
+        bundle, _ = self._fit(FitInputs.of(X, y, sample_weight, X_val, y_val, censored, censored_val))
         return self._adopt(bundle, bundle.processor.table())
 
     @classmethod

@@ -6,11 +6,12 @@ typical exposure, and its own answer is adjusted to that rate.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from lprm.answers.step import Ask, Step
+from lprm.answers.step import TOTAL_ROWS, Ask, Evidence, Step
 from lprm.distributions import integrals
 from lprm.distributions.arrays import Array, as_column
 from lprm.distributions.integrals import Curves
@@ -27,11 +28,25 @@ class Exposure(Step):
     def is_on(self) -> bool:
         return self.tokenizer.exposure_column is not None
 
+    def fit(self, evidence: Evidence) -> dict[str, Any] | None:
+        """A factor for the rates, since the answers at the typical exposure need not add up to the total."""
+        if not self.is_on():
+            return None
+        cells, targets, weights = evidence.training.systematic_sample(TOTAL_ROWS)
+        expected = np.average(self._means(evidence.ask, cells)[:, 0], weights=weights)
+        actual = self.table.target.sign * np.average(targets, weights=weights)
+        return {"factor": float(actual / expected)} if min(actual, expected) > 0 else None
+
     def answer(self, ask: Ask, cells: Array) -> QuantileFunction:
-        tokenizer, label_map, exposure = self.tokenizer, self.tokenizer.label_map, self.tokenizer.exposure_of(cells)
-        typical = Curves.of(ask(tokenizer.at_typical_exposure(cells)), label_map, tokenizer.typical_exposure)
-        means = integrals.mean(typical) / tokenizer.typical_exposure * as_column(exposure)
-        return with_means(Curves.of(ask(cells), label_map, exposure), means)
+        curves = Curves.of(ask(cells), self.tokenizer.label_map, self.tokenizer.exposure_of(cells))
+        return with_means(curves, self._means(ask, cells) * self.table.steps.get(self.name, {}).get("factor", 1))
+
+    def _means(self, ask: Ask, cells: Array) -> Array:
+        tokenizer, typical = self.tokenizer, self.tokenizer.typical_exposure
+        rates = (
+            integrals.mean(Curves.of(ask(tokenizer.at_typical_exposure(cells)), tokenizer.label_map, typical)) / typical
+        )
+        return rates * as_column(tokenizer.exposure_of(cells))
 
 
 def with_means(curves: Curves, means: Array) -> QuantileFunction:

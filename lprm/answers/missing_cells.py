@@ -20,7 +20,7 @@ _Z = ndtri((np.arange(50) + 0.5) / 50)  # of evenly spaced levels, whose quantil
 class MissingCells(Step):
     """The spreads are the model's `absent_spread`. A model without one, as the in-context model, widens by itself."""
 
-    name = "missing cells"
+    name, calibrates = "missing cells", True
 
     def is_on(self) -> bool:
         return (spreads := getattr(self.model, "absent_spread", None)) is not None and bool(spreads.any())

@@ -102,8 +102,20 @@ class Predictor:
                 self.model.train()
         return QuantileFunction.concatenate(parts)
 
+    def with_stored(self, step: type[Step], numbers: dict[str, Any] | None) -> "Predictor":
+        """A predictor whose table stores what a step's `fit` returned."""
+        if numbers is None:
+            return self
+        table = self.table.model_copy(update={"steps": self.table.steps | {step.name: numbers}})
+        return Predictor(
+            self.model,
+            self.processor.with_tables(list({**self.processor.tables, table.name: table}.values())),
+            table.name,
+        )
+
     def to_distribution(self, answers: QuantileFunction, cells: np.ndarray) -> Distribution:
-        return Distribution.of_labels(answers, self.tokenizer.label_map, self.tokenizer.exposure_of(cells))
+        observed = (own.low, own.high) if (own := self.table.target.censoring) else (None, None)
+        return Distribution.of_labels(answers, self.tokenizer.label_map, self.tokenizer.exposure_of(cells), observed)
 
     @torch.no_grad()
     @float32_default()

@@ -11,6 +11,7 @@ from lprm.tables.schema import Table
 from lprm.tables.tokenizer import Tokenizer
 
 PRIOR_ROWS = 15  # of a network that was trained on the table
+TOTAL_ROWS = 8_000  # the most that a step asks about, to match the training rows' total
 Ask = Callable[[Array], QuantileFunction]  # from cells, (rows, columns), to the answers before a step
 
 
@@ -22,7 +23,7 @@ class Evidence(NamedTuple):
     training: Rows
     ask: Ask  # the finished model
     prior_rows: float = PRIOR_ROWS  # how many rows' evidence it takes to outweigh the answers as they are
-    training_answers: QuantileFunction | None = None  # to use in place of `ask`, if the model repeats its own rows
+    held_out_is_training: bool = False  # whether the held-out rows are among the training rows, as a fold's are
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Step:
     """
 
     name: ClassVar[str]  # as a plan shows it, and as a table stores its numbers
+    calibrates: ClassVar[bool] = False  # whether `calibrate=False` leaves it unfitted
     asks_again: ClassVar[bool] = False  # whether `answer` needs the answers for other cells than the row's own
 
     tokenizer: Tokenizer

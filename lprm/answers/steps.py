@@ -8,6 +8,7 @@ from lprm.answers.calibration.step import Calibration
 from lprm.answers.count_tails import CountTails
 from lprm.answers.exposure import Exposure
 from lprm.answers.extrapolation import Extrapolation
+from lprm.answers.masses.step import Masses
 from lprm.answers.missing_cells import MissingCells
 from lprm.answers.monotone import MonotoneConstraints
 from lprm.answers.recalibration.step import Margin, RecentCorrection
@@ -26,6 +27,7 @@ STEPS: list[type[Step]] = [
     Extrapolation,
     Margin,
     CountTails,
+    Masses,
     Exposure,
     MonotoneConstraints,  # last, since any later change could break them
 ]

@@ -22,6 +22,19 @@ class Rows(NamedTuple):
     def effective_size(self) -> float:
         return effective_rows(self.weights, len(self.targets))
 
+    def systematic_sample(self, size: int) -> "Rows":
+        """Up to `size` rows whose weighted targets have nearly the same total. Rare targets are all among them."""
+        if len(self.targets) <= size:
+            return self
+        weights, order = normalised(self.weights, len(self.targets)), np.argsort(self.targets, kind="stable")
+        distances = np.abs(self.targets - np.median(self.targets))
+        shares = weights * (1 + distances / (distances.mean() or 1.0))  # a row that moves the total more is likelier
+        ends = shares[order].cumsum()
+        chosen, times = np.unique(
+            order[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])], return_counts=True
+        )
+        return self.take(chosen)._replace(weights=times * weights[chosen] / shares[chosen])
+
     def fair_sample(self, size: int, seed: int) -> "Rows":
         """Up to `size` rows without weights, which stand for these."""
         chosen = fair_sample(normalised(self.weights, len(self.targets)), size, np.random.default_rng(seed))

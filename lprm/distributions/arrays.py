@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from lprm.distributions import grid
 
@@ -49,6 +50,12 @@ def side_by_side(*parts: Array) -> Array:
     """`np.hstack` of matrices. One that has a single row is repeated."""
     [n_rows] = np.broadcast_shapes(*(part.shape[:1] for part in parts))
     return np.hstack([np.broadcast_to(part, (n_rows, part.shape[1])) for part in parts])
+
+
+@_traceable
+def probit(below: Array, above: Array) -> Array:
+    """The z of a level, from the probabilities on both its sides, so that it is accurate in either tail."""
+    return ndtri(np.minimum(below, above).clip(min=1e-299)) * np.sign(above - below)
 
 
 def running_sum(steps: Array) -> Array:

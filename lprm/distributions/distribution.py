@@ -42,6 +42,9 @@ class Distribution:
     _power = 1.0
     _integer = False
     _exposure: Exposure = 1.0
+    _masses: tuple[float, ...] = ()
+    _sign = 1
+    _observed: tuple[float | None, float | None] = (None, None)
 
     def __init__(
         self,
@@ -71,11 +74,21 @@ class Distribution:
         return distribution
 
     @classmethod
-    def of_labels(cls, answers: QuantileFunction, label_map: LabelMap, exposure: Exposure = 1.0) -> "Distribution":
-        """The distribution of the targets, from the quantile function of their labels. `exposure` may be (n_rows,)."""
+    def of_labels(
+        cls,
+        answers: QuantileFunction,
+        label_map: LabelMap,
+        exposure: Exposure = 1.0,
+        observed: tuple[float | None, float | None] = (None, None),
+    ) -> "Distribution":
+        """The distribution of the targets, from the quantile function of their labels. `exposure` may be (n_rows,).
+
+        `observed` is the range beyond which the training targets were all censored.
+        """
         distribution = cls.of(answers, label_map.center, label_map.scale, (label_map.low, label_map.high))
         distribution._power, distribution._integer = label_map.power, label_map.integer
-        distribution._exposure = label_map.divisor(exposure)
+        distribution._masses, distribution._sign = label_map.masses, label_map.sign
+        distribution._exposure, distribution._observed = label_map.divisor(exposure), observed
         return distribution
 
     def __len__(self) -> int:
@@ -196,12 +209,13 @@ class Distribution:
         log_mass = _log_mass(*self._z_range(y))
         if self._integer:
             return log_mass
+        y = self._sign * y
         z = curves.z_of_value(y[:, None])
         slope = curves.segments()[1][np.arange(len(self)), (self._knots[:, 1:-1] < z).sum(axis=1)]
         slope = slope * curves.label_map.slope(y, curves.divisor[:, 0])
         with np.errstate(divide="ignore", invalid="ignore"):  # at 0 the slope may be 0, but there the mass counts
             log_density = -0.5 * z[:, 0] ** 2 - np.log(np.sqrt(2 * np.pi) * slope)
-        return np.where((y <= self._low) | (y >= self._high), log_mass, log_density)
+        return np.where((y <= self._low) | (y >= self._high) | np.isin(y, self._masses), log_mass, log_density)
 
     def probability(self, y: ArrayLike) -> np.ndarray:
         """The probability of exactly one value.
@@ -214,10 +228,24 @@ class Distribution:
         Returns
         -------
         ndarray of shape (n_rows,)
-            The point mass at `y`. A count has one on each integer, an amount has one on 0, and any target has one on
-            each bound. Everywhere else it is 0.
+            The point mass at `y`. A count has one on each integer. Any target has one on each bound, and on each
+            value that many training rows shared, such as 0 or a cap. Everywhere else it is 0.
         """
         return np.exp(_log_mass(*self._z_range(self._per_row(y))))
+
+    def unobserved(self) -> np.ndarray:
+        """How much of each row's distribution lies where every training target was censored.
+
+        The data say how likely it is to get there, but not what happens then. Quantiles in that part, and the mean,
+        rest on a tail that the model has extended.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Probabilities. They are 0 for a model that was fitted without censoring.
+        """
+        low, high = self._observed
+        return (np.zeros(len(self)) if low is None else self.cdf(low)) + (0 if high is None else self.exceedance(high))
 
     def mean(self) -> np.ndarray:
         """The expected value of each row.
@@ -227,7 +255,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The means, which `NiaqueRegressor.predict` also returns.
         """
-        return integrals.mean(self._curves())[:, 0]
+        return self._sign * integrals.mean(self._curves())[:, 0]
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """The continuous ranked probability score. Lower is better.
@@ -242,7 +270,7 @@ class Distribution:
         ndarray of shape (n_rows,)
             The scores, in the target's units.
         """
-        return integrals.crps(self._curves(), self._per_row(y)[:, None])[:, 0]
+        return integrals.crps(self._curves(), self._sign * self._per_row(y)[:, None])[:, 0]
 
     def _per_row(self, values: ArrayLike) -> np.ndarray:
         array = np.asarray(values, np.float64)
@@ -254,18 +282,21 @@ class Distribution:
         return np.broadcast_to(array, len(self))
 
     def _curves(self) -> integrals.Curves:
-        label_map = LabelMap(self._center, self._scale, self._low, self._high, self._power, integer=self._integer)
+        label_map = LabelMap(
+            self._center, self._scale, self._low, self._high, self._power, integer=self._integer, masses=self._masses
+        )
         return integrals.Curves(
             QuantileFunction(self._grid, self._knots), label_map, np.reshape(self._exposure, (-1, 1))
         )
 
     def _at(self, z: np.ndarray) -> np.ndarray:
-        return self._curves().targets_at(z)
+        return self._sign * self._curves().targets_at(self._sign * z) + 0.0  # not -0
 
     def _z_range(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest z at which the target is y. They differ only where y has a point mass."""
-        curves = self._curves()
-        return curves.z_below(y[:, None])[:, 0], curves.z_up_to(y[:, None])[:, 0]
+        curves, y = self._curves(), self._sign * y[:, None]
+        least, greatest = curves.z_below(y)[:, 0], curves.z_up_to(y)[:, 0]
+        return (least, greatest) if self._sign > 0 else (-greatest, -least)
 
 
 def _log_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -22,13 +22,13 @@ class Curves:
     """Each row's target as a function of a standard normal z. Arguments and results are (rows or 1, any)."""
 
     labels: QuantileFunction
-    label_map: LabelMap  # without a base exposure
+    label_map: LabelMap  # without a sign or a base exposure
     divisor: Array  # (rows or 1, 1), or a number: see `LabelMap.divisor`
 
     @classmethod
     def of(cls, answers: QuantileFunction, label_map: LabelMap, exposure: Array) -> "Curves":
-        """`exposure` is (rows,), or a number."""
-        return cls(answers, replace(label_map, base_exposure=0.0), label_map.divisor(as_column(exposure)))
+        """Of the target times the map's sign. `exposure` is (rows,), or a number."""
+        return cls(answers, replace(label_map, base_exposure=0.0, sign=1), label_map.divisor(as_column(exposure)))
 
     def targets_at(self, z: Array) -> Array:
         return self.label_map.targets(self.labels.at(z), self.divisor)
@@ -60,7 +60,7 @@ def mean(curves: Curves) -> Array:
         chances = np.where(integers >= label_map.high, 0, ndtr(-curves.z_of_value(integers + 0.5)))
         return integers[:, :1] + _row_sums(chances) + _mean_excess(curves, integers[:, -1:] + 1)
     if label_map.power != 1:
-        return label_map.low + _mean_excess(curves, label_map.low * _ONE)
+        return (floor := _floor(curves)) + _mean_excess(curves, floor)
     return label_map.targets(_linear_integral(curves, FAR * _ONE), curves.divisor)
 
 
@@ -73,7 +73,7 @@ def crps(curves: Curves, y: np.ndarray) -> np.ndarray:
         steps = _row_sums(cdf**2 * (1 - above_y) + (1 - cdf) ** 2 * above_y)
         return (integers[:, :1] - y).clip(min=0) + steps + _quadrature_crps(curves, top, np.maximum(y, top))
     if label_map.power != 1:
-        return _quadrature_crps(curves, label_map.low * _ONE, y)
+        return _quadrature_crps(curves, _floor(curves), y)
     # E|X - y| - E[X (2 F(X) - 1)]
     z, top, label = curves.z_up_to(y).clip(-FAR, FAR), FAR * _ONE, label_map.standardise(y, curves.divisor)
     distance = label * (2 * ndtr(z) - 1) + _linear_integral(curves, top) - 2 * _linear_integral(curves, z)
@@ -83,6 +83,10 @@ def crps(curves: Curves, y: np.ndarray) -> np.ndarray:
 def _integers(curves: Curves) -> Array:
     """The integers whose probability is summed: (rows, SUMMED_INTEGERS)."""
     return curves.targets_at(-6.0) + np.arange(SUMMED_INTEGERS)
+
+
+def _floor(curves: Curves) -> Array:
+    return curves.label_map.low * _ONE if np.isfinite(curves.label_map.low) else curves.targets_at(_STEPS[0])
 
 
 def _mean_excess(curves: Curves, floor: Array) -> Array:

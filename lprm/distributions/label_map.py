@@ -1,10 +1,12 @@
 """The map between a table's targets and the labels that a network learns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 Exposure = np.ndarray | float  # it broadcasts against the targets or labels beside it
+MASS_REACH = 1e-7  # the labels this near to that of a point mass between the bounds stand for it
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class LabelMap:
 
     Where events are many, the label is that of a rate. Where they are rare, more exposure makes one likelier, but no
     larger. So `base_exposure` is the exposure of a few events, and far below it the label is that of the target.
+
+    A target that is mostly negative has a `sign` of -1. All else here, the bounds too, then describes minus the target.
     """
 
     center: float = 0.0
@@ -27,10 +31,16 @@ class LabelMap:
     zero: float = 0.0  # what stands in place of 0 ** power
     integer: bool = False
     base_exposure: float = 0.0
+    masses: tuple[float, ...] = ()  # point masses between the bounds
+    sign: int = 1
+
+    def unsigned(self) -> "LabelMap":
+        """The map of `sign` times the target, which rises."""
+        return replace(self, sign=1)
 
     def labels(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """What a network is trained to answer."""
-        labels = self.standardise(targets, exposure)
+        labels = self.standardise(self.sign * targets, exposure)
         zero = self.zero / self.divisor(exposure) ** self.power if self.integer else self.zero
         return np.where(targets == 0, (zero - self.center) / self.scale, labels) if self.zero else labels
 
@@ -46,9 +56,12 @@ class LabelMap:
     def targets(self, labels: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
         """What a network's answers mean."""
         values = self.restore(labels, exposure)
-        return (np.floor(values + 0.5) if self.integer else values).clip(self.low, self.high)
+        for mass in self.masses:
+            values = np.where(np.abs(labels - self.standardise(np.float64(mass), exposure)) <= MASS_REACH, mass, values)
+        values = (np.floor(values + 0.5) if self.integer else values).clip(self.low, self.high)
+        return values if self.sign > 0 else 0 - values  # not -0
 
-    def standardise(self, values: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
+    def standardise(self, values: Any, exposure: Exposure = 1.0) -> np.ndarray:
         """The smooth, strictly increasing part of the map."""
         return (_signed_power(values / self.divisor(exposure), self.power) - self.center) / self.scale
 
@@ -62,14 +75,19 @@ class LabelMap:
         return self.scale * divisor / self.power * np.abs(values / divisor) ** (1 - self.power)
 
     def upper_edge(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
-        """The label up to which all stand for these targets or smaller ones."""
-        edge = self.standardise(np.floor(targets) + 0.5 if self.integer else targets, exposure)
+        """The greatest label that stands for each target."""
+        targets = self.sign * targets
+        edge = self.standardise(np.floor(targets) + 0.5 if self.integer else targets, exposure) + self._reach(targets)
         return np.select([targets < self.low, targets >= self.high], [-np.inf, np.inf], edge)
 
     def lower_edge(self, targets: np.ndarray, exposure: Exposure = 1.0) -> np.ndarray:
-        """The label below which all stand for smaller targets. Without a point mass, it equals the upper edge."""
-        edge = self.standardise(np.ceil(targets) - 0.5 if self.integer else targets, exposure)
+        """The least one. Without a point mass, it equals the upper edge."""
+        targets = self.sign * targets
+        edge = self.standardise(np.ceil(targets) - 0.5 if self.integer else targets, exposure) - self._reach(targets)
         return np.select([targets <= self.low, targets > self.high], [-np.inf, np.inf], edge)
+
+    def _reach(self, targets: np.ndarray) -> np.ndarray:
+        return MASS_REACH * np.isin(targets, self.masses)
 
 
 def _signed_power(values: np.ndarray, power: float) -> np.ndarray:

@@ -89,7 +89,7 @@ def by_pooling(predictor: Predictor, cells: np.ndarray) -> list[Marginal]:
     marginals = [
         _pooled(own, column.kind == "category", draws) for own, column in zip(cells.T, table.columns, strict=True)
     ]
-    return [marginal._replace(ends=table.target.bounded(marginal.ends)) for marginal in marginals]
+    return [marginal._replace(ends=marginal.ends.clip(*table.target.ends())) for marginal in marginals]
 
 
 def _pooled(cells: np.ndarray, is_category: bool, draws: np.ndarray) -> Marginal:

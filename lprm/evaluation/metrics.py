@@ -8,13 +8,15 @@ from lprm.distributions.distribution import Distribution
 from lprm.distributions.pinball import pinball
 from lprm.distributions.ties import share_below
 from lprm.distributions.weights import normalised
+from lprm.tables.target_kinds import NEGATIVE_SHARE
 
 CRPS_LEVELS = (np.arange(200) + 0.5) / 200
 N_BINS = 20  # of the histogram of cdf(target), which gives the calibration plot
 _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
 BANDS = (50, 80, 95)  # central intervals, in per cent
 _BAND_ENDS = [*((100 - band) / 200 for band in BANDS), *((100 + band) / 200 for band in BANDS)]
-_CHECKS = ("predicted_total", "actual_total", "negative", "predicted_zeros", "actual_zeros", *_BAND_ENDS)
+_TOTALS = ("predicted_total", "actual_total", "negative", "positive", "censored")
+_CHECKS = (*_TOTALS, "predicted_zeros", "actual_zeros", *_BAND_ENDS)
 _FEWEST_ROWS = 0.01  # a share that comes to fewer rows than this is given as 0
 LEVELS = np.concatenate([[0.025, 0.5, 0.975], CRPS_LEVELS])
 
@@ -37,13 +39,9 @@ class Scores:
         return means | {"rmse": means["rmse"] ** 0.5, "rows": self.rows}
 
     def checks(self) -> dict[str, float]:
-        """What the metrics can hide: the predicted over the actual total, and then shares of the rows, in per cent.
-
-        The ratio of totals is NaN if a target is negative or all are 0.
-        """
+        """What the metrics can hide: the predicted over the actual total, and then shares of the rows, in per cent."""
         sums = dict(zip(_CHECKS, self.sums[len(_MEANS) : -N_BINS].tolist(), strict=True))
-        has_total = sums["actual_total"] > 0 and not sums["negative"]
-        checks = {"total_ratio": sums["predicted_total"] / sums["actual_total"] if has_total else np.nan}
+        checks = {"total_ratio": total_ratio(*(sums[key] for key in _TOTALS))}
         checks |= {key: 100 * sums[key] / self.rows for key in ("predicted_zeros", "actual_zeros")}
         for band in BANDS:
             checks[f"below{band}"] = 100 * sums[(100 - band) / 200] / self.rows
@@ -81,19 +79,49 @@ def score(
     targets: np.ndarray,
     target_range: tuple[float, float] | None = None,
     weights: np.ndarray | None = None,
+    sides: np.ndarray | None = None,
 ) -> Scores:
-    """Score in the target's units or, given `target_range`, with that range mapped to [0, 10]."""
+    """Score in the target's units or, given `target_range`, with that range mapped to [0, 10].
+
+    `sides` tells how the targets are censored. See `errors_of` for what that does.
+    """
     low, unit = (target_range[0], unit_of(target_range)) if target_range else (0.0, 1.0)
-    per_row = quantile_errors((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit)
-    cdf, mass = np.nan_to_num(distribution.cdf(targets)), np.nan_to_num(distribution.probability(targets))
-    per_row["nll"] = -distribution.log_prob(targets) - np.where(mass > 0, 0, np.log(unit))  # a mass has no unit
-    totals = [distribution.mean() / unit, targets / unit, targets < 0]
-    zeros = [distribution.probability(0), targets == 0]
-    ends = (cdf - mass)[:, None], cdf[:, None]
+    sides, ends = np.zeros(len(targets)) if sides is None else sides, levels_of(distribution, targets, sides)
+    per_row = errors_of((distribution.quantiles(LEVELS) - low) / unit, (targets - low) / unit, sides, ends)
+    with np.errstate(divide="ignore"):
+        is_mass, log_mass = distribution.probability(targets) > 0, np.log(ends[1] - ends[0])[:, 0]
+    per_row["nll"] = -np.where(sides, log_mass, distribution.log_prob(targets) + ~is_mass * np.log(unit))
+    totals = [distribution.mean() / unit, targets / unit, targets < 0, (targets > 0), sides != 0]
+    zeros = [distribution.probability(0), (targets == 0) & (sides == 0)]
     below = share_below(np.array(_BAND_ENDS), *ends)
     histogram = np.diff(share_below(np.arange(1, N_BINS) / N_BINS, *ends), prepend=0, append=1)
     terms = np.column_stack([*(per_row[key] for key in _MEANS), *totals, *zeros, below, histogram])
     return Scores((normalised(weights, len(targets))[:, None] * terms).sum(axis=0))
+
+
+def levels_of(distribution: Distribution, targets: np.ndarray, sides: np.ndarray | None = None) -> np.ndarray:
+    """The least and the greatest level that each target may have: (2, rows, 1). They differ if it is tied or censored."""
+    last = np.nan_to_num(distribution.cdf(targets))
+    first, sides = last - np.nan_to_num(distribution.probability(targets)), 0 * last if sides is None else sides
+    return np.array([np.where(sides < 0, 0, first), np.where(sides > 0, 1, last)])[..., None]
+
+
+def errors_of(quantiles: np.ndarray, y: np.ndarray, sides: np.ndarray, ends: np.ndarray) -> dict[str, np.ndarray]:
+    """`quantile_errors`, for targets that may be censored. `ends` are their `levels_of`.
+
+    An answer is not blamed for lying beyond a censored target, on the side where the truth is. That gives the survival
+    CRPS of Avati and others (2019). Such a row is covered by the share of its levels that the interval holds.
+    """
+    least, most = np.where(sides < 0, y, -np.inf), np.where(sides > 0, y, np.inf)
+    errors = quantile_errors(quantiles.clip(least[:, None], most[:, None]), y)
+    inside = 100 * np.diff(share_below(np.array([0.025, 0.975]), *ends))[:, 0]
+    return errors | {"coverage95": np.where(sides, inside, errors["coverage95"])}
+
+
+def total_ratio(predicted: float, actual: float, n_negative: float, n_positive: float, n_censored: float) -> float:
+    """NaN where it would mislead: if the targets are censored, or so mixed in sign that they may cancel."""
+    is_mixed = min(n_negative, n_positive) > max(1, NEGATIVE_SHARE * max(n_negative, n_positive))
+    return np.nan if is_mixed or n_censored or not actual else predicted / actual
 
 
 def pooled(by_table: dict[str, Scores]) -> Scores:

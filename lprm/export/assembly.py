@@ -72,4 +72,5 @@ def _answers(predictor: Predictor, levels: np.ndarray, cells: Array) -> Array:
     model, tokenizer = predictor.model, predictor.tokenizer
     answers = chained(partial(network.predict_cells, model, tokenizer), steps_of(tokenizer, model))(cells)
     curves = integrals.Curves.of(answers, tokenizer.label_map, tokenizer.exposure_of(cells))
-    return side_by_side(integrals.mean(curves), curves.targets_at(ndtri(levels)))
+    sign = tokenizer.label_map.sign
+    return sign * side_by_side(integrals.mean(curves), curves.targets_at(sign * ndtri(levels)))

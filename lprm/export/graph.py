@@ -287,6 +287,7 @@ _FUNCTIONS: dict[Any, Callable[..., Array]] = {
     np.where: _where,
     np.interp: _interp,
     np.sort: _sort,
+    arrays.probit: lambda below, above: special.depth_of(np.minimum(below, above)) * np.sign(below - above),
     arrays.interpolate: _interpolate,
     arrays.side_by_side: _side_by_side,
     np.concatenate: lambda parts, axis=0: op("Concat", *_alike(parts), axis=axis),

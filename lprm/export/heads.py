@@ -9,7 +9,7 @@ import torch
 from scipy.special import gammaln, ndtr
 
 from lprm.distributions import grid, thinning
-from lprm.distributions.arrays import Array, interpolate, running_sum, side_by_side
+from lprm.distributions.arrays import Array, interpolate, probit, running_sum, side_by_side
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.export import special
 from lprm.export.graph import op
@@ -137,7 +137,7 @@ def _trace(densities: Sequence[_Density]) -> QuantileFunction:
 
     def rising_z(y: Array, n_knots: int) -> Array:
         below, above = (sum(side) / len(densities) for side in zip(*(d.tails(y) for d in densities), strict=True))
-        z = special.depth_of(np.minimum(below, above)) * np.sign(below - above)
+        z = probit(below, above)
         for step in 2 ** np.arange(math.ceil(math.log2(n_knots))):  # the running maximum
             z = np.maximum(z, z[:, (np.arange(n_knots) - step).clip(min=0)])
         return z + tracing.STRICT * np.arange(n_knots)

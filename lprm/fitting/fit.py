@@ -12,8 +12,8 @@ from lprm import devices
 from lprm.answers.predictor import Predictor
 from lprm.answers.step import Evidence
 from lprm.answers.steps import STEPS, applied, steps_of
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import warn
-from lprm.evaluation.metrics import Scores, score
 from lprm.fitting.clock import Clock
 from lprm.fitting.decoder_levels import use_fewest_levels
 from lprm.fitting.inputs import FitInputs
@@ -21,8 +21,8 @@ from lprm.fitting.learners import LEARNERS
 from lprm.fitting.monotone.lattice import constrain
 from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import CONTEXT, make_plan
-from lprm.fitting.preparation import prepare, summarise
-from lprm.fitting.recording import record_of
+from lprm.fitting.preparation import as_planned, prepare, summarise
+from lprm.fitting.recording import held_out_scores, record_of
 from lprm.fitting.stacking import Stack
 from lprm.fitting.start import Start
 from lprm.fitting.student.teaching import teach
@@ -55,6 +55,7 @@ def fit_table(
     start = Start.load(options, token)
     options, data, directions, like_report = prepare(inputs, options, start, inherited or {})
     plan = make_plan(options, summarise(data, start), list(LEARNERS))
+    data = as_planned(data, plan, start, options)
     task, clock = Task(options, plan, start, data), Clock(deadline, progress)
 
     with torch.inference_mode(False), torch.enable_grad(), devices.float32_default():
@@ -64,7 +65,8 @@ def fit_table(
             teach(task, stack, clock.part(LEARNERS_END_BEFORE_STUDENT, STUDENT_END)) if plan.has_student else stack.best
         )
         use_fewest_levels(result.model, task.processor, task.training_rows.cells)
-        predictor, scores = _fit_answer_steps(task, stack, result.model)
+        predictor, answers = _fit_answer_steps(task, stack, result.model)
+        scores = held_out_scores(task, predictor, answers)
         record = record_of(task, stack, result, predictor, scores, time.monotonic() - clock.began)
         bundle = Bundle(predictor.model.cpu().eval(), predictor.processor, record)
         if directions:
@@ -74,25 +76,18 @@ def fit_table(
     return FitResult(bundle, like_report)
 
 
-def _fit_answer_steps(task: Task, stack: Stack, model: Any) -> tuple[Predictor, Scores]:
-    """Fit each step in turn, on the held-out answers as the steps before it leave them. Then score those answers."""
-    processor, held_out, answers = task.processor, task.held_out.rows, stack.held_out
-    predictor = Predictor(model.to(task.device), processor)
-    if task.plan.has_student and task.data.is_validation.any():
+def _fit_answer_steps(task: Task, stack: Stack, model: Any) -> tuple[Predictor, QuantileFunction]:
+    """Fit each step in turn, on the held-out answers as the steps before it leave them. Return those before any."""
+    held_out, answers, is_fold = task.held_out.rows, stack.held_out, not task.data.is_validation.any()
+    predictor = Predictor(model.to(task.device), task.processor)
+    if task.plan.has_student and not is_fold:
         answers = predictor.network_answers(held_out.cells)
-    training, training_answers = (task.training_rows, None) if task.plan.has_student else stack.best.training_answers()
-
-    for step in STEPS if task.options.calibrate else ():
+    for step in (step for step in STEPS if task.options.calibrate or not step.calibrates):
         so_far = applied(answers, held_out.cells, steps_of(predictor.tokenizer, model, before=step))
         ask = partial(predictor.answers, before=step)
-        evidence = Evidence(held_out, so_far, training, ask, task.plan.prior_rows, training_answers)
-        if (numbers := step(predictor.tokenizer, model).fit(evidence)) is not None:
-            table = predictor.table.model_copy(update={"steps": predictor.table.steps | {step.name: numbers}})
-            predictor = Predictor(model, processor.with_tables([table]))
-    answers = applied(answers, held_out.cells, steps_of(predictor.tokenizer, model))
-    return predictor, score(
-        predictor.to_distribution(answers, held_out.cells), held_out.targets, weights=held_out.weights
-    )
+        evidence = Evidence(held_out, so_far, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
+        predictor = predictor.with_stored(step, step(predictor.tokenizer, model).fit(evidence))
+    return predictor, answers
 
 
 def _warn_of_unsuited_options(task: Task) -> None:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from lprm.answers.step import PRIOR_ROWS
 from lprm.errors import LprmError, counted
@@ -22,13 +22,26 @@ MOST_PROTOTYPE_ROWS = 2_000
 # On more columns, a student has to add up many small effects precisely. That takes full batches, for which only the
 # gated encoder's tokens are cheap enough.
 MOST_PROTOTYPE_COLUMNS = 48
-FEWEST_OF_EACH_PART, LEAST_SHARE_OF_EACH_PART = 20, 0.03  # zeros, and positive targets. With fewer, one part does.
+# The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
+# where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
+SMALL_MASS, WELL_EXPLAINED = 0.1, 0.35
+MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
 N_FOLDS, N_TRAINED_FOLDS = 4, 2  # beside the in-context model, members are trained on the first few folds
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
 CONTEXT_PRIOR_ROWS = 150  # the weight of the in-context model's own calibration, which pretraining set on many tables
 
 Validation = Literal["given", "time", "group", "random"]
 Start = Literal["nothing", "context", "niaque"]
+
+
+class Mass(NamedTuple):
+    """A value that many targets share."""
+
+    value: float
+    n_rows: int
+    is_end: bool  # whether no target can lie beyond it
+    stands_alone: bool  # whether a wide gap parts it from the other targets
+    explained: float  # the share of the log loss, of whether a row lies on it, that the columns remove
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,9 @@ class Summary:
     n_rows: int  # for training
     n_columns: int
     validation: Validation = "random"
-    n_zeros: int = 0  # among the targets, if they are counts or amounts of several sizes
+    masses: tuple[Mass, ...] = ()
+    can_leave_out_masses: bool = True  # whether enough other rows are left
+    n_ones: int | None = None  # if the target is a count that a Poisson's spread, or a wider one, may suit
     start: Start = "context"  # the kind of the pretrained model
     n_start_members: int = 1
 
@@ -50,7 +65,8 @@ class Plan:
     n_validated: int  # how many of those are held out in turn, each by a member of its own
     most_held_out: int  # rows, over all folds
     has_student: bool  # or else the best learner is the model
-    has_two_parts: bool  # whether the in-context model learns the chance of zero apart from the size
+    masses_apart: tuple[float, ...]  # the point masses whose rows the learners do not see
+    has_count_law: bool
     member_encoder: str  # of members that start from nothing
     student_encoder: str
     prior_rows: float  # the weight of the answers as they are, when the answer steps are fitted
@@ -59,18 +75,19 @@ class Plan:
 
 def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, MEMBERS, RELATED)) -> Plan:
     """Choose among `learners`. One that is not named in this file joins every fit that has a student."""
-    n_rows, takes_steps = table.n_rows, options.max_steps != 0
+    apart, has_count_law, target_choices = _plan_masses(table)
+    n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
     no_context: str | None  # why that learner is left out, if it is
     no_members: str | None
     if options.keeps_rows or not takes_steps:
-        _check_context_alone(options, table)
+        _check_context_alone(options, replace(table, n_rows=n_rows))
         no_context, no_members = None, "the model keeps its rows" if options.keeps_rows else "max_steps is 0"
     else:
         no_context = _first(
             {
                 "pretrained is None": table.start == "nothing",
                 "pretrained is a NIAQUE model": table.start == "niaque",
-                f"the table has over {MOST_TAUGHT_ROWS:,} training rows": n_rows > MOST_TAUGHT_ROWS,
+                f"there are over {MOST_TAUGHT_ROWS:,} rows to learn from": n_rows > MOST_TAUGHT_ROWS,
                 "the table has no column to learn from": not table.n_columns,
                 "time_column is set": table.validation == "time",
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
@@ -90,20 +107,16 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         n_folds = n_validated = max(options.n_members or usual, table.n_start_members)
     else:
         n_folds, n_validated = N_FOLDS, N_FOLDS if no_members else N_TRAINED_FOLDS
-    rarer = min(table.n_zeros, n_rows - table.n_zeros)
-    has_two_parts = has_student and rarer >= max(FEWEST_OF_EACH_PART, LEAST_SHARE_OF_EACH_PART * n_rows)
     member_encoder = "gated" if is_gated else "prototype"
     student_encoder = "gated" if table.n_columns > MOST_PROTOTYPE_COLUMNS else "prototype"
 
     choices = [
-        _choice("Table", f"{counted(n_rows, 'training row')} and {counted(table.n_columns, 'column')}"),
+        _choice("Table", f"{counted(table.n_rows, 'training row')} and {counted(table.n_columns, 'column')}"),
+        *target_choices,
         _choice("Held-out rows", *_VALIDATION[table.validation]),
         _choice("Learners", ", ".join(chosen)),
         *(_choice("Left out", name, why) for name, why in ((CONTEXT, no_context), (MEMBERS, no_members)) if why),
     ]
-    if has_two_parts:
-        why = f"{table.n_zeros / n_rows:.0%} of the targets are 0"
-        choices.append(_choice("Target", "the chance of zero is learned apart from the size", why))
     if has_student:
         what = f"a {'' if takes_steps else 'quick '}student with the {student_encoder} encoder"
         choices.append(_choice("Model", what, "it can give the learners' answers without holding any rows"))
@@ -112,7 +125,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     elif table.start == "niaque":
         choices.append(_choice("Model", f"{counted(n_folds, 'member')} with the shape of the pretrained model"))
     else:
-        why = f"the table has {'over' if is_gated else 'at most'} {MOST_PROTOTYPE_ROWS:,} training rows"
+        why = f"there are {'over' if is_gated else 'at most'} {MOST_PROTOTYPE_ROWS:,} rows to learn from"
         choices.append(_choice("Model", f"{counted(n_folds, 'member')} with the {member_encoder} encoder", why))
     return Plan(
         learners=chosen,
@@ -120,12 +133,37 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         n_validated=n_validated,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
-        has_two_parts=has_two_parts,
+        masses_apart=tuple(mass.value for mass in apart),
+        has_count_law=has_count_law,
         member_encoder=member_encoder,
         student_encoder=student_encoder,
         prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,
         choices=tuple(choices),
     )
+
+
+def _plan_masses(table: Summary) -> tuple[list[Mass], bool, list[Choice]]:
+    """The masses whose rows the learners do not see, and whether the target follows a count law."""
+    n_zeros = sum(mass.n_rows for mass in table.masses if mass.value == 0)
+    if (
+        table.n_ones
+        and n_zeros >= MOSTLY_ZEROS * table.n_rows
+        and table.n_ones >= MOSTLY_ONES * (table.n_rows - n_zeros)
+    ):
+        return (
+            [],
+            True,
+            [_choice("Target", "a negative binomial law with a rate for each row", "most counts are 0 or 1")],
+        )
+    apart, choices = [], []
+    for mass in table.masses:
+        share = mass.n_rows / table.n_rows
+        is_learned = mass.is_end and not mass.stands_alone and (share < SMALL_MASS or mass.explained > WELL_EXPLAINED)
+        is_apart = not is_learned and table.can_leave_out_masses
+        apart += [mass] * is_apart
+        what = f"{mass.value:.15g} has a probability of its own" + ", and the learners see only other rows" * is_apart
+        choices.append(_choice("Target", what, f"{share:.1%} of the targets are exactly that"))
+    return apart, False, choices
 
 
 _VALIDATION: dict[Validation, tuple[str, str]] = {

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import poisson
 
 from lprm.errors import warn
+from lprm.fitting import masses
 from lprm.fitting.inheritance import inherit_bounds, inherit_options, remembered_options
 from lprm.fitting.inputs import FitInputs
 from lprm.fitting.monotone import directions
 from lprm.fitting.options import FitOptions, check_bounds
-from lprm.fitting.plan import Summary, Validation
+from lprm.fitting.plan import Plan, Summary, Validation
 from lprm.fitting.start import Start
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables import summary
 from lprm.tables.dataset import TableOptions
+from lprm.tables.schema import Target
 from lprm.tables.training_data import TrainingData
 
 
@@ -43,13 +46,12 @@ def prepare(inputs: FitInputs, options: FitOptions, start: Start, inherited: Map
         options.exposure_column,
         constrained=list(monotone),
     )
-    data = inputs.parse(stated)
+    data = inputs.parse(stated, options.seed)
     if options.bounds is None and "bounds" in inherited:
         data = inherit_bounds(data, inherited["bounds"])
     monotone = directions.checked_directions(monotone, data.table)
     if options.monotone is None and "monotone" in inherited:
         monotone = directions.inherited_directions(inherited["monotone"], data.table)
-    data = with_timeline(data)
 
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:
@@ -60,12 +62,30 @@ def prepare(inputs: FitInputs, options: FitOptions, start: Start, inherited: Map
 def summarise(data: TrainingData, start: Start) -> Summary:
     targets = data.targets[~data.is_validation]
     validation: Validation = "time" if data.times is not None else "random" if data.groups is None else "group"
-    has_sizes = data.table.target.kind in ("count", "amount") and len(np.unique(targets)) > 2
     return Summary(
         n_rows=len(targets),
         n_columns=len(data.table.columns),
         validation="given" if data.is_validation.any() else validation,
-        n_zeros=int((targets == 0).sum()) if has_sizes else 0,
+        masses=masses.describe_masses(data),
+        can_leave_out_masses=masses.can_leave_out_masses(data),
+        n_ones=_n_ones(np.abs(targets), data.table.target),
         start=start.kind,
         n_start_members=start.niaque.model.config.n_members if start.niaque else 1,
     )
+
+
+def as_planned(data: TrainingData, plan: Plan, start: Start, options: FitOptions) -> TrainingData:
+    related = start.related_table(options.like)
+    return with_timeline(masses.with_planned_masses(data, plan, related.target.label_map().power if related else None))
+
+
+def _n_ones(counts: np.ndarray, target: Target) -> int | None:
+    """None unless they are counts with no ceiling, and with about as many above 1 as a Poisson has, or more.
+
+    With an exposure the mean must grow without end, which only a count law can do.
+    """
+    if target.kind != "count" or np.isfinite(np.ptp(target.ends())):
+        return None
+    expected = len(counts) * poisson.sf(1, counts.mean())
+    is_narrow = (counts > 1).sum() < expected - 3 * np.sqrt(expected) and target.exposure is None
+    return None if is_narrow else int((counts == 1).sum())

@@ -7,9 +7,11 @@ import torch
 
 from lprm import devices
 from lprm.answers.predictor import Predictor
+from lprm.answers.steps import applied, steps_of
+from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.weights import fair_sample
 from lprm.evaluation import importance
-from lprm.evaluation.metrics import Scores
+from lprm.evaluation.metrics import Scores, score
 from lprm.fitting.inheritance import column_options, stated_tuning
 from lprm.fitting.stacking import Stack
 from lprm.fitting.task import Task
@@ -28,7 +30,7 @@ def record_of(task: Task, stack: Stack, result: Any, predictor: Predictor, score
         stage="fine-tuned",
         base_model=None if task.start.kind == "nothing" else base_name(options.pretrained or "default"),
         n_tables=1,
-        tables=[TableRecord(name=table.name, rows=len(task.training))],
+        tables=[TableRecord(name=table.name, rows=int((~task.all_data.is_validation).sum()))],
         plan=choices,
         recipe={
             "weights": weights,
@@ -53,6 +55,26 @@ def record_of(task: Task, stack: Stack, result: Any, predictor: Predictor, score
     )
 
 
+def held_out_scores(task: Task, predictor: Predictor, answers: QuantileFunction) -> Scores:
+    """Of the network's `answers` for the held-out rows, after the steps, and of as large a share of the rows apart."""
+    data, (cells, targets, weights), indices = task.data, task.held_out.rows, task.held_out.indices
+    answers = applied(answers, cells, steps_of(predictor.tokenizer, predictor.model))
+    sides, targets = (part[indices] for part in data.censoring) if data.censoring else (None, targets)
+    scores = score(predictor.to_distribution(answers, cells), targets, weights=weights, sides=sides)
+
+    every = task.all_data
+    is_candidate = every.is_validation if data.is_validation.any() else ~every.is_validation
+    if every.times is not None and data.times is not None:
+        is_candidate = every.times >= data.times[indices].min()
+    is_apart = np.isin(every.targets, task.plan.masses_apart)
+    if not len(apart := np.flatnonzero(is_candidate & is_apart)):
+        return scores
+    some = np.random.default_rng(task.options.seed).permutation(apart)[: task.plan.most_held_out]
+    more = score(predictor.predict(every.cells[some]), every.targets[some], weights=every.weights[some])
+    count = len(indices) * every.weights[apart].sum() / every.weights[is_candidate & ~is_apart].sum()
+    return scores + Scores(more.sums * count / len(some))
+
+
 def _scored_rows(task: Task) -> str:
     rows = "validation rows" if task.data.is_validation.any() else "held-out rows"
     if task.data.times is not None:
@@ -68,7 +90,7 @@ def _importance(task: Task, predictor: Predictor) -> dict[str, float] | None:
     Without stored ones, a model is later asked about rows of a single cell. That is the better way for very few rows,
     except that a student answers such rows poorly.
     """
-    data, random = task.data, np.random.default_rng(task.options.seed)
+    data, random = task.all_data, np.random.default_rng(task.options.seed)
     if task.options.keeps_rows or (len(data.cells) < importance.LEAST_ROWS and not task.plan.has_student):
         return None
     size = importance.rows_wanted(data.table)

@@ -24,7 +24,19 @@ class Task:
     options: FitOptions
     plan: Plan
     start: Start
-    data: TrainingData
+    all_data: TrainingData
+
+    @cached_property
+    def data(self) -> TrainingData:
+        """The rows that the learners see: all but those on the point masses that the plan takes apart."""
+        apart = self.plan.masses_apart
+        return self.all_data.take(~np.isin(self.all_data.targets, apart)) if apart else self.all_data
+
+    @cached_property
+    def all_training_rows(self) -> Rows:
+        """Those on point masses too, with one for each set of copies."""
+        data, weights = self.all_data, self.all_data.independent_weights()
+        return Rows(data.cells, data.targets, weights).take(np.flatnonzero(~data.is_validation & (weights > 0)))
 
     @cached_property
     def device(self) -> torch.device:

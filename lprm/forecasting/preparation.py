@@ -35,9 +35,13 @@ def with_timeline(data: TrainingData) -> TrainingData:
     columns = list(table.columns)
     columns[index] = _with_whole_cycles(columns[index], float(np.ptp(times)))
     table = table.model_copy(update={"columns": columns, "profiles": _with_room_ahead(data, times)})
-    timeline = fit_timeline(table, columns[index].name, data.cells, times, data.targets, data.weights)
-    if timeline.trend and timeline.trend.slope > 0:  # the greatest count so far is then no ceiling
-        target = table.target.model_copy(update={"support": (table.target.support[0], None)})
+    timeline, target = (
+        fit_timeline(table, columns[index].name, data.cells, times, data.targets, data.weights),
+        table.target,
+    )
+    if timeline.trend and timeline.trend.slope > 0 and target.kind == "count" and len(target.masses) < 2:
+        support = (target.support[0], None) if target.sign > 0 else (None, target.support[1])
+        target = target.model_copy(update={"support": support})  # the greatest count so far is then no ceiling
         table = table.model_copy(update={"target": target})
     return replace(data, table=table.model_copy(update={"timeline": timeline}))
 

@@ -36,7 +36,8 @@ def fit_timeline(
     steady = Timeline(
         column=column, first=-float(coarse_times(-times.min(), spacing)), last=float(coarse_times(times.max(), spacing))
     )
-    rows = np.random.default_rng(0).permutation(len(times))[: min(MOST_ROWS, MOST_CELLS // cells.shape[1])]
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isin(targets, table.target.apart)))
+    rows = rows[: min(MOST_ROWS, MOST_CELLS // cells.shape[1])]
     cells, times, label_map = cells[rows], (times[rows] - first) / (last - first), table.target.label_map()
     labels = label_map.labels(targets[rows], table.exposure_of(cells))
     distinct = np.unique([0.0, *times, 1.0])

@@ -175,6 +175,7 @@ class NiaqueModel(Ensemble, LprmModel):
             answers = answers.with_noise(self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
         if parsed:
             answers = applied(answers, parsed.cells, steps_of(parsed.tokenizer))
+            levels = levels if levels is None or parsed.tokenizer.label_map.sign > 0 else 1 - levels
         grid, grid_z = (None if part is None else torch.tensor(part, device=values.device) for part in answers)
         asked = (
             None if levels is None else values.new_tensor(answers.at(ndtri(levels.cpu().numpy())), dtype=torch.float32)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from lprm.errors import LprmError, listing
+from lprm.errors import LprmError
 from lprm.tables.frames import as_frame, check_sparse_size, exceeds_floats, has_names, is_structured, unmasked
 from lprm.tables.positions import go_by_position, positional_names
 
@@ -35,13 +35,6 @@ def features_of(data: Any, inputs: Sequence[str] | None = None) -> pd.DataFrame:
 def target_of(y: Any, n_rows: int, what: str = "y") -> pd.Series:
     if y is None:
         raise LprmError(f"NiaqueRegressor requires {what} to be passed, but the target {what} is None.")
-    if is_structured(y):
-        raise LprmError(
-            f"{what} is a structured array with the fields {listing(y.dtype.names)}, and lprm needs one number for "
-            "each row. Censored targets, as in scikit-survival, are not supported: a censored time is only a lower "
-            f"bound, so taking it for the target would bias the answers. If no row is censored, pass one field, such "
-            f'as {what}["{y.dtype.names[-1]}"].'
-        )
     name = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     if not isinstance(y, pd.Series):
         y = pd.Series(column_or_1d(np.asarray(_as_array(y)), warn=True))

@@ -20,7 +20,7 @@ from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
 from lprm.tables.targets import check_within, fit_target, parse_new_target, parse_target
-from lprm.tables.training_data import TrainingData
+from lprm.tables.training_data import Censored, TrainingData
 
 LEAK_CORRELATION = 0.995  # a column whose Spearman correlation with the target is above this gets a warning
 
@@ -47,8 +47,12 @@ def prepare(
     validation: tuple[pd.DataFrame, pd.Series] | None,
     options: TableOptions,
     locale: Locale = NO_LOCALE,
+    sides: np.ndarray | None = None,
 ) -> TrainingData:
-    """Describe the table from its training rows, and parse all rows but the test rows."""
+    """Describe the columns from the training rows, and parse all rows but the test rows. `refine` does the rest.
+
+    `sides` tells how each row is censored, the validation rows last.
+    """
     kinds = dict(options.kinds or {})
     check_width(features.shape[1] - list(kinds.values()).count("drop"))
     inputs, report = list(features.columns), ParseReport()
@@ -60,10 +64,12 @@ def prepare(
     if not known.all():
         warn(without_target((~known).sum()))
     kept = known & (weights > 0)
+    places = np.flatnonzero(kept)  # of the rows that stay, among `sides`
     (features, splits), targets, weights = take_splits(features.loc[kept]), targets[kept], weights[kept]
     if splits is None:
         splits = np.full(len(targets), TRAIN)
-    features, targets, weights, splits = (part[splits != TEST] for part in (features, targets, weights, splits))
+    parts = (features, targets, weights, places, splits)
+    features, targets, weights, places, splits = (part[splits != TEST] for part in parts)
     training = splits == TRAIN
     if training.sum() < 2:
         raise LprmError(
@@ -99,6 +105,7 @@ def prepare(
             raise LprmError("No row of y_val has a value.")
         cells = np.concatenate([cells, parse_cells(validation[0], table, report)[known]])
         targets, weights = np.append(targets, more[known]), np.append(weights, np.ones(known.sum()))
+        places = np.append(places, len(kept) + np.flatnonzero(known))
         splits = np.append(splits, np.full(known.sum(), VALIDATION))
         row_names = pd.Index([*row_names, *(f"{name} of X_val" for name in validation[0].index[known])], dtype=object)
     check_within(targets, options.bounds)
@@ -106,13 +113,19 @@ def prepare(
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
     data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times, time_column)
-    data = refining.with_copies_found(refining.without_wild_targets(data, row_names))
-    data = refining.with_target_kind(
-        refining.without_rare_labels(data, options.like), options.target_kind, options.like
-    )
+    if sides is not None and sides[places].any():
+        data.censoring = Censored(sides[places], targets)
+    return refining.with_copies_found(refining.without_wild_targets(data, row_names))
+
+
+def refine(data: TrainingData, options: TableOptions) -> TrainingData:
+    """Decide the target's kind, and which labels and columns stay. Any censored targets have been drawn by now."""
+    data = refining.without_rare_labels(data, options.like)
+    data = refining.with_target_kind(data, options.target_kind, options.like)
     if not options.like:  # a related table had the rows to learn which columns matter
-        named = [*(find_column(features, name) for name in [*kinds, *options.constrained]), exposure, time_column]
-        data = refining.without_idle_columns(data, [str(name) for name in named if name is not None])
+        named = [*(options.kinds or {}), *options.constrained, options.exposure_column, data.time_column]
+        found = match_names([str(name) for name in named if name is not None], data.table.inputs)
+        data = refining.without_idle_columns(data, [str(name) for name in found.values()])
     return refining.with_profiles(data)
 
 

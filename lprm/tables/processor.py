@@ -101,7 +101,7 @@ class NiaqueProcessor:
         report.warn()
         inputs: dict[str, Any] = self.tokenizer(known.name)(cells, targets).tensors(labels=targets is not None)
         has_steps = known.timeline or known.recalibration or known.steps or known.target.kind == "count"
-        if has_steps or known.is_outside(cells).any():
+        if has_steps or known.target.sign < 0 or known.is_outside(cells).any():
             inputs["parsed"] = ParsedRows(self.tokenizer(known.name), cells)
         return inputs
 

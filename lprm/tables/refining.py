@@ -14,7 +14,7 @@ from lprm.tables.identifiers import are_common
 from lprm.tables.profiles import fit_profile
 from lprm.tables.schema import Table
 from lprm.tables.screening import screen
-from lprm.tables.target_kinds import describe_target
+from lprm.tables.target_kinds import describe_target, masses_of
 from lprm.tables.targets import fit_target
 from lprm.tables.training_data import TrainingData
 from lprm.tables.wild_targets import find_wild, warn_of_wild
@@ -26,6 +26,8 @@ def without_wild_targets(data: TrainingData, row_names: pd.Index) -> TrainingDat
     wild = find_wild(data.targets, target.bounds)
     if target.exposure is not None:  # a large exposure explains a large target
         wild &= find_wild(data.targets / data.table.exposure_of(data.cells))
+    if data.censoring:  # such a target is a limit, and no slip
+        wild &= data.censoring.sides == 0
     if not wild.any() or (training & ~wild).sum() < 2:
         return data
     kept = ~wild
@@ -42,7 +44,9 @@ def with_copies_found(data: TrainingData) -> TrainingData:
     """
     if (copies := find_copies(data.cells, data.table.is_category(), data.targets)) is None:
         return data
-    for apart in (data.groups, data.times):  # a value that lasts from one day to the next is no copy
+    # A value that lasts from one day to the next is no copy, and nor is a limit that two rows reached.
+    at_limits = data.censoring and (data.censoring.sides != 0) * np.arange(1, len(copies) + 1)
+    for apart in (data.groups, data.times, at_limits):
         copies = copies if apart is None else pairs_of(copies, pd.factorize(apart)[0])
     exact = copies
     for cells in data.cells.T:
@@ -86,6 +90,7 @@ def with_target_kind(data: TrainingData, kind: str, like: Table | None) -> Train
     exposure = None if table.target.exposure is None else np.asarray(table.exposure_of(data.cells))[training]
     power = like.target.label_map().power if like else None
     target = describe_target(table.target, data.targets[training], data.targets[~training], kind, exposure, power)
+    target = target.model_copy(update={"masses": masses_of(target, data.targets[training])})
     return replace(data, table=table.model_copy(update={"target": target}))
 
 

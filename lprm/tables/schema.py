@@ -64,6 +64,14 @@ class Labels(_Stored):
     typical_exposure: float = 1.0  # the mean of the training rows
 
 
+class Censoring(_Stored):
+    """Of a target that was censored in some training rows."""
+
+    column: str | None  # that told which, if it had a name
+    low: float | None  # the rows say nothing of how targets are spread below this, or above `high`. Rounded outward.
+    high: float | None
+
+
 class Target(_Stored):
     name: str
     center: float
@@ -77,18 +85,26 @@ class Target(_Stored):
     support: tuple[float | None, float | None] = (None, None)  # the bounds that come with the kind
     labels: Labels | None = None  # None if the label is (target - center) / scale
     exposure: str | None = None  # the column that the expected target is proportional to
+    masses: list[float] = []  # values that have a probability of their own
+    apart: list[float] = []  # those of them whose rows the network did not learn from
+    has_count_law: bool = False  # whether the counts are so rare that a negative binomial law describes them
+    sign: Literal[1, -1] = 1  # -1 if the targets are mostly negative. The labels are then those of minus the target.
+    censoring: Censoring | None = None
 
-    def label_map(self) -> LabelMap:
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest value that an answer may have."""
         low = max((end for end in (self.bounds[0], self.support[0]) if end is not None), default=-np.inf)
         high = min((end for end in (self.bounds[1], self.support[1]) if end is not None), default=np.inf)
-        if self.kind == "count":
-            low, high = float(np.ceil(low)), float(np.floor(high))
-        own = self.labels or Labels(center=self.center, scale=self.scale, power=1.0, zero=0.0)
-        return LabelMap(own.center, own.scale, low, high, own.power, own.zero, self.kind == "count", own.base_exposure)
+        return (float(np.ceil(low)), float(np.floor(high))) if self.kind == "count" else (low, high)
 
-    def bounded(self, answers: np.ndarray) -> np.ndarray:
-        label_map = self.label_map()
-        return answers.clip(label_map.low, label_map.high)
+    def label_map(self) -> LabelMap:
+        low, high = sorted(self.sign * end + 0.0 for end in self.ends())
+        own = self.labels or Labels(center=self.sign * self.center, scale=self.scale, power=1.0, zero=0.0)
+        is_count = self.kind == "count"
+        inner = tuple(mass for value in self.masses if low < (mass := self.sign * value + 0.0) < high and not is_count)
+        return LabelMap(
+            own.center, own.scale, low, high, own.power, own.zero, is_count, own.base_exposure, inner, self.sign
+        )
 
 
 class ColumnSummary(_Stored):
@@ -138,6 +154,7 @@ class Recalibration(_Stored):
     upper: float = 1.0
     # A count or an amount is stretched by moving its levels, which keeps its point masses on their values.
     by_levels: bool = False
+    events: float = 0.0  # added to the log odds that a target is off its first point mass, or to a count's log rate
     offset: float = 0.0  # added to the z of every level, if `by_levels`. It sets the chance of zero.
     margin: float = 0.0  # the log of a last stretch of both sides, which makes up for the misses of earlier periods
     owed_margin: float = 0.0  # what later calls have yet to add to it

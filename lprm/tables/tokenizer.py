@@ -56,7 +56,8 @@ class Tokenizer:
         self.label_map: LabelMap = target.label_map()
         if scaling == "range" and target.high > target.low and target.exposure is None:
             span = (target.high - target.low) / 10
-            self.label_map = replace(self.label_map, center=target.low, scale=span, power=1.0, zero=0.0)
+            self.label_map = replace(self.label_map, center=min(target.sign * target.low, target.sign * target.high))
+            self.label_map = replace(self.label_map, scale=span, power=1.0, zero=0.0)
         self.center, self.scale = self.label_map.center, self.label_map.scale
         self.exposure_column = table.exposure_index()
         self.typical_exposure = target.labels.typical_exposure if target.labels else 1.0

@@ -1,11 +1,17 @@
 """`TrainingData`: a user's table, parsed and split for a fit."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lprm.tables.copies import gathered_weights, linked
 from lprm.tables.schema import Table
+
+
+class Censored(NamedTuple):
+    sides: np.ndarray  # 1 if a row's target is at least what was recorded, -1 if it is at most that, and otherwise 0
+    recorded: np.ndarray
 
 
 @dataclass
@@ -22,6 +28,7 @@ class TrainingData:
     time_column: str | None = None  # as the table spells it
     copies: np.ndarray | None = None  # a code for each row, which those share that give each other away
     n_copies: int = 0  # how many of the user's rows repeated another
+    censoring: Censored | None = None  # if any row is censored. Their `targets` are then drawn before the fit.
 
     def take(self, kept: np.ndarray, weights: np.ndarray | None = None) -> "TrainingData":
         """The rows that a mask marks. `weights`, for all rows, replace their own."""
@@ -35,6 +42,7 @@ class TrainingData:
             groups=None if self.groups is None else self.groups[kept],
             times=None if self.times is None else self.times[kept],
             copies=None if self.copies is None else self.copies[kept],
+            censoring=self.censoring and Censored(*(part[kept] for part in self.censoring)),
         )
 
     def units(self) -> np.ndarray | None:

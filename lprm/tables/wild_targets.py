@@ -1,12 +1,11 @@
 """Finding targets that cannot belong with the others, such as a 999999 that stands for "unknown"."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from lprm.errors import counted, warn
 from lprm.tables.frames import place_of
+from lprm.tables.masses import FEWEST_ROWS, is_code
 from lprm.tables.schema import Table, Target
 
 MOST_SHARE, MOST_VALUES = 0.05, 5  # of the rows, and distinct. More are a part of the data, and no slips.
@@ -19,7 +18,8 @@ def find_wild(targets: np.ndarray, bounds: tuple[float | None, float | None] = (
     """A mask of the few targets that lie beyond a wide, empty gap.
 
     The heavier the tail of the other targets, the wider the gap must be, so a real heavy tail stays. Codes made of
-    nines need only a small gap. A bound vouches that the targets on its side are real.
+    nines need only a small gap. A bound vouches that the targets on its side are real. So does a pile of any other
+    value at the very end, which is a cap.
     """
     distances = np.abs(targets - np.median(targets))
     order = np.argsort(-distances)[: np.count_nonzero(distances)]
@@ -32,9 +32,16 @@ def find_wild(targets: np.ndarray, bounds: tuple[float | None, float | None] = (
         tail = logs[count : count + min(TAIL_ROWS, (len(order) - count) // 2) + 1]
         heaviness = np.mean(tail[:-1] - tail[-1])  # Hill's estimate of 1 / the tail's index
         surprising = jump > max(np.log(LEAST_JUMP), SURPRISE * heaviness)
-        if len(values) <= MOST_VALUES and (surprising or all(map(_is_nines, values))):
+        if len(values) <= MOST_VALUES and (surprising or all(map(is_code, values))):
             wild[order[:count]] = True
-    return wild & np.where(targets > np.median(targets), bounds[1] is None, bounds[0] is None)
+    for side, bound in zip((-1, 1), bounds, strict=True):
+        own = np.flatnonzero(wild & (side * (targets - np.median(targets)) > 0))
+        plain = side * targets[own[[not is_code(value) for value in targets[own]]]]
+        if bound is not None:
+            wild[own] = False
+        elif len(plain) and (plain == plain.max()).sum() >= FEWEST_ROWS:
+            wild[own] = side * targets[own] > plain.max()
+    return wild
 
 
 def warn_of_wild(target: Target, values: np.ndarray, row_names: pd.Index) -> None:
@@ -88,7 +95,7 @@ def _wild_beside(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     # A code of nines needs no rarity here: it may fill any share of the rows, such as all that are not settled yet.
     middle = np.median(seen)
     far = np.abs(values - middle) > LEAST_JUMP_OF_NINES * np.ptp(seen) / 2
-    codes = np.isin(values, [value for value in np.unique(values[far]) if _is_nines(value)])
+    codes = np.isin(values, [value for value in np.unique(values[far]) if is_code(value)])
     return wild | (
         codes & (np.abs(values - middle) > LEAST_JUMP_OF_NINES * np.abs(values[~codes] - middle).max(initial=0))
     )
@@ -97,7 +104,3 @@ def _wild_beside(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
 def _listed(values: np.ndarray) -> str:
     distinct = np.unique(values)
     return ", ".join(f"{value:.15g}" for value in distinct[:MOST_VALUES]) + ", ..." * (len(distinct) > MOST_VALUES)
-
-
-def _is_nines(value: float) -> bool:
-    return re.fullmatch(r"-?99+(\.9+)?", f"{value:.15g}") is not None

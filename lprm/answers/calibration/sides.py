@@ -2,14 +2,11 @@
 
 Zeros change nothing. The first eight move levels: the corrected quantile at
 `LEVEL_Z[i]` is the model's at `LEVEL_Z[i] + offset[i]`. The ninth is the log of a factor that stretches the upper
-tail. The tenth is a label below which nothing is stretched, so that zeros stay zeros.
+tail. The tenth is a label below which nothing is stretched, so that zeros stay zeros. Only stored models
+of format 2 have those two.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from lprm.distributions.arrays import interpolate, running_sum
@@ -25,10 +22,6 @@ _LEAST_STEP = 0.05  # no correction leaves less of a slope than this share
 _ROUNDS = 6  # of sharing out tied rows
 _SCANNED_Z = np.linspace(-7, 7, 141)
 _DEEPEST = 3.0  # in z, into the tail
-_STRETCHES, _SHIFTS = (-1.5, 2.5), (-1.0, 1.0)  # the most that balancing may do
-_SHIFT_REACH = 1.25  # in z, above the level of the zeros. It exceeds any shift, so that the levels stay in order.
-_BALANCING_ROUNDS = 3
-_TOTAL_TOLERANCE, _ZERO_TOLERANCE = 0.02, 0.01
 
 
 def apply(answers: QuantileFunction, numbers: np.ndarray) -> QuantileFunction:
@@ -81,51 +74,3 @@ def fit(
     offsets *= n_rows / (n_rows + prior_rows + _PRIOR_ROWS / ndtr(-np.abs(LEVEL_Z)))
     least = _LEAST_STEP * LEVEL_Z
     return np.array([*(np.maximum.accumulate(LEVEL_Z + offsets - least) + least - LEVEL_Z), 0.0, 0.0])
-
-
-def balance(
-    fitted: np.ndarray,
-    zero_share: Callable[[np.ndarray], float],
-    mean: Callable[[np.ndarray], float],
-    zeros: float,
-    actual_mean: float,
-    zero_edge: float,
-) -> np.ndarray:
-    """The `fitted` corrections (SIZE,), changed until the predicted share of zeros and the mean are the actual ones.
-
-    The two functions give those predictions under any corrections. `zero_edge` is the greatest label that means 0.
-    A shift of the levels around the zeros sets their share. The stretch of the upper tail sets the total: the pinball
-    loss hardly sees that tail, though it carries the mean. If the stretch is not enough, all levels move.
-    """
-    nearness = (1 - (LEVEL_Z - ndtri(np.clip(zeros, 1e-9, 1 - 1e-9))) / _SHIFT_REACH).clip(0, 1)
-
-    def corrections(shift: float, stretch: float, common_shift: float = 0.0) -> np.ndarray:
-        moved = interpolate((LEVEL_Z + shift * nearness + common_shift)[None], *_level_map(fitted[None]))[0]
-        return np.array([*(moved - LEVEL_Z), stretch, zero_edge])
-
-    def too_few_zeros(shift: float, stretch: float) -> float:
-        return zeros - zero_share(corrections(shift, stretch))
-
-    @cache
-    def excess(shift: float, stretch: float, common_shift: float = 0.0) -> float:
-        return float(np.log(max(mean(corrections(shift, stretch, common_shift)) / actual_mean, 1e-9)))
-
-    shift = stretch = 0.0
-    slack = min(_ZERO_TOLERANCE, 2 * _TOTAL_TOLERANCE * (1 - zeros)) if zeros > _ZERO_TOLERANCE else np.inf
-    for _ in range(_BALANCING_ROUNDS):  # a stretch moves the zeros a little, since they end between two knots
-        shift = _solve(partial(too_few_zeros, stretch=stretch), shift, slack, _SHIFTS)
-        stretch = _solve(partial(excess, shift), stretch, _TOTAL_TOLERANCE, _STRETCHES)
-        if abs(too_few_zeros(shift, stretch)) <= 1.5 * slack:
-            break
-    return corrections(shift, stretch, _solve(partial(excess, shift, stretch), 0.0, 2.5 * _TOTAL_TOLERANCE, _SHIFTS))
-
-
-def _solve(error: Callable[[float], float], start: float, tolerance: float, limits: tuple[float, float]) -> float:
-    """The x nearest to `start` at which an increasing `error` is within the tolerance, or the limit on the way."""
-    error = cache(error)
-    if abs(first := error(start)) <= tolerance:
-        return start
-    goal, limit = np.copysign(tolerance, first), limits[0] if first > 0 else limits[1]
-    if (error(limit) - goal) * first > 0:
-        return limit
-    return float(brentq(lambda x: error(x) - goal, start, limit, xtol=5e-3))

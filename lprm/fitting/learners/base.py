@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lprm.corpus.blocks import Rows
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.clock import Clock
 from lprm.fitting.task import Task
@@ -30,7 +29,3 @@ class Learner(ABC):
     @abstractmethod
     def answers(self, cells: np.ndarray) -> QuantileFunction:
         """For new rows."""
-
-    def training_answers(self) -> tuple[Rows, QuantileFunction | None]:
-        """Rows that stand for the training rows, with leave-one-out answers if `model` would repeat their targets."""
-        return self.task.training_rows, None

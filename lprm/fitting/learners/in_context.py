@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from lprm.corpus.blocks import Rows
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.clock import Clock
-from lprm.fitting.learners import hurdle, solving
 from lprm.fitting.learners.base import Learner
-
-LEFT_OUT_ROWS = 2_000
+from lprm.fitting.learners.solving import SolvedFit, solve
 
 
 class InContext(Learner):
@@ -19,7 +16,7 @@ class InContext(Learner):
         clock.progress(0.0, "solving in context")
         self._pretrained, self._own = task.start.context_model(), task.without_copies(task.training)
         self._solved = self._solve(self._own)
-        self.model, self.rows_seen = getattr(self._solved, "model", None), len(self._own)
+        self.model, self.rows_seen = self._solved.model, len(self._own)
         if task.data.is_validation.any():
             return self.answers(held_out.rows.cells)
         if task.data.groups is None and task.data.times is None:
@@ -31,12 +28,6 @@ class InContext(Learner):
     def answers(self, cells: np.ndarray) -> QuantileFunction:
         return self._solved.answers(cells)
 
-    def training_answers(self) -> tuple[Rows, QuantileFunction | None]:
-        sample = np.random.default_rng(self.task.options.seed).permutation(len(self._own))[:LEFT_OUT_ROWS]
-        if self.task.tokenizer.target_kind == "continuous":  # no step reads them
-            return self.task.independent(self._own[sample]), None
-        return self.task.independent(self._own[sample]), self._solved.leave_one_out(sample)
-
-    def _solve(self, indices: np.ndarray) -> solving.SolvedFit | hurdle.Hurdle:
-        task, solve = self.task, hurdle.solve if self.task.plan.has_two_parts else solving.solve
+    def _solve(self, indices: np.ndarray) -> SolvedFit:
+        task = self.task
         return solve(self._pretrained, task.processor, task.independent(indices), task.options.seed, task.device)

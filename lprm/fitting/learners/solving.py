@@ -44,15 +44,14 @@ def solve(
     rows: Rows,
     seed: int,
     device: torch.device,
-    labels: np.ndarray | None = None,
 ) -> SolvedFit:
-    """Find the process's settings for these rows of the processor's one table. `labels` replace the rows' own."""
+    """Find the process's settings for these rows of the processor's one table."""
     tokenizer = processor.tokenizer(processor.table().name)
     random = np.random.default_rng(seed)
     order = random.permutation(len(rows.targets))
     rows = rows.take(order)
     variables, is_category = variables_of(rows.cells, tokenizer), categorical_variables(tokenizer)
-    labels = _untied_labels(rows, tokenizer, random) if labels is None else labels[order]
+    labels = _untied_labels(rows, tokenizer, random)
     weights = np.ones(len(order)) if rows.weights is None else rows.weights / rows.weights.mean()
     own = with_own_settings(variables, is_category, labels)
     places = np.append(own, np.setdiff1d(np.arange(len(is_category)), own))

@@ -42,15 +42,13 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
 
 def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
     """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise."""
-    real, _, weights = task.independent(task.training)
+    real, _, weights = task.all_training_rows
     count = min(int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)), LESSONS_PER_STEP * n_steps)
     cells = synthetic_rows(real, task.data.table, count, np.random.default_rng(task.options.seed), weights)
     answers = stack.answers(cells)
-    if not task.plan.has_two_parts:  # stretching would move the chance of zero
-        # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
-        factor = np.clip(_typical_width(stack.held_out) / _typical_width(answers), 1, MOST_STRETCH)
-        answers = answers.stretched(factor, factor)
-    return Lessons.of(cells, answers.at(INNER), task.tokenizer)
+    # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
+    factor = np.clip(_typical_width(stack.held_out) / _typical_width(answers), 1, MOST_STRETCH)
+    return Lessons.of(cells, answers.stretched(factor, factor).at(INNER), task.tokenizer)
 
 
 def _typical_width(answers: QuantileFunction) -> float:

@@ -1,0 +1,74 @@
+"""Which rows' targets are only bounds."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lprm.errors import LprmError, listing, warn
+from lprm.tables.cells.text import find_column, match_names
+from lprm.tables.frames import is_structured
+from lprm.tables.schema import Censoring, Table
+from lprm.tables.stand_ins import stand_ins
+from lprm.tables.targets import fit_target
+from lprm.tables.training_data import TrainingData
+
+_SIDES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1}
+
+
+def split_survival(y: Any, censored: Any, what: str = "y") -> tuple[Any, Any]:
+    """The targets and their censoring. `y` may hold both, as scikit-survival's does: first whether the event was seen."""
+    if not is_structured(y):
+        return y, censored
+    if len(names := y.dtype.names) != 2 or y.dtype[0].kind != "b":
+        raise LprmError(
+            f"{what} is a structured array with the fields {listing(names)}. It should have two, as in scikit-survival: "
+            "a boolean that tells whether the event was seen, and then the time."
+        )
+    if censored is not None:
+        raise LprmError(f'The field "{names[0]}" of {what} already tells which rows are censored. Leave out censored.')
+    return pd.Series(y[names[1]], name=names[1]), ~y[names[0]]
+
+
+def sides_of(censored: Any, n_rows: int, what: str = "censored") -> np.ndarray:
+    """1 where the target is at least its value, -1 where it is at most that, and 0 where it is exact."""
+    if censored is None:
+        return np.zeros(n_rows, int)
+    if np.shape(cells := np.asarray(censored, object)) != (n_rows,):
+        raise LprmError(f"{what} should have one value for each of the {n_rows:,} rows, and has shape {cells.shape}.")
+    texts = pd.Series(cells).map(str).str.strip().str.casefold().str.replace(r"[.,]0*$", "", regex=True)
+    if (sides := texts.map(_SIDES)).isna().any():
+        raise LprmError(
+            f"{what} must be true or 1 where the target is at least its value, -1 where it is at most that, and false "
+            f'or 0 where it is exact. Got "{cells[sides.isna().to_numpy()][0]}".'
+        )
+    return sides.to_numpy(int)
+
+
+def sides_in(frame: pd.DataFrame, table: Table, stated: str | None, where: object) -> np.ndarray:
+    """For new rows: from the `stated` column, or else from the one that the fit had."""
+    known = table.target.censoring
+    if stated is None and known and known.column and match_names([known.column], frame.columns):
+        stated = known.column
+    if stated is None and known:
+        warn(
+            f"The model was fitted on censored targets, and all of {where} are taken as exact. If some are not, give --censored."
+        )
+    column = None if stated is None else frame[find_column(frame, stated, where)]
+    return sides_of(column, len(frame), f'The column "{stated}"')
+
+
+def with_censoring(data: TrainingData, column: str | None) -> TrainingData:
+    """Describe a target anew once its censored values are drawn, and store how far the recorded ones reach."""
+    if data.censoring is None:
+        return data
+    training, target = ~data.is_validation, data.table.target
+    sides, recorded = (part[training] for part in data.censoring)
+    exact = stand_ins(recorded[sides == 0])
+    # Past the last exact target, the rows only tell that some are greater still.
+    low = float(exact.min()) if (recorded[sides < 0] <= np.quantile(exact, 0.05)).any() else None
+    high = float(exact.max()) if (recorded[sides > 0] >= np.quantile(exact, 0.95)).any() else None
+    changes = fit_target(target.name, data.targets[training]).model_dump(include={"center", "scale", "low", "high"})
+    target = target.model_copy(update=changes | {"censoring": Censoring(column=column, low=low, high=high)})
+    return replace(data, table=data.table.model_copy(update={"target": target}))
