@@ -30,6 +30,7 @@ from lprm.progress import progress_bar
 from lprm.tables import arrays, summary
 from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.cells.report import ParseReport
+from lprm.tables.censoring import new_sides, split_survival
 from lprm.tables.frames import as_frame, has_names
 from lprm.tables.schema import Table
 from lprm.tables.targets import require_targets
@@ -155,7 +156,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         frame = pd.DataFrame(flags, features.index, [column.name for column in table.columns])
         return frame.reindex(columns=table.inputs, fill_value=False)
 
-    def recalibrate(self, X: Any, y: Any) -> Self:
+    def recalibrate(self, X: Any, y: Any, *, censored: Any = None) -> Self:
         """Correct the shift and each side's spread from recent rows, with no training.
 
         Call it after each period, with that period's rows. The intervals then also adapt to how often they missed, as
@@ -168,19 +169,21 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             has moved past the training rows. Without either, all count alike. Of more than 2,000, a sample is used.
         y : array-like of shape (n_samples,)
             Their targets. Rows without one are left out, with a warning.
+        censored : array-like of shape (n_samples,), optional
+            As for `fit`.
 
         Returns
         -------
         self
         """
         predictor, features = self._prepare(X)
-        name, report = predictor.table.target.name, ParseReport()
+        name, report, (y, censored) = predictor.table.target.name, ParseReport(), split_survival(y, censored)
         column = arrays.target_of(y, len(features)).to_frame(name)
         targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
-        cells = predictor.parse(features, report)
-        cells, targets = updating.with_targets(predictor.table, cells, targets, features.index)
+        cells, sides = predictor.parse(features, report), new_sides(censored, targets, predictor.table, "censored=")
+        rows = updating.with_targets(predictor.table, cells, targets, sides, features.index)
         report.warn()
-        bundle = self._bundle().recalibrated(updating.recalibrated(predictor, cells, targets))
+        bundle = self._bundle().recalibrated(updating.recalibrated(predictor, *rows))
         self.processor_, self._record = bundle.processor, bundle.record
         return self
 

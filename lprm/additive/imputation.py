@@ -1,8 +1,8 @@
 """Drawing a target for each censored row, so that every learner can take the table as a complete one.
 
-The draws come from a transformation model: h(target) - f(cells) follows a fixed law, where h rises and f is additive. It
-is fitted by the likelihood of each row's interval. With the three laws here it includes the Tobit, log-normal, Weibull,
-Cox and proportional odds models. Beyond the observed targets, h goes on straight in the target or in its log.
+The draws come from a transformation model: h(target) - f(cells) follows a fixed law, where h rises and f is additive.
+It is fitted by the likelihood of each row's interval. With the three laws here it includes the Tobit, log-normal,
+Weibull, Cox and proportional odds models. Beyond the observed targets, h goes on straight in the target or in its log.
 """
 
 from collections.abc import Callable

@@ -1,11 +1,11 @@
 """Fitting an additive model to any likelihood, with as much detail as the rows' evidence supports.
 
-Each term's weights have a normal prior. Its variance is set by the evidence, in Laplace's approximation, with the updates
-of MacKay (1992). So on few events the model shrinks to a constant or to a line, and on many it finds bends, steps and
-interactions. The intercept has no prior, which makes a logistic or Poisson model's total the actual one.
+Each term's weights have a normal prior. Its variance is set by the evidence, in Laplace's approximation, with the
+updates of MacKay (1992). So on few events the model shrinks to a constant or to a line, and on many it finds bends,
+steps and interactions. The intercept has no prior, which makes a logistic or Poisson model's total the actual one.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -51,13 +51,11 @@ class Regression:
         return np.asarray(values - variances * slopes / (1 - variances * curvatures).clip(min=0.05))
 
 
-def regress(
-    table: Table, cells: np.ndarray, likelihood: LogLikelihood, row_weights: np.ndarray, skipped: Collection[int] = ()
-) -> Regression:
-    """`row_weights` count rows. The columns that are `skipped` get no term."""
+def regress(table: Table, cells: np.ndarray, likelihood: LogLikelihood, row_weights: np.ndarray) -> Regression:
+    """`row_weights` count rows."""
     fit = _Fit(table, cells, likelihood, row_weights)
     fit.solve(n_rounds=0)
-    variables = sorted(_variables(table, cells, skipped), key=fit.usefulness, reverse=True)[:MOST_VARIABLES]
+    variables = sorted(_variables(table, cells), key=fit.usefulness, reverse=True)[:MOST_VARIABLES]
     fit.add(_single_terms(variables, table, cells))
     fit.solve(n_rounds=8)
     coarse = [_coarse(variable) for variable in sorted(variables, key=fit.strength, reverse=True)[:MOST_PAIRED]]
@@ -175,12 +173,12 @@ class _Fit:
         return list(map(slice, ends, ends[1:]))
 
 
-def _variables(table: Table, cells: np.ndarray, skipped: Collection[int]) -> list[Factor]:
+def _variables(table: Table, cells: np.ndarray) -> list[Factor]:
     """A line for each number and each part of a date that varies, and the commonest labels of each category."""
     variables = []
     for index, (_, _, part) in variable_keys(table):
         own = cells[~np.isnan(cells[:, index]), index]
-        if index in skipped or not len(own):
+        if not len(own):
             continue
         if part == "category":
             codes, counts = np.unique(own.astype(int), return_counts=True)

@@ -6,6 +6,9 @@ where to interpolate between them. Every step keeps order, so every quantile is 
 
 Between the vertices, the answer follows each column's stored curve: its average effect over the training rows. So a
 few vertices are enough. Beyond the outer ones it goes on along that curve alone.
+
+A mean of quantiles would put targets between a point mass and the others. So where masses carry the answer, the chance
+of exceeding each of some fixed labels is put in order and interpolated instead. It is flat beyond the outer vertices.
 """
 
 from collections.abc import Sequence
@@ -13,8 +16,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from lprm.answers.masses.mixture import edges_of
 from lprm.answers.step import Ask, Step
-from lprm.distributions.arrays import Array, is_traced
+from lprm.distributions.arrays import Array, as_column, is_traced, side_by_side
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.integrals import FAR
 from lprm.distributions.quantile_function import QuantileFunction
@@ -25,6 +29,7 @@ CHUNK_ANSWERS = 8_192  # the most answers at vertices that are held at once
 FINE_KNOTS = np.concatenate([[-6.0, -5.0, -4.5], np.linspace(-4, 4, 161), [4.5, 5.0, 6.0]])
 # In labels, from one vertex to the next. Where the answer would be flat, it keeps rounding from making it fall.
 LEAST_RISE = 1e-5
+N_LABEL_VERTICES = 4  # whose quantiles are the fixed labels
 
 
 class MonotoneConstraints(Step):
@@ -46,46 +51,68 @@ class MonotoneConstraints(Step):
         positions, excesses = zip(*(locate(axis, curves, own) for axis in self.monotone.axes), strict=True)
         masked = cells * np.array([name not in curves for name in names])  # 0, but a missing cell stays missing
 
-        z, labels = self._interpolated(ask, masked, _vertex_shares(positions, self.monotone.shape()))
-        for excess, along in zip(excesses, positions, strict=True):
-            labels = labels + (excess + LEAST_RISE * along)[:, None]
+        fixed, rising = self._interpolated(ask, masked, _vertex_shares(positions, self.monotone.shape()))
+        rising = rising + LEAST_RISE * sum(own[:, None] for own in positions)
+        if self.monotone.by_chances:
+            return QuantileFunction(fixed, -rising)
+        labels = rising + sum(own[:, None] for own in excesses)
         for name, curve in curves.items():  # only the side that the constraint lets move can widen
             widening = np.nan_to_num(np.interp(curve.direction * own[name], curve.values, curve.widenings))[:, None]
-            labels = labels + widening * (np.sign(widening) * z).clip(min=0)
-        return QuantileFunction(labels, z[None])
+            labels = labels + widening * (np.sign(widening) * fixed).clip(min=0)
+        return QuantileFunction(labels, fixed)
 
-    def _interpolated(self, ask: Ask, masked: Array, shares: Array) -> tuple[np.ndarray, Array]:
-        """The knots, and each row's labels there: the sum over its lattice's vertices, weighted by `shares`."""
+    def _interpolated(self, ask: Ask, masked: Array, shares: Array) -> tuple[Array, Array]:
+        """What `_lattices` gives, with the sum over each row's vertices, weighted by `shares`."""
         if is_traced(masked) or not len(masked):
-            z, lattices = self._lattices(ask, masked)
-            return z, (shares[:, None] @ lattices)[:, 0]
+            fixed, lattices = self._lattices(ask, masked)
+            return fixed, (shares[:, None] @ lattices)[:, 0]
         # Rows that differ only in their constrained cells share one lattice, so that even its rounding is the same.
         _, firsts, lattice_of = np.unique(np.nan_to_num(masked, nan=np.inf) + 0.0, True, True, axis=0)
-        size, order, parts = max(1, CHUNK_ANSWERS // shares.shape[1]), [], []
+        size, order, all_fixed, parts = max(1, CHUNK_ANSWERS // shares.shape[1]), [], [], []
         for first in range(0, len(firsts), size):
-            z, lattices = self._lattices(ask, masked[firsts[first : first + size]])
+            fixed, lattices = self._lattices(ask, masked[firsts[first : first + size]])
             order.append(rows := np.flatnonzero(lattice_of // size == first // size))
+            all_fixed.append(fixed)
             parts.append(
                 sum(shares[rows, v, None] * lattices[lattice_of[rows] - first, v] for v in range(shares.shape[1]))
             )
-        return z, np.concatenate(parts)[np.concatenate(order).argsort()]
+        fixed = np.concatenate(all_fixed)[lattice_of] if self.monotone.by_chances else fixed
+        return fixed, np.concatenate(parts)[np.concatenate(order).argsort()]
 
-    def _lattices(self, ask: Ask, masked: Array) -> tuple[np.ndarray, Array]:
-        """The knots, and the labels there, in order along every axis: (rows, vertices, knots)."""
+    def _lattices(self, ask: Ask, masked: Array) -> tuple[Array, Array]:
+        """One part of the knots, (rows or 1, knots), and the other in order along every axis: (rows, vertices, knots).
+
+        They are z and the labels or, `by_chances`, the labels and minus z.
+        """
         monotone, shape, names = self.monotone, self.monotone.shape(), [column.name for column in self.table.columns]
         vertices = np.zeros((monotone.n_vertices(), len(names)))
         for axis, steps in zip(monotone.axes, np.indices(shape).reshape(len(shape), -1), strict=True):
             for name, cells in axis.vertices.items():
                 vertices[:, names.index(name)] = np.take(cells, steps)
         answers = ask((masked[:, None] + vertices).reshape(-1, len(names)))
+        fixed, values, n_knots = self._chances(answers, masked) if monotone.by_chances else self._quantiles(answers)
+        lattices = values.reshape(-1, *shape, n_knots)
+        for place, axis in enumerate(monotone.axes, start=1):
+            lattices = isotonic(lattices, axis.weights, place)
+        return fixed, lattices.reshape(-1, len(vertices), n_knots)
+
+    def _quantiles(self, answers: QuantileFunction) -> tuple[Array, Array, int]:
         if answers.z is not None:
             answers = QuantileFunction(answers.at(FINE_KNOTS), FINE_KNOTS[None])
         # Extending a line beyond its knots keeps no order, so no level may need it.
         z = np.concatenate([[-FAR], KNOTS if answers.z is None else FINE_KNOTS, [FAR]])
-        lattices = answers.with_noise(monotone.spread).at(z).reshape(-1, *shape, len(z))
-        for place, axis in enumerate(monotone.axes, start=1):
-            lattices = isotonic(lattices, axis.weights, place)
-        return z, lattices.reshape(-1, len(vertices), len(z))
+        return z[None], answers.with_noise(self.monotone.spread).at(z), len(z)
+
+    def _chances(self, answers: QuantileFunction, masked: Array) -> tuple[Array, Array, int]:
+        n_vertices, levels = self.monotone.n_vertices(), FINE_KNOTS[::2]
+        some = np.linspace(0, n_vertices - 1, N_LABEL_VERTICES).astype(int).tolist()
+        quantiles = answers.at(levels).reshape(-1, n_vertices, len(levels))
+        edges = edges_of(self.table.target, self.tokenizer.label_map, as_column(self.tokenizer.exposure_of(masked)))
+        n_knots = len(some) * len(levels) + len(edges)
+        labels = np.sort(side_by_side(*(quantiles[:, vertex] for vertex in some), *edges)) + 1e-12 * np.arange(n_knots)
+        z = answers.z_of((labels[:, None] + np.zeros((n_vertices, 1))).reshape(-1, n_knots)).clip(1 - FAR, FAR - 1)
+        z = side_by_side(np.array([[-FAR]]), z + 1e-10 * np.arange(n_knots), np.array([[FAR]]))
+        return side_by_side(labels[:, :1] - 1, labels, labels[:, -1:] + 1), -z, n_knots + 2
 
 
 def effect(curve: Curve, cells: Array) -> Array:

@@ -1,14 +1,15 @@
 """`Predictor`: the one way from rows of a table to their predicted distributions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from lprm.answers.step import Step
-from lprm.answers.steps import chained, steps_of
+from lprm.answers.step import Evidence, Step
+from lprm.answers.steps import applied, chained, steps_of
 from lprm.devices import float32_default, on_device, pick_device
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.quantile_function import QuantileFunction
@@ -16,6 +17,7 @@ from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table
 from lprm.tables.tokenizer import Tokenizer
 
 CHUNK_ROWS = 20_000  # the most rows whose distributions `predict_chunks` holds at once
@@ -102,16 +104,20 @@ class Predictor:
                 self.model.train()
         return QuantileFunction.concatenate(parts)
 
-    def with_stored(self, step: type[Step], numbers: dict[str, Any] | None) -> "Predictor":
-        """A predictor whose table stores what a step's `fit` returned."""
-        if numbers is None:
-            return self
-        table = self.table.model_copy(update={"steps": self.table.steps | {step.name: numbers}})
-        return Predictor(
-            self.model,
-            self.processor.with_tables(list({**self.processor.tables, table.name: table}.values())),
-            table.name,
-        )
+    def with_table(self, table: Table) -> "Predictor":
+        """With another description of the same table."""
+        return Predictor(self.model, self.processor.with_changed([table]), table.name)
+
+    def with_steps_fitted(self, steps: Iterable[type[Step]], evidence: Evidence) -> "Predictor":
+        """Fit each step in turn. The `evidence` has the network's answers, and each step gets them as they reach it."""
+        predictor, cells = self, evidence.held_out.cells
+        for step in steps:
+            answers = applied(evidence.answers, cells, steps_of(predictor.tokenizer, self.model, before=step))
+            own = evidence._replace(answers=answers, ask=partial(predictor.answers, before=step))
+            if (numbers := step(predictor.tokenizer, self.model).fit(own)) is not None:
+                stored = predictor.table.steps | {step.name: numbers}
+                predictor = predictor.with_table(predictor.table.model_copy(update={"steps": stored}))
+        return predictor
 
     def to_distribution(self, answers: QuantileFunction, cells: np.ndarray) -> Distribution:
         observed = (own.low, own.high) if (own := self.table.target.censoring) else (None, None)

@@ -24,11 +24,12 @@ def evaluate(
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table with the target, or a folder of shards.")],
     table: options.Table = None,
     target: options.Target = None,
+    censored: options.Censored = None,
     split: Annotated[Literal["train", "validation", "test"] | None, Option(help="By default test.")] = None,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Also score each group. A date goes by period.")] = None,
     period: Annotated[Period | None, Option(help="For --by. By default it is set by the span of the dates.")] = None,
     check: Annotated[
-        bool, Option("--check", help="Exit with 1 if coverage or bias is off by more than chance explains.")
+        bool, Option("--check", help="Exit with 1 if coverage, bias or a total is off by more than chance explains.")
     ] = False,
     as_json: options.Json = False,
     device: options.Device = "auto",
@@ -44,13 +45,14 @@ def evaluate(
     options.check_exists(data)
     if period and by is None:
         raise LprmError("--period needs --by, with a column of dates.")
-    if data.is_dir() and (check or by is not None):
-        raise LprmError(f"--by and --check take a file of one table, and {data} is a folder.")
+    if data.is_dir() and (check or by is not None or censored is not None):
+        raise LprmError(f"--by, --check and --censored take a file of one table, and {data} is a folder.")
 
     from lprm.corpus.shards.folder import Shards
     from lprm.devices import pick_device
     from lprm.evaluation.metrics import pooled
     from lprm.evaluation.monitoring import Monitor
+    from lprm.evaluation.outcomes import by_group
     from lprm.evaluation.scoring import evaluate_frames, evaluate_shards
     from lprm.hub.folders import Bundle
     from lprm.tables.files.matching import MatchedFile
@@ -64,19 +66,26 @@ def evaluate(
         by_table = evaluate_shards(network, bundle.processor, shards, split or "test", table)
     else:
         matched = MatchedFile(
-            data, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
+            data,
+            options.file_options(encoding, decimal, day_first, header, sheet),
+            bundle.processor,
+            table,
+            target,
+            censored,
         )
         matched.check_has_target()
         if check or by is not None:
             monitor = Monitor(data, None if by is None else matched.name_in_model(by))
-        by_table = evaluate_frames(network, bundle.processor, matched, data, split, matched.table.name, monitor)
+        by_table = evaluate_frames(
+            network, bundle.processor, matched, data, split, matched.table.name, monitor, matched.censored
+        )
 
     total, found = pooled(by_table), dict[str, Any]()
     if monitor and by is not None:
-        groups = monitor.by_group(period).to_dict("index")
+        groups = by_group(monitor.outcomes(), monitor.groups(period)).to_dict("index")
         found["groups"] = {name: _finite(scores) for name, scores in groups.items()}
     if monitor and check:
-        found["check"] = _verdict(monitor, bundle.record)
+        found["check"] = _verdict(monitor, bundle.record, period)
     if as_json:
         tables = {name: _finite(scores.means() | scores.checks()) for name, scores in by_table.items()}
         echo(json.dumps(_finite(total.means() | total.checks()) | {"tables": tables} | found))
@@ -93,12 +102,14 @@ def evaluate(
         raise Exit(1)
 
 
-def _verdict(monitor: "Monitor", record: "Record | None") -> dict[str, Any]:
-    from lprm.evaluation.checks import check
+def _verdict(monitor: "Monitor", record: "Record | None", period: str | None) -> dict[str, Any]:
+    from lprm.evaluation.checks import check, check_totals
 
     table = monitor.table
     scored = record.results.by_table.get(table.name, {}) if record and record.results else {}
-    checks = check(monitor.outcomes(), table, scored.get("rows"))
+    n_rows = next((own.rows for own in record.tables if own.name == table.name), None) if record else None
+    checks = check(outcomes := monitor.outcomes(), table, scored.get("rows"))
+    checks += check_totals(outcomes, table, n_rows, monitor.groups(period))
     return {
         "passed": all(each.passed for each in checks),
         "checks": [each._asdict() | {"passed": each.passed} for each in checks],
@@ -107,10 +118,14 @@ def _verdict(monitor: "Monitor", record: "Record | None") -> dict[str, Any]:
 
 
 def _show_verdict(verdict: dict[str, Any]) -> None:
-    console.say("Beside what chance explains. bias_z is in standard deviations, and positive if answers are too high.")
+    console.say(
+        "Beside what chance explains. bias_z is in standard deviations, and positive if answers are too high. A total "
+        "is that of the targets. Those of groups are shown if they fail."
+    )
     rows = [
         [each["name"], "ok" if each["passed"] else "FAILED", *(f"{each[key]:.2f}" for key in ("value", "low", "high"))]
         for each in verdict["checks"]
+        if not (each["passed"] and each["name"].startswith("total of "))
     ]
     echo(console.table(["check", "", "value", "from", "to"], rows, left=2))
     if verdict["drifted"]:

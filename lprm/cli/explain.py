@@ -28,6 +28,7 @@ def explain(
     data: Annotated[Path, Argument(metavar="FILE|SHARDS", help="A table, with or without the target, or shards.")],
     table: options.Table = None,
     target: options.Target = None,
+    censored: options.Censored = None,
     out: Annotated[
         Path | None, Option(metavar="PAGE.html", help="Write a page with pictures or, with --rows, a CSV file.")
     ] = None,
@@ -78,14 +79,14 @@ def explain(
         frames = iter([(shards.frame(table, ("test", "validation", "train"), SHARD_ROWS), NO_LOCALE)])
     else:
         matched = MatchedFile(
-            data, options.file_options(encoding, decimal, day_first, header, sheet), processor, table, target
+            data, options.file_options(encoding, decimal, day_first, header, sheet), processor, table, target, censored
         )
         if rows:
             _write_rows(bundle, device, matched, level, keep or [], out)
             return
-        table, frames = matched.table.name, iter(matched)
+        table, frames, censored = matched.table.name, iter(matched), matched.censored
 
-    scored, sample = sample_frames(processor, frames, data, table)
+    scored, sample = sample_frames(processor, frames, data, table, censored)
     saved = bundle.record.importance if bundle.record else None
     predictor = Predictor(bundle.model, processor, sample.table.name, device)
     with console.progress("Explaining") as progress:

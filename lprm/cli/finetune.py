@@ -33,6 +33,7 @@ def finetune(
     upper_bound: Annotated[float | None, Option(help="The most that the target can be.")] = None,
     target_kind: Annotated[str, Option(help="continuous, amount or count. By default it is inferred.")] = "auto",
     exposure_column: Annotated[str | None, Option(help="The expected target is proportional to this column.")] = None,
+    censored: options.Censored = None,
     monotone: Annotated[
         list[str] | None, Option(metavar="COLUMN=up|down", help="The answer only rises, or only falls, as it grows.")
     ] = None,
@@ -86,7 +87,15 @@ def finetune(
         if target is None:
             raise LprmError(f"Say which column to predict, with --target: {listing(frame.columns, 30)}.")
     column, directions = str(find_column(frame, target, data)), _directions(monotone or [])
-    if like is not None and not scratch and header is False and list(frame.columns) == file_names(frame.shape[1]):
+    is_headerless = header is False and list(frame.columns) == file_names(frame.shape[1])
+    sides = None if censored is None else frame[find_column(frame, censored, data)]
+    if sides is not None:
+        if sides.name == column:
+            raise LprmError(
+                f'--censored names the target, "{column}". It takes the column that tells which are censored.'
+            )
+        frame = frame.drop(columns=sides.name)
+    if like is not None and not scratch and is_headerless:
         processor = NiaqueProcessor.from_pretrained(start or "default", revision=revision, token=token)
         names = names_like(processor.table(like), frame, column, data)
         # The options name the columns as the file does.
@@ -125,7 +134,7 @@ def finetune(
         exposure_column=exposure_column,
         monotone=directions or None,
     )
-    inputs = FitInputs.of(frame.drop(columns=column), frame[column], locale=locale)
+    inputs = FitInputs.of(frame.drop(columns=column), frame[column], censored=sides, locale=locale)
     with console.progress("Fine-tuning", verbose) as progress:
         result = fit.fit_table(inputs, fit_options, progress, token)
     if entry and (record := result.bundle.record):

@@ -18,6 +18,9 @@ Table = Annotated[str | None, Option(help="Which of the model's tables, if the c
 Target = Annotated[
     str | None, Option(metavar="COLUMN", help="The file's column that holds the target, if its name does not tell.")
 ]
+Censored = Annotated[
+    str | None, Option(metavar="COLUMN", help="1 or true where the target is at least its value, -1 where at most.")
+]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Token = Annotated[str | None, Option(help="A Hub token. By default HF_TOKEN, or that of `hf auth login`.")]
 Quantiles = Annotated[str, Option(help="Levels between 0 and 1, separated by commas.")]

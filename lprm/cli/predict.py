@@ -59,6 +59,8 @@ def predict(
         columns |= {f"q{level}": own for level, own in zip(levels, distribution.quantiles(levels).T, strict=True)}
         if exceeds is not None:
             columns["p_exceeds"] = distribution.exceedance(exceeds)
+        if predictor.table.target.censoring:
+            columns["p_unobserved"] = distribution.unobserved()
         if flag_outside:
             columns["outside"] = predictor.table.is_outside(cells).sum(axis=1) > 0
         return columns

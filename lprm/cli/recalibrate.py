@@ -16,6 +16,7 @@ def recalibrate(
     out: Annotated[Path, Option(metavar="MODEL", help="The folder for the recalibrated model.")],
     table: options.Table = None,
     target: options.Target = None,
+    censored: options.Censored = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
     token: options.Token = None,
@@ -38,13 +39,19 @@ def recalibrate(
     from lprm.evaluation.metrics import score
     from lprm.hub.folders import Bundle, check_replaceable
     from lprm.tables.cells.report import ParseReport
+    from lprm.tables.censoring import sides_in
     from lprm.tables.files.matching import MatchedFile
     from lprm.tables.targets import require_targets
 
     check_replaceable(out.expanduser(), overwrite)
     bundle = Bundle.load(model, revision=revision, token=token)
     matched = MatchedFile(
-        file, options.file_options(encoding, decimal, day_first, header, sheet), bundle.processor, table, target
+        file,
+        options.file_options(encoding, decimal, day_first, header, sheet),
+        bundle.processor,
+        table,
+        target,
+        censored,
     )
     matched.check_has_target()
     frames, locales = zip(*matched, strict=True)
@@ -52,15 +59,16 @@ def recalibrate(
     before = Predictor(bundle.model, bundle.processor, matched.table.name, device)
     report = ParseReport()
     targets = require_targets(frame, before.table, report, locale, file)
-    cells, targets = updating.with_targets(before.table, before.parse(frame, report, locale), targets, frame.index)
+    cells, sides = before.parse(frame, report, locale), sides_in(frame, targets, before.table, matched.censored, file)
+    cells, targets, sides = updating.with_targets(before.table, cells, targets, sides, frame.index)
     report.warn()
-    bundle = bundle.recalibrated(updating.recalibrated(before, cells, targets))
+    bundle = bundle.recalibrated(updating.recalibrated(before, cells, targets, sides))
     bundle.save(out.expanduser(), overwrite)
 
     shown = slice(None, None, -(-len(targets) // updating.MOST_ROWS))
     after, lines = Predictor(before.model, bundle.processor, before.table.name), []
     for name, predictor in (("before", before), ("after", after)):
-        scores = score(predictor.predict(cells[shown]), targets[shown])
+        scores = score(predictor.predict(cells[shown]), targets[shown], sides=sides[shown])
         means, checks = scores.means(), scores.checks()
         lines.append([name, *map(figure, (100 - checks["below80"] - checks["above80"], means["bias"], means["crps"]))])
     console.say(console.table(["", "coverage80", "bias", "crps"], lines))

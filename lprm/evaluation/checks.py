@@ -1,4 +1,4 @@
-"""Whether coverage or bias is off by more than chance explains.
+"""Whether coverage, bias or a total is off by more than chance explains.
 
 Chance has three parts: these rows are a sample, neighbouring rows may share their errors, and the model was itself
 calibrated on a sample. So a very long file does not fail for a fault too small to matter.
@@ -14,9 +14,11 @@ from scipy.special import ndtr, ndtri
 from lprm.evaluation.outcomes import BANDS
 from lprm.tables.schema import Table
 
-TAIL = 0.005  # the chance of a false alarm on each side of each of the three checks
+TAIL = 0.005  # the chance of a false alarm on each side of each check. The groups' totals share one such chance.
 # No calibration is exact, however many rows it had. An ensemble is also a little better than the members that set it.
 TOLERATED_WIDTHS, TOLERATED_Z = (0.95, 1.1), 0.05  # as factors of the right width, and in standard deviations
+TOLERATED_TOTAL = 0.05  # as a share of it, but no more than `TOLERATED_Z` for each row
+GROUP_TOLERANCE = 3.0  # multiplies that, since a model draws each group toward the others
 USUAL_ROWS, MOST_ROWS = 500, 2_000  # that a calibration is credited with: if the model does not say, and at most
 N_BLOCKS, BLOCK_ROWS = 10, 4  # the rows are cut into so many blocks, if each then has so many rows
 
@@ -37,10 +39,7 @@ def check(outcomes: pd.DataFrame, table: Table, calibration_rows: float | None) 
     n, known = len(outcomes), min(calibration_rows or USUAL_ROWS, MOST_ROWS)
     if table.recalibration:
         known = min(known, max(table.recalibration.n_rows, 1.0))
-    in_file = np.arange(n)
-    if outcomes.target.is_monotonic_increasing or outcomes.target.is_monotonic_decreasing:
-        in_file = np.random.default_rng(0).permutation(n)  # sorting by the target makes neighbours' errors agree
-    orders = [in_file, in_file[outcomes.time.to_numpy()[in_file].argsort(kind="stable")]]
+    orders = _orders(outcomes)
 
     def independent_rows(name: str) -> float:
         return n / max(design_effect(outcomes[name].to_numpy()[order]) for order in orders)
@@ -61,6 +60,42 @@ def check(outcomes: pd.DataFrame, table: Table, calibration_rows: float | None) 
         low, high = (_share(level, size, share, known) for level, share in ((TAIL, least), (1 - TAIL, most)))
         checks.append(Check(name, float(outcomes[name].mean()), 100 * low, 100 * high))
     return [*checks, Check("bias_z", float(outcomes.z.mean()), -float(reach), float(reach))]
+
+
+def check_totals(
+    outcomes: pd.DataFrame, table: Table, training_rows: int | None, groups: pd.Categorical | None
+) -> list[Check]:
+    """The total of the targets, and that of each group. Censored targets have none."""
+    if outcomes.censored.any():
+        return []
+    known = max(table.recalibration.n_rows, 1.0) if table.recalibration else training_rows or USUAL_ROWS
+    errors = outcomes.target - outcomes["mean"]
+    # A group that is off would pass for errors that neighbours share, if the file is sorted by group.
+    own_errors = errors if groups is None else errors - errors.groupby(groups, observed=True).transform("mean")
+    inflation = max(design_effect(own_errors.to_numpy()[order]) for order in _orders(outcomes))
+    trend_variance = 12 * (0.5 + outcomes.horizon.mean()) ** 2 * bool(table.timeline and table.timeline.trend)
+    inflation += (1 + trend_variance) * len(outcomes) / known  # the model knows each total only from its own rows
+
+    def checked(name: str, rows: pd.DataFrame, tail: float, tolerance: float) -> Check:
+        expected, deviations = float(rows["mean"].sum()), np.sqrt(rows.variance)
+        # A long tail shows in the answers' variance before it does in the rows, and a wrong model the other way round.
+        variance = inflation * max(rows.variance.sum(), errors[rows.index].var(ddof=0) * len(rows))
+        shared = deviations @ np.sqrt(1 - rows.widening**-2)  # the doubt about a forecast's level
+        reach = tolerance * min(TOLERATED_TOTAL * rows["mean"].abs().sum(), TOLERATED_Z * deviations.sum())
+        reach += float(ndtri(1 - tail) * np.sqrt(variance + shared**2))
+        return Check(name, float(rows.target.sum()), expected - float(reach), expected + float(reach))
+
+    parts = [] if groups is None else list(outcomes.groupby(groups, observed=True))
+    by_group = [checked(f"total of {name}", rows, TAIL / len(parts), GROUP_TOLERANCE) for name, rows in parts]
+    return [checked("total", outcomes, TAIL, 1.0), *by_group]
+
+
+def _orders(outcomes: pd.DataFrame) -> list[np.ndarray]:
+    """Those in which neighbouring rows may share their errors: the file's, and that of time."""
+    in_file = np.arange(len(outcomes))
+    if outcomes.target.is_monotonic_increasing or outcomes.target.is_monotonic_decreasing:
+        in_file = np.random.default_rng(0).permutation(in_file)  # sorting by the target makes neighbours' errors agree
+    return [in_file, in_file[outcomes.time.to_numpy()[in_file].argsort(kind="stable")]]
 
 
 def design_effect(terms: np.ndarray) -> float:

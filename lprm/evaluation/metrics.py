@@ -100,7 +100,7 @@ def score(
 
 
 def levels_of(distribution: Distribution, targets: np.ndarray, sides: np.ndarray | None = None) -> np.ndarray:
-    """The least and the greatest level that each target may have: (2, rows, 1). They differ if it is tied or censored."""
+    """The least and the greatest level that each target may have: (2, rows, 1). Ties and censoring part them."""
     last = np.nan_to_num(distribution.cdf(targets))
     first, sides = last - np.nan_to_num(distribution.probability(targets)), 0 * last if sides is None else sides
     return np.array([np.where(sides < 0, 0, first), np.where(sides > 0, 1, last)])[..., None]

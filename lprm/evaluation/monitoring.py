@@ -6,7 +6,7 @@ import pandas as pd
 from lprm.distributions.distribution import Distribution
 from lprm.evaluation import groups
 from lprm.evaluation.drift import Histograms
-from lprm.evaluation.outcomes import by_group, outcomes_of
+from lprm.evaluation.outcomes import outcomes_of
 from lprm.tables.cells.locale import NO_LOCALE, Locale
 from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.schema import Table
@@ -32,6 +32,7 @@ class Monitor:
         cells: np.ndarray,
         answers: Distribution,
         targets: np.ndarray,
+        sides: np.ndarray,
     ) -> None:
         if not self._outcomes:
             self.table, self.histograms, self._locale = table, Histograms(table), locale
@@ -44,14 +45,16 @@ class Monitor:
                     key = pd.Series(values.copy()) if column.kind == "date" else key  # in the model's own format
             self._keys.append(key)
         self.histograms.add(cells)
-        self._outcomes.append(outcomes_of(table, cells, answers, targets))
+        self._outcomes.append(outcomes_of(table, cells, answers, targets, sides))
 
     def outcomes(self) -> pd.DataFrame:
         return pd.concat(self._outcomes, ignore_index=True)
 
-    def by_group(self, period: str | None = None) -> pd.DataFrame:
+    def groups(self, period: str | None = None) -> pd.Categorical | None:
+        """Each row's group, if there is a column `by`."""
+        if self._by is None:
+            return None
         keys = pd.concat(self._keys, ignore_index=True)
         if self._kind == "date":
-            return by_group(self.outcomes(), groups.groups_of_dates(keys.to_numpy(), period))
-        as_labels = self._kind in ("category", "ordinal", "boolean")
-        return by_group(self.outcomes(), groups.groups_of_column(keys, self._locale, period, as_labels))
+            return groups.groups_of_dates(keys.to_numpy(), period)
+        return groups.groups_of_column(keys, self._locale, period, self._kind in ("category", "ordinal", "boolean"))

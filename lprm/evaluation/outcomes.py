@@ -8,12 +8,13 @@ from scipy.stats import norm
 from lprm.answers.extrapolation import horizon_stretch, level_spread
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.ties import share_below
-from lprm.evaluation.metrics import LEVELS, quantile_errors
+from lprm.evaluation.metrics import LEVELS, errors_of, levels_of, total_ratio
 from lprm.tables.schema import Table
 
 BANDS = (80, 95)  # central intervals, in per cent
 SHOWN = (*(f"coverage{band}" for band in BANDS), "bias", "crps")
 FURTHEST_Z = 3.0  # a target further out counts as if it were here, so that one wild row decides nothing
+_Z = np.linspace(-4.5, 4.5, 91)  # at which a variance is summed
 
 
 def date_index(table: Table) -> int | None:
@@ -22,19 +23,21 @@ def date_index(table: Table) -> int | None:
     return table.time_index() if table.timeline else next(dates, None)
 
 
-def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets: np.ndarray) -> pd.DataFrame:
+def outcomes_of(
+    table: Table, cells: np.ndarray, answers: Distribution, targets: np.ndarray, sides: np.ndarray
+) -> pd.DataFrame:
     """A row for each row, with the columns of `SHOWN` and these:
 
     - "z": how far the answer was too high, as the normal score of the target's level. It should be standard normal.
     - "z_variance": the variance of "z" for a right answer. It is below 1 where the target has a point mass.
     - "widening": the factor by which the answer was widened for its horizon.
-    - "mean", "target", "horizon" and "time".
+    - "mean" and "variance" of the answer, "target", "censored", "horizon" and "time".
 
-    A target on a point mass is spread evenly over that mass, so a count's coverage can be held to the stated one.
+    A target on a point mass is spread evenly over that mass, so a count's coverage can be held to the stated one. A
+    censored one is spread over all the levels that it may have.
     """
-    errors = quantile_errors(answers.quantiles(LEVELS), targets)
-    last = np.nan_to_num(answers.cdf(targets))
-    first = last - np.nan_to_num(answers.probability(targets))
+    levels, means = levels_of(answers, targets, sides), answers.mean()
+    errors, (first, last) = errors_of(answers.quantiles(LEVELS), targets, sides, levels), levels[..., 0]
     columns = {}
     for band in BANDS:
         ends = np.array([[100 - band], [100 + band]]) / 200
@@ -53,8 +56,10 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
         "z": -z.clip(-FURTHEST_Z, FURTHEST_Z),
         "z_variance": 1 - np.where(is_spread, within, 0).clip(0, 1),
         "widening": _widening(table, cells, answers),
-        "mean": answers.mean(),
+        "mean": means,
+        "variance": np.square(answers.quantiles(ndtr(_Z)) - means[:, None]) @ norm.pdf(_Z) / norm.pdf(_Z).sum(),
         "target": targets,
+        "censored": sides != 0,
         "horizon": table.horizon(cells),
         "time": np.full(len(cells), np.nan) if index is None else cells[:, index],
     }
@@ -62,14 +67,11 @@ def outcomes_of(table: Table, cells: np.ndarray, answers: Distribution, targets:
 
 
 def by_group(outcomes: pd.DataFrame, groups: pd.Categorical) -> pd.DataFrame:
-    """For each group that has rows: their number, the means of `SHOWN`, and the predicted over the actual total.
-
-    That ratio is NaN if a target is negative or all are 0.
-    """
-    grouped = outcomes.groupby(groups, observed=True)
-    actual = grouped["target"].sum().where(grouped["target"].min() >= 0)
-    total_ratio = (grouped["mean"].sum() / actual.where(actual > 0)).rename("total_ratio")
-    return pd.concat([grouped.size().rename("rows"), grouped[list(SHOWN)].mean(), total_ratio], axis=1)
+    """For each group that has rows: their number, the means of `SHOWN`, and their `total_ratio`."""
+    grouped = outcomes.assign(negative=outcomes.target < 0, positive=outcomes.target > 0).groupby(groups, observed=True)
+    sums = grouped[["mean", "target", "negative", "positive", "censored"]].sum()
+    ratios = pd.Series([total_ratio(*own) for own in sums.to_numpy(float)], sums.index, name="total_ratio")
+    return pd.concat([grouped.size().rename("rows"), grouped[list(SHOWN)].mean(), ratios], axis=1)
 
 
 def _widening(table: Table, cells: np.ndarray, answers: Distribution) -> np.ndarray:
@@ -77,5 +79,5 @@ def _widening(table: Table, cells: np.ndarray, answers: Distribution) -> np.ndar
         return np.ones(len(cells))
     label_map, exposure = table.target.label_map(), table.exposure_of(cells)
     low, high = (label_map.labels(answers.quantile(ndtr(z)), exposure) for z in (-1, 1))
-    shared = (2 * level_spread(table, cells) / (high - low).clip(min=1e-12)).clip(max=0.99)
+    shared = (2 * level_spread(table, cells) / np.abs(high - low).clip(min=1e-12)).clip(max=0.99)
     return horizon_stretch(table, cells) / np.sqrt(1 - shared**2)

@@ -22,13 +22,15 @@ class OverTime(NamedTuple):
     drifted: list[Drift]
 
 
-def over_time(table: Table, cells: np.ndarray, answers: Distribution, targets: np.ndarray) -> OverTime | None:
+def over_time(
+    table: Table, cells: np.ndarray, answers: Distribution, targets: np.ndarray, sides: np.ndarray
+) -> OverTime | None:
     """None, unless the rows span several periods."""
     if (index := date_index(table)) is None:
         return None
     column, histograms = table.columns[index], Histograms(table)
     grouped = groups.groups_of_dates if column.kind == "date" else groups.groups_of_numbers
-    periods = by_group(outcomes_of(table, cells, answers, targets), grouped(cells[:, index]))
+    periods = by_group(outcomes_of(table, cells, answers, targets, sides), grouped(cells[:, index]))
     dated = periods[periods.index != groups.MISSING]
     if len(dated) < 2:
         return None

@@ -18,7 +18,7 @@ from lprm.evaluation.samples import Sample
 MOST_LISTED, N_BANDS = 15, 6
 N_EXAMPLES, MOST_EXAMPLES = 3, 6  # a file of no more than the latter has all its rows shown
 LEAST_SCORED = 30  # rows with a target. On fewer, scores are mostly luck.
-N_WIDTH_PARTS = 3
+N_WIDTH_PARTS, SHARING_ROUNDS = 3, 300
 LEAST_WIDTH_SHARE = 0.02  # of the average interval's width, that a cell must add or take to be named
 
 
@@ -85,6 +85,7 @@ def _examples(predictor: Predictor, overview: Overview) -> list[dict[str, Any]]:
                 "mean": answers.mean()[position],
                 "ends": answers.quantiles(ENDS)[position],
                 "truth": None if np.isnan(truth) else truth,
+                "bound": {1: "at least ", -1: "at most ", 0: ""}[sample.sides[row]],
                 "steps": waterfall.steps(overview, index),
                 "widths": [part for part in widths if abs(part.amount) > LEAST_WIDTH_SHARE * overview.widths.base],
                 "cells": [(column.name, sample.text(row, place)) for place, column in enumerate(sample.table.columns)],
@@ -99,16 +100,41 @@ def _scores(predictor: Predictor, sample: Sample) -> dict[str, Any] | None:
     labelled = np.isfinite(sample.targets)
     if labelled.sum() < LEAST_SCORED:
         return None
-    answers, targets = predictor.predict(sample.cells[labelled]), sample.targets[labelled]
+    answers, targets, sides = (
+        predictor.predict(sample.cells[labelled]),
+        sample.targets[labelled],
+        sample.sides[labelled],
+    )
 
-    def means(quantiles: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
-        own = {key: float(terms.mean()) for key, terms in metrics.quantile_errors(quantiles, targets).items()}
+    def means(quantiles: np.ndarray, predictions: np.ndarray, levels: np.ndarray) -> dict[str, float]:
+        own = {key: float(terms.mean()) for key, terms in metrics.errors_of(quantiles, targets, sides, levels).items()}
         width, errors = quantiles[:, 2] - quantiles[:, 0], predictions - targets
+        errors = np.where(sides * errors > 0, 0, errors)  # the truth may lie just there
         return own | {"width": width.mean(), "bias": errors.mean(), "rmse": np.sqrt(np.square(errors).mean())}
 
+    values, chances = _pooled(targets, sides)
+    baseline = np.quantile(values, metrics.LEVELS, weights=chances, method="inverted_cdf")[None]
+    level = np.append(0, chances.cumsum())[np.searchsorted(values, targets)]
+    levels = np.array([np.where(sides < 0, 0, level), np.where(sides > 0, 1, level)])[..., None]
     return {
-        "model": means(answers.quantiles(metrics.LEVELS), answers.mean()),
-        "baseline": means(np.quantile(targets, metrics.LEVELS, method="inverted_cdf")[None], targets.mean()),
-        "calibration": plots.as_uri(plots.calibration(metrics.score(answers, targets).calibration_curve())),
-        "over_time": over_time(sample.table, sample.cells[labelled], answers, targets),
+        "model": means(answers.quantiles(metrics.LEVELS), answers.mean(), metrics.levels_of(answers, targets, sides)),
+        "baseline": means(baseline, values @ chances, levels),
+        "n_censored": int(np.count_nonzero(sides)),
+        "unobserved": float(answers.unobserved().mean()),
+        "calibration": plots.as_uri(
+            plots.calibration(metrics.score(answers, targets, sides=sides).calibration_curve())
+        ),
+        "over_time": over_time(sample.table, sample.cells[labelled], answers, targets, sides),
     }
+
+
+def _pooled(targets: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct targets and their chances. A censored row is shared among those on its side (Turnbull, 1976)."""
+    values, places = np.unique(targets, return_inverse=True)
+    exact, above, below = (np.bincount(places[sides == side], minlength=len(values)) for side in (0, 1, -1))
+    chances = np.full(len(values), 1 / len(values))
+    for _ in range(SHARING_ROUNDS if sides.any() else 1):
+        from_below = (above / chances[::-1].cumsum()[::-1].clip(min=1e-12)).cumsum()
+        from_above = (below / chances.cumsum().clip(min=1e-12))[::-1].cumsum()[::-1]
+        chances = (exact + chances * (from_below + from_above)) / len(targets)
+    return values, chances

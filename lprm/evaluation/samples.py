@@ -14,6 +14,7 @@ from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import is_present, match_names, tidy
+from lprm.tables.censoring import sides_in
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import TEST, VALIDATION, take_splits
@@ -30,6 +31,7 @@ class Sample(NamedTuple):
     cells: np.ndarray
     written: np.ndarray  # of objects: the cells as the file has them, and None for a column that it lacks
     targets: np.ndarray  # NaN where there is none
+    sides: np.ndarray  # how each is censored
     places: np.ndarray  # each row's position in the whole table, from 0
     total: int  # how many rows the sample was drawn from
     split: str | None
@@ -48,7 +50,11 @@ class Sample(NamedTuple):
 
 
 def sample_frames(
-    processor: NiaqueProcessor, frames: Iterable[tuple[pd.DataFrame, Locale]], where: object, table: str | None
+    processor: NiaqueProcessor,
+    frames: Iterable[tuple[pd.DataFrame, Locale]],
+    where: object,
+    table: str | None,
+    censored: str | None = None,
 ) -> tuple[Sample, Sample]:
     """Two samples: the rows to score, and the rows for importance.
 
@@ -63,13 +69,13 @@ def sample_frames(
         targets = np.full(len(frame), np.nan) if targets is None else targets
         cells, places, seen = parse_cells(frame, known, report, locale), seen + np.arange(len(frame)), seen + len(frame)
         wild.add(known, cells, targets, frame.index)
-        written = _as_written(frame, known)
+        written, sides = _as_written(frame, known), sides_in(frame, targets, known, censored, where)
         masks: dict[str | None, np.ndarray] = {None: np.ones(len(frame), bool)}
         if splits is not None:
             masks |= {"test": splits == TEST, "validation": splits == VALIDATION}
         for split, rows in masks.items():
             if count := int(rows.sum()):
-                new = Sample(known, cells[rows], written[rows], targets[rows], places[rows], count, split)
+                new = Sample(known, cells[rows], written[rows], targets[rows], sides[rows], places[rows], count, split)
                 kept[split] = _merged(kept.get(split), new)
     report.warn()
     wild.warn("the scores")
@@ -82,11 +88,11 @@ def sample_frames(
 def _merged(old: Sample | None, new: Sample) -> Sample:
     """Keep the rows whose positions hash lowest, so that the sample does not depend on how the file is chunked."""
     parts = [new] if old is None else [old, new]
-    cells, written, targets, places = (
-        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "written", "targets", "places")
+    cells, written, targets, sides, places = (
+        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "written", "targets", "sides", "places")
     )
     rows, total = np.sort(hashing.uniform(0, places).argsort()[: rows_wanted(new.table)]), sum(p.total for p in parts)
-    return Sample(new.table, cells[rows], written[rows], targets[rows], places[rows], total, new.split)
+    return Sample(new.table, cells[rows], written[rows], targets[rows], sides[rows], places[rows], total, new.split)
 
 
 def _as_written(frame: pd.DataFrame, table: Table) -> np.ndarray:

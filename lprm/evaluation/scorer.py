@@ -11,6 +11,7 @@ from lprm.errors import LprmError
 from lprm.evaluation.metrics import CRPS_LEVELS
 from lprm.tables import arrays
 from lprm.tables.cells.report import ParseReport
+from lprm.tables.censoring import split_survival
 from lprm.tables.targets import parse_new_target
 
 
@@ -25,7 +26,8 @@ def crps_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> fl
     X : table or array-like of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
-        Their targets. Rows without one are left out.
+        Their targets. Rows without one are left out. With scikit-survival's y, an answer is not blamed for lying
+        beyond a censored time.
     sample_weight : array-like of shape (n_samples,), optional
         Each row's weight in the mean.
 
@@ -44,13 +46,15 @@ def crps_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> fl
     (2,)
     """
     estimator, X = _innermost(estimator, X)
-    if hasattr(estimator, "predict_dist"):
+    y, censored = split_survival(y, None)
+    if hasattr(estimator, "predict_dist") and censored is None:
         distribution = estimator.predict_dist(X)
         targets = _targets(y, len(distribution))
         scores = distribution.crps(np.nan_to_num(targets))
     else:
         quantiles = _quantiles(estimator, X)
         targets = _targets(y, len(quantiles))
+        quantiles = quantiles if censored is None else quantiles.clip(max=np.where(censored, targets, np.inf)[:, None])
         scores = 2 * pinball(targets[:, None] - quantiles, CRPS_LEVELS).mean(axis=1)
     known, weights = ~np.isnan(targets), arrays.weights_of(sample_weight, len(targets))
     if not weights[known].any():

@@ -14,6 +14,7 @@ from lprm.evaluation.monitoring import Monitor
 from lprm.tables.cells.locale import Locale
 from lprm.tables.cells.matrix import cells_to_frame
 from lprm.tables.cells.report import ParseReport
+from lprm.tables.censoring import sides_in
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
 from lprm.tables.splits import SPLITS, Split, take_splits
@@ -66,6 +67,7 @@ def evaluate_frames(
     split: Split | None = None,
     table: str | None = None,
     monitor: Monitor | None = None,
+    censored: str | None = None,
 ) -> dict[str, Scores]:
     """Score in the target's units. If there is a `split` column, only one split is scored: by default the test."""
     scores, report, wild, unlabelled = Scores(), ParseReport(), WildRows(), 0
@@ -84,10 +86,11 @@ def evaluate_frames(
             report.add(f'{where} has no "split" column, so all its rows are scored.')
         predictor = Predictor(model, processor, known.name)
         answers = predictor.predict(cells := predictor.parse(frame, report, locale))
-        scores += score(answers, targets)
+        sides = sides_in(frame, targets, known, censored, where)
+        scores += score(answers, targets, sides=sides)
         wild.add(known, cells, targets, frame.index)
         if monitor and len(targets):
-            monitor.add(known, frame, locale, cells, answers, targets)
+            monitor.add(known, frame, locale, cells, answers, targets, sides)
     if known is None or not scores.rows:
         which = "" if splits is None else f"{split or 'test'} "
         raise LprmError(f"{where} has no {which}rows with a target to score.")

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ import torch
 from lprm import devices
 from lprm.answers.predictor import Predictor
 from lprm.answers.step import Evidence
-from lprm.answers.steps import STEPS, applied, steps_of
+from lprm.answers.steps import STEPS, steps_of
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import warn
 from lprm.fitting.clock import Clock
@@ -77,17 +76,15 @@ def fit_table(
 
 
 def _fit_answer_steps(task: Task, stack: Stack, model: Any) -> tuple[Predictor, QuantileFunction]:
-    """Fit each step in turn, on the held-out answers as the steps before it leave them. Return those before any."""
+    """Also returns the held-out answers that the steps were fitted on, before any step."""
     held_out, answers, is_fold = task.held_out.rows, stack.held_out, not task.data.is_validation.any()
     predictor = Predictor(model.to(task.device), task.processor)
     if task.plan.has_student and not is_fold:
         answers = predictor.network_answers(held_out.cells)
-    for step in (step for step in STEPS if task.options.calibrate or not step.calibrates):
-        so_far = applied(answers, held_out.cells, steps_of(predictor.tokenizer, model, before=step))
-        ask = partial(predictor.answers, before=step)
-        evidence = Evidence(held_out, so_far, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
-        predictor = predictor.with_stored(step, step(predictor.tokenizer, model).fit(evidence))
-    return predictor, answers
+    ask = predictor.network_answers
+    evidence = Evidence(held_out, answers, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
+    steps = [step for step in STEPS if task.options.calibrate or not step.calibrates]
+    return predictor.with_steps_fitted(steps, evidence), answers
 
 
 def _warn_of_unsuited_options(task: Task) -> None:

@@ -75,7 +75,7 @@ def remembered_options(bundle: Bundle, table: Table) -> dict[str, Any]:
     if table.target.exposure is not None:
         options["exposure_column"] = table.target.exposure
     if table.monotone:
-        options["monotone"] = {name: curve.direction for name, curve in table.monotone.curves.items()}
+        options["monotone"] = table.directions()
     return options
 
 

@@ -42,7 +42,7 @@ class FitInputs:
         if not len(features):
             raise LprmError("The table is empty: X has 0 samples.")
         target, weights = arrays.target_of(y, len(features)), arrays.weights_of(sample_weight, len(features))
-        sides, validation = sides_of(censored, len(features)), None
+        sides, validation = sides_of(censored, _is_empty(target)), None
         if (X_val is None) != (y_val is None):
             raise LprmError("Give both X_val and y_val, or neither.")
         if X_val is not None:
@@ -51,7 +51,7 @@ class FitInputs:
             if censored_val is None and sides.any():
                 raise LprmError("Some targets are censored, so give censored_val too: which of y_val are, if any.")
             validation = held_out, arrays.target_of(y_val, len(held_out), "y_val")
-            sides = np.append(sides, sides_of(censored_val, len(held_out), "censored_val"))
+            sides = np.append(sides, sides_of(censored_val, _is_empty(validation[1]), "censored_val"))
         name = name if isinstance(name := getattr(censored, "name", None), str) else None
         if name in features and np.array_equal(np.asarray(features[name]), np.asarray(censored)):
             raise LprmError(
@@ -69,3 +69,7 @@ class FitInputs:
             raise LprmError("Validation rows are given already, so they cannot also be chosen by group or by time.")
         training = data.take(~data.is_validation) if data.is_validation.any() else data
         return replace(data, table=with_background(data.table, training.cells, training.targets, training.weights))
+
+
+def _is_empty(target: pd.Series) -> np.ndarray:
+    return np.asarray(target.isna() | target.astype(object).eq(""))

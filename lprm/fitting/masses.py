@@ -12,6 +12,7 @@ from lprm.tables.targets import fit_target
 from lprm.tables.training_data import TrainingData
 
 TRIAL_ROWS = 2_000  # that show how well the columns tell which rows lie on a mass
+UNSEEN_EXPOSURE = 1e9  # as a base, in typical exposures. A label is then that of the count alone.
 WIDE_GAP = 3.0  # between a mass and the nearest other target, in standard deviations of the other targets
 
 
@@ -45,6 +46,10 @@ def with_planned_masses(data: TrainingData, plan: Plan, power: float | None) -> 
     target = target.model_copy(
         update={"masses": masses, "apart": list(plan.masses_apart), "has_count_law": plan.has_count_law}
     )
+    if plan.has_count_law and target.labels and target.exposure is not None:
+        counts, typical = np.abs(data.targets[~data.is_validation]), target.labels.typical_exposure
+        labels = fit_labels(counts, "count", np.full(len(counts), typical), power, UNSEEN_EXPOSURE * typical)
+        target = target.model_copy(update={"labels": labels})
     if plan.masses_apart:
         learned = ~data.is_validation & ~np.isin(data.targets, plan.masses_apart)
         changes = fit_target("", data.targets[learned]).model_dump(include={"center", "scale"})

@@ -21,6 +21,9 @@ def what_is_kept(tables: Sequence[Table], n_stored_rows: int) -> list[str]:
         "the span of the time column, and any trend of the target along it": any(t.timeline for t in tables),
         "the latest time of a recalibration": any(t.recalibration and t.recalibration.known_until for t in tables),
         "the curve of each monotone column": any(table.monotone for table in tables),
+        "the values that many targets share, and how each column moves their chances": any(
+            table.target.masses for table in tables
+        ),
         f"{n_labels:,} labels": n_labels,
         f"{n_words:,} words of free text, each with its weight": n_words,
     }
@@ -40,6 +43,8 @@ def what_is_kept(tables: Sequence[Table], n_stored_rows: int) -> list[str]:
     sentences.append(
         f"Numbers and dates among these are rounded. The only exact cells are values that fill {COMMON_SHARE:.0%} of "
         f"their column, and those of columns of whole numbers up to {SMALL_WHOLE}."
+        + " The values that many targets share are exact too."
+        * any(table.target.masses for table in tables)
     )
     if any(column.categories for column in columns):
         sentences.append(

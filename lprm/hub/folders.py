@@ -54,7 +54,7 @@ class Bundle:
 
     def recalibrated(self, table: Table) -> "Bundle":
         """With this recalibrated table in place of the one of its name. The record counts the recalibrations."""
-        processor = self.processor.with_tables(list({**self.processor.tables, table.name: table}.values()))
+        processor = self.processor.with_changed([table])
         if record := self.record and self.record.model_copy(deep=True):
             record.recipe["recalibrations"] = record.recipe.get("recalibrations", 0) + 1
         return Bundle(self.model, processor, record)

@@ -154,7 +154,7 @@ def _finish(
     run: RunFolder, kind: Kind, engine: Engine, processor: NiaqueProcessor, state: State, base: StartingModel | None
 ) -> None:
     model, world, recipe = engine.whole_model(), engine.world, run.recipe
-    results = kind.finish(Bundle(model, processor), world)
+    results = kind.finish(bundle := Bundle(model, processor), world)
     earlier = base.bundle.record.tables if base and base.bundle.record else []
     tables = {table.name: table for table in earlier} | {
         name: TableRecord(name=name, rows=e.rows["train"], source=e.source, creators=e.creators, license=e.license)
@@ -177,4 +177,4 @@ def _finish(
         results=results,
         versions=versions(with_deepspeed=world.size > 1),
     )
-    world.together(lambda: run.finish(Bundle(model, processor, record)), only_main=True)
+    world.together(lambda: run.finish(Bundle(model, bundle.processor, record)), only_main=True)

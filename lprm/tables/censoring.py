@@ -18,27 +18,27 @@ _SIDES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1}
 
 
 def split_survival(y: Any, censored: Any, what: str = "y") -> tuple[Any, Any]:
-    """The targets and their censoring. `y` may hold both, as scikit-survival's does: first whether the event was seen."""
+    """The targets and their censoring. `y` may hold both, as scikit-survival's does."""
     if not is_structured(y):
         return y, censored
     if len(names := y.dtype.names) != 2 or y.dtype[0].kind != "b":
         raise LprmError(
-            f"{what} is a structured array with the fields {listing(names)}. It should have two, as in scikit-survival: "
-            "a boolean that tells whether the event was seen, and then the time."
+            f"{what} is a structured array with the fields {listing(names)}. It should have two, as in "
+            "scikit-survival: a boolean that tells whether the event was seen, and then the time."
         )
     if censored is not None:
         raise LprmError(f'The field "{names[0]}" of {what} already tells which rows are censored. Leave out censored.')
     return pd.Series(y[names[1]], name=names[1]), ~y[names[0]]
 
 
-def sides_of(censored: Any, n_rows: int, what: str = "censored") -> np.ndarray:
-    """1 where the target is at least its value, -1 where it is at most that, and 0 where it is exact."""
+def sides_of(censored: Any, lacks_target: np.ndarray, what: str = "censored") -> np.ndarray:
+    """1 where the target is at least its value, -1 where it is at most that, and 0 where it is exact or missing."""
     if censored is None:
-        return np.zeros(n_rows, int)
-    if np.shape(cells := np.asarray(censored, object)) != (n_rows,):
+        return np.zeros(len(lacks_target), int)
+    if np.shape(cells := np.asarray(censored, object)) != (n_rows := len(lacks_target),):
         raise LprmError(f"{what} should have one value for each of the {n_rows:,} rows, and has shape {cells.shape}.")
     texts = pd.Series(cells).map(str).str.strip().str.casefold().str.replace(r"[.,]0*$", "", regex=True)
-    if (sides := texts.map(_SIDES)).isna().any():
+    if (sides := texts.map(_SIDES).mask(lacks_target, 0)).isna().any():
         raise LprmError(
             f"{what} must be true or 1 where the target is at least its value, -1 where it is at most that, and false "
             f'or 0 where it is exact. Got "{cells[sides.isna().to_numpy()][0]}".'
@@ -46,17 +46,22 @@ def sides_of(censored: Any, n_rows: int, what: str = "censored") -> np.ndarray:
     return sides.to_numpy(int)
 
 
-def sides_in(frame: pd.DataFrame, table: Table, stated: str | None, where: object) -> np.ndarray:
-    """For new rows: from the `stated` column, or else from the one that the fit had."""
+def new_sides(censored: Any, targets: np.ndarray, table: Table, option: str, what: str = "censored") -> np.ndarray:
+    """For new rows of a fitted table. `option` is how the user gives `censored`."""
+    if censored is None and table.target.censoring and not np.isnan(targets).all():
+        warn(
+            f"The model's targets were censored, and these are all taken as exact. If some are not, give {option}."
+        )
+    return sides_of(censored, np.isnan(targets), what)
+
+
+def sides_in(frame: pd.DataFrame, targets: np.ndarray, table: Table, stated: str | None, where: object) -> np.ndarray:
+    """From the `stated` column, or else from the one that the fit had."""
     known = table.target.censoring
     if stated is None and known and known.column and match_names([known.column], frame.columns):
         stated = known.column
-    if stated is None and known:
-        warn(
-            f"The model was fitted on censored targets, and all of {where} are taken as exact. If some are not, give --censored."
-        )
     column = None if stated is None else frame[find_column(frame, stated, where)]
-    return sides_of(column, len(frame), f'The column "{stated}"')
+    return new_sides(column, targets, table, "--censored COLUMN", f'The column "{stated}"')
 
 
 def with_censoring(data: TrainingData, column: str | None) -> TrainingData:

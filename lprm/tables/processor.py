@@ -1,7 +1,8 @@
 """`NiaqueProcessor`: everything that a model knows about its tables outside the network."""
 
+import copy
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -204,6 +205,23 @@ class NiaqueProcessor:
             The new processor. This one is unchanged.
         """
         return NiaqueProcessor(tables, self.embedding, self.target_scaling)
+
+    def with_changed(self, tables: Iterable[Table]) -> "NiaqueProcessor":
+        """Make a processor in which these tables replace those of their names.
+
+        Parameters
+        ----------
+        tables : iterable of Table
+            The new descriptions, with the same columns and labels.
+
+        Returns
+        -------
+        NiaqueProcessor
+            The new processor. This one is unchanged.
+        """
+        changed = copy.copy(self)  # which keeps the vocabulary, and no tokenizer
+        changed.tables = self.tables | {table.name: table for table in tables}
+        return changed
 
     def save_pretrained(self, save_directory: str | Path) -> None:
         """Write `processor.json`.

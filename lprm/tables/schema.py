@@ -117,7 +117,7 @@ class ColumnSummary(_Stored):
 class Curve(_Stored):
     """The average effect of a constrained column. It is linear between the values, and constant beyond them."""
 
-    direction: Literal[1, -1]
+    direction: Literal[1, -1]  # of the label, so it is the target's times the target's sign
     values: list[float]  # direction * cell, increasing
     effects: list[float]  # on the label. They never fall.
     widenings: list[float]  # of the label's standard deviation: 0 in the training range, and negative before it
@@ -134,6 +134,7 @@ class Monotone(_Stored):
     curves: dict[str, Curve]  # by column
     axes: list[Axis]
     spread: float  # in labels. It is added to every answer, for the error that the constraints cause.
+    by_chances: bool = False  # whether the chances of fixed labels are interpolated, and not the quantiles
 
     def shape(self) -> list[int]:
         return [len(axis.weights) for axis in self.axes]
@@ -155,7 +156,7 @@ class Recalibration(_Stored):
     # A count or an amount is stretched by moving its levels, which keeps its point masses on their values.
     by_levels: bool = False
     events: float = 0.0  # added to the log odds that a target is off its first point mass, or to a count's log rate
-    offset: float = 0.0  # added to the z of every level, if `by_levels`. It sets the chance of zero.
+    offset: float = 0.0  # added to every level's z, if `by_levels`. Without masses, it sets the chance of zero.
     margin: float = 0.0  # the log of a last stretch of both sides, which makes up for the misses of earlier periods
     owed_margin: float = 0.0  # what later calls have yet to add to it
     last_excess: float | None = None  # by how much the last period's share of misses was too high
@@ -220,6 +221,11 @@ class Table(_Stored):
             return np.zeros(len(cells))
         known_until = self.recalibration.known_until if self.recalibration else None
         return self.timeline.horizon(cells[:, self.time_index()], known_until)
+
+    def directions(self) -> dict[str, int]:
+        """Whether the target only rises (1) or only falls (-1) with each monotone column."""
+        curves = self.monotone.curves if self.monotone else {}
+        return {name: self.target.sign * curve.direction for name, curve in curves.items()}
 
     def limits(self) -> Limits:
         profiles = enumerate(self.profiles.get(column.name) for column in self.columns)

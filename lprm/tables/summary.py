@@ -4,7 +4,7 @@ import numpy as np
 
 from lprm.errors import listing
 from lprm.tables.cells.zones import AS_WRITTEN, UTC
-from lprm.tables.schema import Column, Table
+from lprm.tables.schema import Column, Table, Target
 from lprm.tables.splits import is_split
 from lprm.tables.vocabulary import variable_keys
 
@@ -20,7 +20,9 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
     target = table.target
     span = _span(target.low, target.high, target.unit)
     exposure = target.exposure and f'in proportion to "{target.exposure}"'
-    return [*rows, (target.name, "target", "; ".join(filter(None, [target.kind, span, exposure])))]
+    caps = [f"{mass:.15g}" for mass in sorted(target.masses) if target.kind != "count"]
+    details = [target.kind, span, exposure, caps and f"a point mass on {', '.join(caps)}", _unobserved(target)]
+    return [*rows, (target.name, "target", "; ".join(str(own) for own in details if own))]
 
 
 def compare(table: Table, like: Table) -> dict[str, list[str]]:
@@ -40,10 +42,18 @@ def compare(table: Table, like: Table) -> dict[str, list[str]]:
     }
 
 
+def _unobserved(target: Target) -> str:
+    if target.censoring is None:
+        return ""
+    ends = {"below": target.censoring.low, "above": target.censoring.high}
+    span = target.high - target.low
+    beyond = [f"{side} about {rough(end, span):.15g}" for side, end in ends.items() if end is not None]
+    return f"censored, and never observed {' or '.join(beyond)}" if beyond else "censored"
+
+
 def _details(column: Column, table: Table) -> str:
     missing = f"{max(column.missing, 0.001):.1%} missing" if column.missing else ""
-    curve = table.monotone.curves.get(column.name) if table.monotone else None
-    constraint = f"monotone {'up' if curve.direction > 0 else 'down'}" if curve else ""
+    constraint = {1: "monotone up", -1: "monotone down", 0: ""}[table.directions().get(column.name, 0)]
     return "; ".join(filter(None, [_contents(column), missing, constraint]))
 
 

@@ -77,11 +77,12 @@ def _support(
     return low, high if high else None  # the 0 at the top of a few refunds is no cap
 
 
-def fit_labels(values: np.ndarray, kind: str, exposure: np.ndarray | None, power: float | None) -> Labels:
-    """For a count or an amount, times its sign."""
-    typical, base = 1.0, 0.0
-    if exposure is not None:
-        typical = float(exposure.mean())
+def fit_labels(
+    values: np.ndarray, kind: str, exposure: np.ndarray | None, power: float | None, base: float = 0.0
+) -> Labels:
+    """For a count or an amount, times its sign. `power` and the `base` exposure replace those that would be chosen."""
+    typical = 1.0 if exposure is None else float(exposure.mean())
+    if exposure is not None and not base:
         # For each row. An amount is taken for a sum of Poisson events, which its share of zeros then tells.
         events = values.mean() if kind == "count" else -np.log(max((values == 0).mean(), 1e-300))
         base = BASE_EVENTS * typical / max(float(events), 1 / len(values))

@@ -8,11 +8,17 @@ VariableKey = tuple[str, str, str]  # family, column, part
 
 
 def variable_keys(table: Table) -> list[tuple[int, VariableKey]]:
-    """The index of the column and the key of each variable of a table."""
+    """The index of the column and the key of each variable of a table.
+
+    Under a count law the exposure is none, since it only multiplies the rate. As a variable it could give the count
+    away, as a short time at risk does a death.
+    """
+    unseen = table.exposure_index() if table.target.has_count_law else None
     return [
         (index, (table.family, key, part))
         for index, (key, column) in enumerate(zip(table.column_keys(), table.columns, strict=True))
         for part in (["category"] if column.kind == "category" else column.quantiles)
+        if index != unseen
     ]
 
 

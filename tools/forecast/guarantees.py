@@ -15,7 +15,7 @@ from scipy.signal import lfilter
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, __version__
 from lprm.answers.predictor import Predictor
 from lprm.devices import keep_freed_memory
-from lprm.evaluation.checks import check
+from lprm.evaluation.checks import check, check_totals
 from lprm.evaluation.outcomes import outcomes_of
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions, prepare
@@ -30,13 +30,15 @@ N_TRENDS, N_STEADY = 3, 20
 def outcomes(model: NiaqueRegressor, X: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:
     predictor = Predictor(model.model_, model.processor_)
     cells = predictor.parse(X)
-    return outcomes_of(predictor.table, cells, predictor.predict(cells), y.astype(float))
+    return outcomes_of(predictor.table, cells, predictor.predict(cells), y.astype(float), np.zeros(len(y)))
 
 
 def alarms(model: NiaqueRegressor, files: list[pd.DataFrame]) -> str:
     table, record = model.processor_.table(), model._record
     assert record and record.results
-    failed = [not all(each.passed for each in check(file, table, record.results.pooled["rows"])) for file in files]
+    n_scored, n_rows = record.results.pooled["rows"], record.tables[0].rows
+    checks = ([*check(file, table, n_scored), *check_totals(file, table, n_rows, None)] for file in files)
+    failed = [not all(each.passed for each in own) for own in checks]
     return f"{sum(failed)} of {len(files)}"
 
 

@@ -68,19 +68,14 @@ class Events:
         return partial(self._log_likelihood, np.ravel(log_exposure(self.table, self.cells)))
 
     def regression(self) -> Regression:
-        """A count's rate is in proportion to the exposure. The odds of any other event may depart from that."""
-        exposure = self.table.exposure_index()
-        skipped = [exposure] if self.is_count and exposure is not None else []
-        return regress(self.table, self.cells, self.likelihood(), self.weights, skipped)
+        return regress(self.table, self.cells, self.likelihood(), self.weights)
 
     def explained(self) -> float:
         """The share of a constant's log loss that the columns remove, on rows left out one at a time."""
         likelihood = self.likelihood()
         with_columns = self.weights @ likelihood(self.regression().leave_one_out(self.cells, likelihood, self.weights))
-        return float(
-            1
-            - with_columns / (self.weights @ likelihood(self.best_shift(np.zeros(len(self.cells))) + 0 * self.weights))
-        )
+        constant = np.full(len(self.cells), self.best_shift(np.zeros(len(self.cells))))
+        return float(1 - with_columns / (self.weights @ likelihood(constant)))
 
     def best_shift(self, values: np.ndarray) -> float:
         """What must be added to the values to make the expected total the actual one."""

@@ -1,6 +1,6 @@
 """Quantile functions from probabilities. All values here are of the target times its sign."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from lprm.distributions.arrays import Array, probit, side_by_side
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.label_map import MASS_REACH, LabelMap
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.tables.schema import Target
 
 N_COUNTS, MOST_RATE = 40, 10.0  # of a count law: the counts that it lists, and the greatest mean that they can hold
 _FARTHEST = 3.5  # in z. A network says nothing of what lies further out, however little is left before it.
@@ -36,12 +37,10 @@ class Span(NamedTuple):
         return np.log(ndtr(z) / ndtr(-z))
 
 
-def with_masses(
-    rest: QuantileFunction, chances: Mapping[float, Array], spans: Mapping[float, Span], left: Array
-) -> QuantileFunction:
-    """The mixture of point masses with `rest`, which is cut off at those on the ends and has the chance `left`."""
+def between_ends(rest: QuantileFunction, spans: Iterable[Span]) -> QuantileFunction:
+    """The answers, given that they lie on none of the masses at the ends."""
     least, most, first, last = -np.inf, np.inf, -np.inf * _ONE, np.inf * _ONE
-    for span in spans.values():
+    for span in spans:
         if span.side < 0:
             least, first = span.high, rest.z_of(span.high).clip(max=_FARTHEST)
         if span.side > 0:
@@ -49,12 +48,19 @@ def with_masses(
     cut_below, cut_above = ndtr(first), ndtr(-last)
     kept = (1 - cut_below - cut_above).clip(min=0)
     y = rest.at(probit(cut_below + kept * ndtr(KNOTS), cut_above + kept * ndtr(-KNOTS))).clip(least, most)
+    return QuantileFunction(y + 1e-13 * np.arange(len(KNOTS)))
 
+
+def with_masses(
+    rest: QuantileFunction, chances: Mapping[float, Array], spans: Mapping[float, Span], left: Array
+) -> QuantileFunction:
+    """The mixture of point masses with `rest`, which lies `between_ends` and has the chance `left`."""
+    y = rest.y
     labels, below, above = [y], [left * ndtr(KNOTS)], [left * ndtr(-KNOTS)]
     for value, span in spans.items():
         is_passed = float(span.side < 0) if span.side else (y > span.low).astype(float)
         below[0], above[0] = below[0] + chances[value] * is_passed, above[0] + chances[value] * (1 - is_passed)
-        share = float(span.side > 0) if span.side else _share_below(span.low, y)
+        share = float(span.side > 0) if span.side else ndtr(rest.z_of(span.low).clip(-8, 8))
         before = left * share + sum(chance for other, chance in chances.items() if other < value)
         after = left * (1 - share) + sum(chance for other, chance in chances.items() if other > value)
         labels += [span.low + 0 * left, span.high + 0 * left]
@@ -76,9 +82,12 @@ def count_law(rates: Array, dispersion: float, label_map: LabelMap, exposure: Ar
     return _rising(side_by_side(edges[:, :1] - 1, edges), side_by_side(z[:, :1] - 8, z), N_COUNTS + 1)
 
 
-def _share_below(label: Array, quantiles: Array) -> Array:
-    rising = quantiles + 1e-13 * np.arange(len(KNOTS))
-    return ndtr(QuantileFunction(rising).z_of(label).clip(-8, 8))
+def edges_of(target: Target, label_map: LabelMap, exposure: Array) -> list[Array]:
+    """The labels at which the answers for this target pass from one point mass to what lies beside it."""
+    values = range(N_COUNTS // 4) if target.has_count_law else ()
+    spans = [Span.of(label_map.sign * mass, label_map, exposure) for mass in target.masses]
+    steps = [label_map.standardise((value + 0.5) * _ONE, exposure) for value in values]
+    return [*steps, *(end for span in spans for end in (span.low, span.high))]
 
 
 def _rising(y: Array, z: Array, n_knots: int) -> QuantileFunction:

@@ -6,6 +6,7 @@ too, its own chance is weighed in, as far as held-out rows favour it. The masses
 the rows that the earlier masses leave.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +39,16 @@ class Masses(Step):
     name = "point masses"
 
     def apply(self, answers: QuantileFunction, cells: Array) -> QuantileFunction:
-        return self._mixed(self._stored, answers, cells)
+        recalibration = self.table.recalibration
+        return self.mixed(answers, cells, recalibration.events if recalibration else 0.0)
+
+    def mixed(self, answers: QuantileFunction, cells: Array, change: float) -> QuantileFunction:
+        """With `change` added to the first mass's score."""
+        return self._mixed(self._stored, answers, cells, change)
+
+    def off_masses(self, answers: QuantileFunction, cells: Array) -> QuantileFunction:
+        """The answers for rows that lie on no mass."""
+        return self._off_masses(self._stored, answers, cells)
 
     def fit(self, evidence: Evidence) -> dict[str, Any] | None:
         target = self.table.target
@@ -58,31 +68,30 @@ class Masses(Step):
     def _stored(self) -> Stored:
         return Stored.model_validate(self.stored)
 
-    def _mixed(self, stored: Stored, answers: QuantileFunction, cells: Array) -> QuantileFunction:
+    def _mixed(self, stored: Stored, answers: QuantileFunction, cells: Array, change: float = 0.0) -> QuantileFunction:
         label_map, exposure = self.tokenizer.label_map, as_column(self.tokenizer.exposure_of(cells))
         if self.table.target.has_count_law:
-            return mixture.count_law(self._rates(stored, answers, cells), stored.dispersion, label_map, exposure)
+            rates = self._rates(stored, answers, cells) * math.exp(change)
+            return mixture.count_law(rates, stored.dispersion, label_map, exposure)
         chances, spans, left = {}, {}, 1 + 0 * answers.y[:, :1]
         for place, (mass, score) in enumerate(zip(self.table.target.masses, stored.scores, strict=True)):
             odds = -SURE if score is None else score(self.table, cells, self._network_score(mass, answers, cells))
-            odds = np.exp(np.minimum(np.maximum(odds + (0 if place else self._recent_change), -SURE), SURE))
+            odds = np.exp(np.minimum(np.maximum(odds + (0 if place else change), -SURE), SURE))
             chances[label_map.sign * mass], left = left / (1 + odds), left * (odds / (1 + odds))
             spans[label_map.sign * mass] = self._span(mass, cells)
+        rest = self._off_masses(stored, answers, cells)
+        return mixture.with_masses(rest, chances, spans, left) if spans else rest
+
+    def _off_masses(self, stored: Stored, answers: QuantileFunction, cells: Array) -> QuantileFunction:
+        label_map, spans = self.tokenizer.label_map, [self._span(mass, cells) for mass in self.table.target.masses]
         origin = -label_map.center / label_map.scale  # the label of a root of 0
         answers = answers.with_y(origin + stored.size**label_map.power * (answers.y - origin))
-        return mixture.with_masses(answers, chances, spans, left) if spans else answers
+        return mixture.between_ends(answers, spans) if spans else answers
 
     def _rates(self, stored: Stored, answers: QuantileFunction, cells: Array) -> Array:
         [score] = stored.scores
         assert score
-        return (
-            np.exp(score(self.table, cells, self._network_score(0.0, answers, cells)) + self._recent_change)
-            + 0 * answers.y[:, :1]
-        )
-
-    @property
-    def _recent_change(self) -> float:
-        return self.table.recalibration.events if self.table.recalibration else 0.0
+        return np.exp(score(self.table, cells, self._network_score(0.0, answers, cells)))
 
     def _span(self, mass: float, cells: Array) -> Span:
         label_map = self.tokenizer.label_map
@@ -92,7 +101,9 @@ class Masses(Step):
         if mass in self.table.target.apart:
             return 0.0
         log_odds = -self._span(mass, cells).log_odds(answers)
-        return np.log(np.log(1 + np.exp(log_odds))) if self.table.target.has_count_law else log_odds
+        if self.table.target.has_count_law:
+            return np.log(np.log(1 + np.exp(log_odds))) + log_exposure(self.table, cells)
+        return log_odds
 
     def _fitted_score(
         self, mass: float, earlier: list[float], evidence: Evidence, sample: Rows, answers: QuantileFunction
@@ -121,9 +132,8 @@ class Masses(Step):
             score.own, score.network = held_out.best_factors(own, of_network, share)
         some, kept = events(sample)
         if len(kept):
-            values = score(table, some.cells, network_scores(some, answers.take(kept))) - log_exposure(
-                table, some.cells
-            )
+            values = score(table, some.cells, network_scores(some, answers.take(kept)))
+            values = values - log_exposure(table, some.cells)
             score.shift = some.best_shift(values[:, 0])
         return score
 

@@ -20,7 +20,7 @@ from lprm.fitting.monotone import vertex_tuning
 from lprm.fitting.options import FitOptions
 from lprm.hub.folders import Bundle
 from lprm.models.modeling_niaque import NiaqueModel
-from lprm.tables.schema import Axis, Curve, Monotone, Table
+from lprm.tables.schema import Axis, Curve, Monotone, Table, Target
 from lprm.tables.stand_ins import stand_ins
 from lprm.tables.training_data import TrainingData
 
@@ -56,7 +56,8 @@ def constrain(
             cells[:, place] = stand_ins(cells[:, place])
     if np.ptp(data.weights) > 0:
         cells = cells[fair_sample(data.weights, len(cells), np.random.default_rng(0))]
-    bound = constrained(free, cells, directions, options.max_steps, deadline)
+    of_labels = {name: data.table.target.sign * direction for name, direction in directions.items()}
+    bound = constrained(free, cells, of_labels, options.max_steps, deadline)
     if bundle.record and (results := bundle.record.results):
         rows, comma, rest = results.rows.partition(",")
         results.rows = f"{rows} before the monotone constraints{comma}{rest}"
@@ -76,6 +77,7 @@ def constrained(
     n_steps = vertex_tuning.STEPS if max_steps is None else min(max_steps, vertex_tuning.STEPS)
     # A sample of its own answers would blur what a head with a density has learned.
     can_be_tuned = isinstance(free.model, NiaqueModel) and free.model.config.head == "quantile"
+    can_be_tuned &= not _goes_by_chances(table.target)
     if not can_be_tuned or n_steps < vertex_tuning.FEWEST_STEPS or time.monotonic() > deadline:
         return Predictor(free.model, free.processor.with_tables([table]))
 
@@ -106,20 +108,25 @@ def constrained_table(
     effects, sample = {name: monotone.effect(curves[name], own[name]) for name in own}, cells[:TRIAL_ROWS]
     free = predictor.answers(sample).on_grid()
 
-    best, least_cost = None, math.inf
+    by_chances, best, least_cost = _goes_by_chances(table.target), None, math.inf
     for shape in SHAPES[min(len(own), max(SHAPES))]:
-        axes = [
-            _axis(names, size, curves, own) for names, size in zip(_groups(effects, len(shape)), shape, strict=True)
-        ]
-        trial = table.model_copy(update={"monotone": Monotone(curves=curves, axes=axes, spread=0.0)})
+        sized = zip(_groups(effects, len(shape)), shape, strict=True)
+        axes = [_axis(names, size, curves, own, 0 if by_chances else OUTER_SHARE) for names, size in sized]
+        lattice = Monotone(curves=curves, axes=axes, spread=0.0, by_chances=by_chances)
+        trial = table.model_copy(update={"monotone": lattice})
         moved = Predictor(predictor.model, predictor.processor.with_tables([trial])).answers(sample)
         cost, spread = _cost(free, moved.on_grid())
         if best and cost > (1 - LEAST_GAIN) * least_cost:
             break
-        best, least_cost = Monotone(curves=curves, axes=axes, spread=spread), cost
+        best, least_cost = lattice if by_chances else lattice.model_copy(update={"spread": spread}), cost
         if cost < FAIR_COST or time.monotonic() > deadline:
             break
     return table.model_copy(update={"monotone": best})
+
+
+def _goes_by_chances(target: Target) -> bool:
+    """Whether the point masses are more than the ends of what the network learned."""
+    return bool(target.apart) or target.has_count_law or (target.kind == "count" and len(target.masses) > 1)
 
 
 def _with_spread(table: Table, spread: float) -> Table:
@@ -171,8 +178,9 @@ def _curve(predictor: Predictor, cells: np.ndarray, name: str, direction: int) -
     weights = np.gradient(ranks) + 1e-9
     effects = isotonic_regression(means, weights=weights).x
     if np.sqrt(np.average((effects - means) ** 2, weights=weights)) > CONTRADICTION * draws.std(-1)[:, 5:-5].mean():
+        way = "rise" if direction == predictor.table.target.sign else "fall"
         warn(
-            f'In these rows the target does not only {"rise" if direction > 0 else "fall"} as "{name}" grows. The '
+            f'In these rows the target does not only {way} as "{name}" grows. The '
             "model obeys the constraint all the same, which makes it less accurate. Check the direction."
         )
 
@@ -205,7 +213,7 @@ def _groups(effects: dict[str, np.ndarray], n_axes: int) -> list[list[str]]:
     return [list(names) for names in sorted(groups, key=lambda names: -groups[names].var())]
 
 
-def _axis(names: list[str], size: int, curves: dict[str, Curve], cells: dict[str, np.ndarray]) -> Axis:
+def _axis(names: list[str], size: int, curves: dict[str, Curve], cells: dict[str, np.ndarray], outer: float) -> Axis:
     """Vertices among the points where all the axis's columns have the same rank, spaced by both effect and rank."""
     candidates = {}
     for name in names:
@@ -215,7 +223,7 @@ def _axis(names: list[str], size: int, curves: dict[str, Curve], cells: dict[str
     effects, firsts = np.unique(sum(monotone.effect(curves[name], candidates[name]) for name in names), True)
     if len(effects) > size:
         of_rows = np.sort(sum(np.nan_to_num(monotone.effect(curves[name], cells[name])) for name in names))
-        low, high = np.quantile(of_rows, [OUTER_SHARE / size, 1 - OUTER_SHARE / size])
+        low, high = np.quantile(of_rows, [outer / size, 1 - outer / size])
         lengths = (effects - low) / max(high - low, 1e-12) + np.searchsorted(of_rows, effects) / len(of_rows)
         firsts = firsts[np.unique(np.abs(lengths[:, None] - np.linspace(0, 2, size)).argmin(axis=0))]
     vertices = {name: own[firsts].tolist() for name, own in candidates.items()}

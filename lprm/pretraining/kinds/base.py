@@ -70,7 +70,7 @@ class Kind(ABC):
         """
 
     def finish(self, bundle: Bundle, world: World) -> Results | None:
-        """Make any last change to the trained model, such as calibration, and return the scores for its card."""
+        """Make any last change to the bundle, such as calibration, and return the scores for its card."""
         return None
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from lprm.answers.calibration.step import Calibration
+from lprm.answers.exposure import Exposure
+from lprm.answers.masses.step import Masses
 from lprm.answers.predictor import Predictor
 from lprm.answers.step import Evidence
 from lprm.corpus.blocks import Blocks
@@ -26,6 +28,8 @@ from lprm.pretraining.kinds.base import Kind, with_model_keys
 from lprm.pretraining.kinds.sections import DataSection, ModelSection, Recipe
 from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import Table, Target
+from lprm.tables.target_kinds import masses_of
 from lprm.training.niaque import resolution
 from lprm.training.niaque.initialization import carry_over, new_model, shape_of
 from lprm.training.niaque.objective import NiaqueObjective
@@ -115,21 +119,25 @@ class NiaqueKind(Kind):
         return validation.log_entries(by_table, bundle.processor, self.shards, bundle.model.head_type.likelihood)
 
     def finish(self, bundle: Bundle, world: World) -> Results | None:
-        """Calibrate each table on its validation rows, and score it on the same rows."""
+        """Fit each table's answer steps on its validation rows, and score it on the same rows."""
         model, processor = bundle.model, bundle.processor
 
-        def calibrate(name: str) -> tuple[list[float], Scores]:
-            predictor = Predictor(model, processor, name)
+        def calibrate(name: str) -> tuple[list[float], Table, Scores]:
             unseen, training = (self.shards.rows(name, split, CALIBRATION_ROWS) for split in ("validation", "train"))
-            ask, tokenizer = predictor.network_answers, predictor.tokenizer
-            Calibration(tokenizer, model).fit(Evidence(unseen, ask(unseen.cells), training, ask))
+            predictor = Predictor(model, processor, name)
+            if masses := _masses_at_ends(predictor.table.target, training.targets):
+                target = predictor.table.target.model_copy(update={"masses": masses})
+                predictor = predictor.with_table(predictor.table.model_copy(update={"target": target}))
+            evidence = Evidence(unseen, (ask := predictor.network_answers)(unseen.cells), training, ask)
+            predictor = predictor.with_steps_fitted((Calibration, Masses, Exposure), evidence)
             scores = score(predictor.predict(unseen.cells), unseen.targets, self.shards.entries[name].target_range)
-            return model.calibration[tokenizer.table_id].tolist(), scores
+            return model.calibration[predictor.tokenizer.table_id].tolist(), predictor.table, scores
 
-        by_table = {}
-        for name, (fitted, scores) in validation.for_each_table(calibrate, self.shards, world).items():
+        found = validation.for_each_table(calibrate, self.shards, world)
+        for name, (fitted, _, _) in found.items():
             model.set_calibration(processor.vocabulary.tables[name], np.array(fitted))
-            by_table[name] = scores
+        bundle.processor = processor.with_changed(table for _, table, _ in found.values())
+        by_table = {name: scores for name, (_, _, scores) in found.items()}
         return Results.of(by_table, "the validation rows, which also set the calibration", validation.UNIT)
 
     def _extended(self, base: Bundle) -> Bundle:
@@ -162,3 +170,8 @@ def row_order(recipe: NiaqueRecipe, blocks: Blocks) -> Order:
 
 def row_stream(recipe: NiaqueRecipe, order: Order, processor: NiaqueProcessor, world: World) -> Stream:
     return Stream(order, processor, recipe.train.batch_size, recipe.data.noise(), world.rank, world.size)
+
+
+def _masses_at_ends(target: Target, values: np.ndarray) -> list[float]:
+    """The network has learned all rows, and only at an end can a mass be told apart from the rest of its answer."""
+    return [mass for mass in masses_of(target, values) if mass in target.ends()]

@@ -21,11 +21,18 @@ from lprm.tables.splits import is_split
 class MatchedFile:
     """The rows of a file for a fitted model. Iterating gives its chunks, once, under the model's column names.
 
-    `table` names one of the model's tables, and `target` the column of the file that holds its target.
+    `table` names one of the model's tables, `target` the column of the file that holds its target, and `censored` the
+    one that tells how that is censored.
     """
 
     def __init__(
-        self, path: Path, options: FileOptions, processor: NiaqueProcessor, table: str | None, target: str | None
+        self,
+        path: Path,
+        options: FileOptions,
+        processor: NiaqueProcessor,
+        table: str | None,
+        target: str | None,
+        censored: str | None = None,
     ) -> None:
         chunks = load_chunks(path, options)
         frame, locale = next(chunks)
@@ -34,6 +41,7 @@ class MatchedFile:
         self._columns = frame.iloc[:0]
         self._is_headerless = options.header is False and list(frame.columns) == file_names(frame.shape[1])
         stated = None if target is None else str(find_column(frame, target, path))
+        self.censored = None if censored is None else str(find_column(frame, censored, path))
         if self._goes_by_position(stated):
             self._names = self._by_position(frame, stated)  # from the file's to the model's
         else:
@@ -58,7 +66,7 @@ class MatchedFile:
             )
 
     def _goes_by_position(self, target: str | None) -> bool:
-        inputs, columns = self.table.inputs, [name for name in self._columns if name != target]
+        inputs, columns = self.table.inputs, [name for name in self._columns if name not in (target, self.censored)]
         if not self._is_headerless:
             return go_by_position(columns, inputs)
         # A table from shards does not list the columns that its corpus dropped, so its file may have any width.
@@ -76,8 +84,8 @@ class MatchedFile:
 
     def _by_position(self, frame: pd.DataFrame, target: str | None) -> dict[str, str]:
         inputs, target_name = self.table.inputs, self.table.target.name
-        splits = {name: name for name in frame if is_split(name)}
-        columns = [name for name in frame if name not in splits]
+        others = {name: name for name in frame if is_split(name) or name == self.censored}
+        columns = [name for name in frame if name not in others]
         while self._is_headerless and len(columns) > len(inputs) + 1 and frame[columns[-1]].eq("").all():
             columns.pop()  # separators at the end of each line
         if target is None and (len(columns) > len(inputs) or not self._is_headerless):
@@ -95,7 +103,7 @@ class MatchedFile:
                 f"and the model has {counted(len(inputs), 'input')}. Columns without names are matched by position, so "
                 f"the file needs just these, in this order: {listing(inputs)}."
             )
-        return dict(zip(features, inputs, strict=True)) | splits | ({} if target is None else {target: target_name})
+        return dict(zip(features, inputs, strict=True)) | others | ({} if target is None else {target: target_name})
 
 
 def names_like(related: Table, frame: pd.DataFrame, target: str, path: Path) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""The benchmarks of rare events and of censored targets."""
