@@ -19,6 +19,7 @@ from lprm.devices import float32_default
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError
 from lprm.evaluation import importance, shapley
+from lprm.evaluation.metrics import concordance
 from lprm.fitting.inheritance import INHERITED
 from lprm.fitting.inputs import FitInputs
 from lprm.fitting.options import FitOptions
@@ -106,6 +107,28 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         predictor, features = self._prepare(X)
         return predictor.predict(features)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score the means, as scikit-learn does by default. `crps_scorer` scores the whole distributions.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`.
+        y : array-like of shape (n_samples,)
+            The targets, or scikit-survival's y.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            R². For scikit-survival's y, it is Harrell's concordance index, as there.
+        """
+        times, censored = split_survival(y, None)
+        if censored is None:
+            return float(super().score(X, y, sample_weight))
+        return concordance(self.predict(X), times.to_numpy(), censored, arrays.weights_of(sample_weight, len(times)))
 
     def explain(self, X: Any, quantile: float | None = None) -> pd.DataFrame:
         """Split each row's prediction into a base and the contribution of each cell: its Shapley values.

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor, crps_scorer
+from lprm.evaluation.metrics import concordance
 from lprm.evaluation.report import _pooled
 from tests.helpers import assert_one_message
 from tests.test_targets import quick, table
@@ -75,7 +76,7 @@ def test_the_y_of_scikit_survival_is_taken_as_it_is():
     same = NiaqueContextRegressor().fit(X[:100], recorded[:100], censored=censored[:100], **validation)
     np.testing.assert_array_equal(model.predict(X), same.predict(X))
     assert max(crps_scorer(model, X, recorded), crps_scorer(model, X, times)) < crps_scorer(model, X, y) < 0
-    assert 0 < model.score(X, y) <= 1
+    assert 0.65 < model.score(X, y) < 0.8
 
 
 @pytest.mark.slow
@@ -147,3 +148,8 @@ def test_the_reports_baseline_is_the_kaplan_meier_estimate():
     values, chances = _pooled(np.array([1.0, 2, 3, 4, 5]), np.array([0, 1, 0, 1, 0]))
     np.testing.assert_allclose(chances[[0, 2, 4]], [1 / 5, 4 / 15, 8 / 15], atol=0.01)
     np.testing.assert_allclose(_pooled(-values, np.array([0, -1, 0, -1, 0]))[1], chances[::-1])
+
+
+def test_the_concordance_counts_only_the_pairs_whose_order_is_known():
+    times, censored = np.array([1.0, 2, 2, 4]), np.array([False, True, False, False])
+    assert concordance(np.array([2.0, 1, 3, 3]), times, censored, np.ones(4)) == pytest.approx((0 + 1 + 1 + 0 + 0.5) / 5)

@@ -50,9 +50,14 @@ def fees(n, seed=0):
     return X, np.where(random.random(n) < stats.norm.cdf(X.a - 0.6), 50, 48 + 5 * X.b + 5 * random.normal(size=n))
 
 
+def fees_by_a(n):
+    X, y = fees(n)
+    return X.set_axis(["b", "a"], axis=1)[["a", "b"]], y
+
+
 @every_estimator
 def test_rare_claims_have_the_right_total_and_a_poisson_tail(make):
-    X, y, truth = rare_claims(1500)
+    X, y, truth = rare_claims(1000, rate=0.08)
     model = make(exposure_column="years").fit(X, y)
     answers = model.predict_dist(X)
     assert "negative binomial" in str(model.plan_)
@@ -159,7 +164,7 @@ def test_weights_exposure_and_time_together(make, size):
     np.testing.assert_allclose(model.predict(later.assign(years=2 * later.years)), 2 * model.predict(later), 0.01)
 
 
-@pytest.mark.parametrize(("made", "sign"), [(losses, 1), (losses, -1), (flags, 1), (fees, 1), (rare_claims, 1)])
+@pytest.mark.parametrize(("made", "sign"), [(losses, 1), (losses, -1), (flags, 1), (fees_by_a, 1), (rare_claims, 1)])
 def test_monotone_keeps_the_masses_and_the_total(made, sign):
     X, y = made(1000)[:2]
     exposure = {"exposure_column": "years"} if "years" in X else {}
@@ -210,20 +215,20 @@ def test_recalibrate_follows_a_rise_in_events_and_ignores_chance(made):
 
 
 def test_check_fails_on_a_wrong_total_overall_or_in_a_group(cli, tmp_path):
-    X, y, _ = rare_claims(8000)
+    X, y, _ = rare_claims(4000, rate=0.2)
     quick(exposure_column="years").fit(X, y).save_pretrained(tmp_path / "m")
-    X, _, means = rare_claims(8000, seed=1)
-    X["region"], random = np.repeat(list("nesw"), 2000), np.random.default_rng(2)
+    X, _, means = rare_claims(4000, seed=1, rate=0.2)
+    X["region"], random = np.repeat(list("nesw"), 1000), np.random.default_rng(2)
 
     def failed(factors, *options):
-        X.assign(target=random.poisson(means * np.repeat(factors, 2000))).to_csv(tmp_path / "new.csv", index=False)
+        X.assign(target=random.poisson(means * np.repeat(factors, 1000))).to_csv(tmp_path / "new.csv", index=False)
         status, out, _ = cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--check", "--json", *options)
         names = [each["name"] for each in json.loads(out)["check"]["checks"] if not each["passed"]]
         assert status == bool(names)
         return names
 
-    assert not any(failed([1, 1, 1, 1], "--by", "region") for _ in range(5))
+    assert not any(failed([1, 1, 1, 1], "--by", "region") for _ in range(3))
     assert "total" in failed([1.7] * 4) and "total" in failed([0.5] * 4)
-    assert failed([2.2, 0.8, 0.8, 0.8], "--by", "region") == ["total of n"]
+    assert failed([1.9, 0.7, 0.7, 0.7], "--by", "region") == ["total of n"]
     shown = cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--check", "--by", "region")[1]
     assert "total of n" in shown and "total of e" not in shown

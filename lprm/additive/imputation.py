@@ -78,7 +78,8 @@ def with_drawn_targets(data: TrainingData, seed: int) -> TrainingData:
     """Each censored row gets a target from its own distribution, given that it lies beyond what was recorded."""
     if data.censoring is None:
         return data
-    sides, recorded, random = data.censoring.sides, data.censoring.recorded, np.random.default_rng(seed)
+    sign = -1 if data.censoring.recorded.sum() < 0 else 1  # so that negating the target mirrors the draws
+    sides, recorded, random = sign * data.censoring.sides, sign * data.censoring.recorded, np.random.default_rng(seed)
     training = np.flatnonzero(~data.is_validation & (data.independent_weights() > 0))
     if (n_exact := len(np.unique(recorded[training][sides[training] == 0]))) < FEWEST_EXACT_ROWS:
         raise LprmError(
@@ -103,9 +104,8 @@ def with_drawn_targets(data: TrainingData, seed: int) -> TrainingData:
     targets[censored] = _draws(h, intervals[:, censored], gain * all_effects[censored], recorded, random)
     if not (recorded % 1).any():
         targets = targets.round()
-    low, high = data.table.target.bounds
-    low = 0.0 if low is None and recorded.min() >= 0 else low
-    return replace(data, targets=targets.clip(-np.inf if low is None else low, np.inf if high is None else high))
+    targets = targets.clip(min=0) if recorded.min() >= 0 else targets
+    return replace(data, targets=(sign * targets + 0.0).clip(*data.table.target.ends()))
 
 
 def _intervals(recorded: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -21,11 +21,11 @@ LogLikelihood = Callable[[np.ndarray], np.ndarray]  # of each row, from the mode
 Factors = tuple[Factor, ...]
 
 # The variance of a weight before any evidence, by the shape of its term.
-USUAL_VARIANCES = {"line": 0.03, "bends": 0.003, "steps": 0.003, "labels": 0.05, "absent": 0.05, "pair": 0.02}
-POOLING = 0.5  # how many weights' evidence it takes to move a term's variance from that of the others of its shape
+USUAL_VARIANCES = {"line": 0.04, "bends": 0.002, "steps": 0.002, "labels": 0.04, "absent": 0.04, "pair": 0.015}
+POOLING = 2.0  # how many weights' evidence it takes to move a term's variance from that of the others of its shape
 MOST_VARIABLES, MOST_BENT, MOST_PAIRED = 150, 24, 16  # those that tell most by themselves
 MOST_LABELS, PAIRED_LABELS, MOST_WEIGHTS = 200, 8, 900  # of a column, of a column in a pair, and before any pair
-PAIR_ROUNDS, PAIRS_IN_A_ROUND = 2, 6
+PAIR_ROUNDS, PAIRS_IN_A_ROUND = 3, 8
 _NEGLIGIBLE = 1e-3  # a term that takes fewer degrees of freedom than this for each weight is dropped
 _DIFFERENCE = 1e-3  # for derivatives
 

@@ -124,5 +124,14 @@ def total_ratio(predicted: float, actual: float, n_negative: float, n_positive: 
     return np.nan if is_mixed or n_censored or not actual else predicted / actual
 
 
+def concordance(means: np.ndarray, times: np.ndarray, censored: np.ndarray, weights: np.ndarray) -> float:
+    """Of the pairs of rows in which one is known to have ended first, the share that the means put in that order."""
+    agreement = total = 0.0
+    for row in np.flatnonzero(~censored):
+        pairs = weights[row] * weights * ((times > times[row]) | (censored & (times == times[row])))
+        agreement, total = agreement + pairs @ np.sign(means - means[row]), total + pairs.sum()
+    return float(1 + agreement / total) / 2 if total else np.nan
+
+
 def pooled(by_table: dict[str, Scores]) -> Scores:
     return sum(by_table.values(), Scores())

@@ -116,8 +116,15 @@ def test_any_number_of_rows_gets_the_estimators_answers(fitted, exported, n_rows
         (COUNT, {"exposure_column": "years"}),
         (AMOUNT, {"exposure_column": "years", "monotone": {"rooms": 1}}),
         (PRICE, {"monotone": {"Living area": 1, "rooms": -1, "sold": 1, "garden": 1}}),
+        (COUNT // 4, {"exposure_column": "years", "monotone": {"rooms": 1}}),
+        (1 * (COUNT > 5), {}),
+        (-AMOUNT.clip(max=8), {}),
+        (PRICE.mask(COUNT == 1, 4e5), {}),
     ],
-    ids=["gaussian", "constant", "bernstein", "mixture", "rating", "count", "exposure", "all", "monotone"],
+    ids=[
+        *("gaussian", "constant", "bernstein", "mixture", "rating", "count", "exposure", "all", "monotone"),
+        *("count law", "flag", "negated and capped", "inner mass"),
+    ],
 )
 @pytest.mark.slow
 def test_every_head_and_kind_of_target_is_exported(y, parameters, tmp_path):

@@ -25,7 +25,7 @@ from lprm.distributions.quantile_function import QuantileFunction
 
 TOTAL_TOLERANCE = 0.02  # by which the training rows' total may be off, before the sizes are scaled
 SURE = 15.0  # log odds
-USUAL_DISPERSION, DISPERSION_DOUBT = 0.05, 2.0  # the median of a count law's prior, and the deviation of its log
+USUAL_DISPERSION, DISPERSION_DOUBT = 0.15, 2.0  # the median of a count law's prior, and the deviation of its log
 NETWORK_SHARE, NETWORK_EVENTS = 0.5, 200  # its usual share in a score, of which it has half with this many events
 
 
