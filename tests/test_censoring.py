@@ -54,7 +54,9 @@ def test_a_third_censored_costs_little(how):
 def test_the_answer_is_for_the_true_target(survived):
     X, times, _, _ = durations(2000, seed=1)
     answers = survived.predict_dist(X)
-    assert [(answers.cdf(times) < level).mean() for level in (0.1, 0.5, 0.9)] == pytest.approx([0.1, 0.5, 0.9], abs=0.04)
+    assert [(answers.cdf(times) < level).mean() for level in (0.1, 0.5, 0.9)] == pytest.approx(
+        [0.1, 0.5, 0.9], abs=0.04
+    )
 
 
 @pytest.mark.slow
@@ -62,7 +64,9 @@ def test_the_answer_says_how_much_of_it_was_never_observed():
     X, times, _, _ = durations(500)
     model = NiaqueContextRegressor().fit(X, times.clip(max=120), censored=times > 120)
     unobserved = model.predict_dist(X).unobserved()
-    assert unobserved.mean() == pytest.approx((times > 120).mean(), abs=0.04) and np.corrcoef(unobserved, X.a)[0, 1] > 0.8
+    assert (
+        unobserved.mean() == pytest.approx((times > 120).mean(), abs=0.04) and np.corrcoef(unobserved, X.a)[0, 1] > 0.8
+    )
     assert "never observed above about 120" in model.columns_.details.iloc[-1]
     assert not NiaqueContextRegressor().fit(X[:50], times[:50]).predict_dist(X[:50]).unobserved().any()
 
@@ -82,7 +86,9 @@ def test_the_y_of_scikit_survival_is_taken_as_it_is():
 @pytest.mark.slow
 def test_negating_a_censored_target_mirrors_the_answer():
     X, _, recorded, censored = durations(200)
-    plain, negated = (NiaqueContextRegressor().fit(X, s * recorded, censored=s * censored) for s in (1, -1))
+    plain, negated = (
+        NiaqueContextRegressor(target_kind="amount").fit(X, s * recorded, censored=s * censored) for s in (1, -1)
+    )
     np.testing.assert_allclose(negated.predict(X), -plain.predict(X), rtol=1e-6)
 
 
@@ -152,4 +158,6 @@ def test_the_reports_baseline_is_the_kaplan_meier_estimate():
 
 def test_the_concordance_counts_only_the_pairs_whose_order_is_known():
     times, censored = np.array([1.0, 2, 2, 4]), np.array([False, True, False, False])
-    assert concordance(np.array([2.0, 1, 3, 3]), times, censored, np.ones(4)) == pytest.approx((0 + 1 + 1 + 0 + 0.5) / 5)
+    assert concordance(np.array([2.0, 1, 3, 3]), times, censored, np.ones(4)) == pytest.approx(
+        (0 + 1 + 1 + 0 + 0.5) / 5
+    )

@@ -20,7 +20,7 @@ class LabelMap:
     Where events are many, the label is that of a rate. Where they are rare, more exposure makes one likelier, but no
     larger. So `base_exposure` is the exposure of a few events, and far below it the label is that of the target.
 
-    A target that is mostly negative has a `sign` of -1. All else here, the bounds too, then describes minus the target.
+    A negative count or amount has a `sign` of -1. All else here, the bounds too, then describes minus the target.
     """
 
     center: float = 0.0

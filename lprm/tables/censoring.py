@@ -49,9 +49,7 @@ def sides_of(censored: Any, lacks_target: np.ndarray, what: str = "censored") ->
 def new_sides(censored: Any, targets: np.ndarray, table: Table, option: str, what: str = "censored") -> np.ndarray:
     """For new rows of a fitted table. `option` is how the user gives `censored`."""
     if censored is None and table.target.censoring and not np.isnan(targets).all():
-        warn(
-            f"The model's targets were censored, and these are all taken as exact. If some are not, give {option}."
-        )
+        warn(f"The model's targets were censored, and these are all taken as exact. If some are not, give {option}.")
     return sides_of(censored, np.isnan(targets), what)
 
 

@@ -88,7 +88,7 @@ class Target(_Stored):
     masses: list[float] = []  # values that have a probability of their own
     apart: list[float] = []  # those of them whose rows the network did not learn from
     has_count_law: bool = False  # whether the counts are so rare that a negative binomial law describes them
-    sign: Literal[1, -1] = 1  # -1 if the targets are mostly negative. The labels are then those of minus the target.
+    sign: Literal[1, -1] = 1  # -1 for a negative count or amount. The labels are then those of minus the target.
     censoring: Censoring | None = None
 
     def ends(self) -> tuple[float, float]:
@@ -99,7 +99,7 @@ class Target(_Stored):
 
     def label_map(self) -> LabelMap:
         low, high = sorted(self.sign * end + 0.0 for end in self.ends())
-        own = self.labels or Labels(center=self.sign * self.center, scale=self.scale, power=1.0, zero=0.0)
+        own = self.labels or Labels(center=self.center, scale=self.scale, power=1.0, zero=0.0)
         is_count = self.kind == "count"
         inner = tuple(mass for value in self.masses if low < (mass := self.sign * value + 0.0) < high and not is_count)
         return LabelMap(

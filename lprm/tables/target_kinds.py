@@ -43,6 +43,7 @@ def describe_target(
     low, high = _support(possible, chosen, is_inferred=kind == "auto", has_exposure=has_exposure)
     labels = None if chosen == "continuous" else fit_labels(values, chosen, exposure, power)
     support = (low, high) if sign > 0 else (high and -high, low and -low)
+    sign = sign if labels else 1  # or else shifting a continuous target past 0 would change its answers
     return plain.model_copy(update={"kind": chosen, "support": support, "labels": labels, "sign": sign})
 
 

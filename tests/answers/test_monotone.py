@@ -82,7 +82,7 @@ def test_tuning_to_the_vertices_keeps_more_of_the_answers(monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(600, 1)) + 0.3 * random.normal(size=(600, 2))  # so most vertices lie far from any row
     y = np.exp(0.4 * X.sum(axis=1)) + 0.1 * random.normal(size=600)
-    model = NiaqueRegressor(None, n_members=1, max_steps=100).fit(X[:300], y[:300])
+    model = NiaqueRegressor(None, n_members=1, max_steps=100, target_kind="continuous").fit(X[:300], y[:300])
     free, before = Predictor(model.model_, model.processor_), model.predict(X)
     untuned, tuned = (lattice.constrained(free, X[:300], {"x0": 1, "x1": 1}, n_steps) for n_steps in (0, 150))
     assert tuned.predict(X[300:]).crps(y[300:]).mean() < 0.98 * untuned.predict(X[300:]).crps(y[300:]).mean()

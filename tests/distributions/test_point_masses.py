@@ -10,6 +10,7 @@ from scipy import stats
 from lprm import Distribution
 from lprm.answers import exposure
 from lprm.answers.calibration import sides
+from lprm.answers.masses import mixture
 from lprm.distributions.grid import INNER, KNOTS, complete
 from lprm.distributions.integrals import Curves
 from lprm.distributions.label_map import LabelMap
@@ -101,16 +102,22 @@ def test_tied_zeros_leave_a_right_answer_alone():
     assert np.abs(sides.fit(answers, label_map.lower_edge(y), label_map.upper_edge(y), 10)).max() < 0.15
 
 
-def test_balancing_sets_the_zeros_and_the_total():
-    random, answers = np.random.default_rng(0), normals(np.full(500, -1.5), np.ones(500))
-    y = (random.random(500) < 0.2) * random.lognormal(-1, 1, 500)
+@given(st.lists(st.floats(0.001, 0.3), min_size=3, max_size=3), st.floats(-1, 4), st.floats(0.1, 2))
+def test_a_mixture_gives_each_mass_its_chance_and_the_rest_its_shape(chances, center, spread):
+    label_map, values = LabelMap(low=0, high=3, masses=(1.0,)), (0.0, 1.0, 3.0)
+    spans = {value: mixture.Span.of(value, label_map, 1.0) for value in values}
+    rest = mixture.between_ends(normals(np.array([center]), np.array([spread + 0.3])), spans.values())
+    own, left = dict(zip(values, np.reshape(chances, (3, 1, 1)), strict=True)), 1 - sum(chances)
+    d = Distribution.of_labels(mixture.with_masses(rest, own, spans, np.array([[left]])), label_map)
+    assert [d.probability(value)[0] for value in values] == pytest.approx(chances, abs=1e-4)
+    cut = stats.truncnorm(-center / (spread + 0.3), (3 - center) / (spread + 0.3), center, spread + 0.3)
+    assert d.mean()[0] == pytest.approx(np.dot(values, chances) + left * cut.mean(), abs=0.01)
 
-    def corrected(numbers):
-        return Distribution.of_labels(sides.apply(answers, numbers[None]), MAPS["skewed amount"])
 
-    predicted = (lambda c: corrected(c).cdf(0).mean(), lambda c: corrected(c).mean().mean())
-    actual = (y == 0).mean(), y.mean(), float(MAPS["skewed amount"].upper_edge(np.zeros(())))
-    d = corrected(sides.balance(np.zeros(sides.SIZE), *predicted, *actual))
-    assert corrected(np.zeros(sides.SIZE)).mean().sum() < 0.5 * y.sum()
-    assert d.mean().sum() == pytest.approx(y.sum(), rel=0.03)
-    assert d.probability(0).mean() == pytest.approx((y == 0).mean(), abs=0.011)
+@given(st.floats(1e-4, 2), st.floats(0.001, 1))
+def test_the_count_law_is_the_negative_binomial(rate, dispersion):
+    label_map = LabelMap(low=0, power=0.5, integer=True)
+    d = Distribution.of_labels(mixture.count_law(np.array([[rate]]), dispersion, label_map, 1.0), label_map)
+    expected = stats.nbinom.pmf([0, 1, 2], 1 / dispersion, 1 / (1 + dispersion * rate))
+    assert [d.probability(count)[0] for count in range(3)] == pytest.approx(expected, rel=1e-4)
+    assert d.mean()[0] == pytest.approx(rate, rel=1e-4)

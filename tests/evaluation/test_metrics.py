@@ -38,7 +38,8 @@ def test_checks_count_the_rows_on_each_side_of_a_band():
         low, high = norm.interval(band / 100, MU, 2)
         assert checks[f"below{band}"] == pytest.approx(100 * (low > Y).mean())
         assert checks[f"above{band}"] == pytest.approx(100 * (high < Y).mean())
-    assert np.isnan(checks["total_ratio"])  # of targets with both signs, a total says nothing
+    assert np.isnan(score(Distribution(GRID), Y - Y.mean()).checks()["total_ratio"])  # mixed signs may cancel
+    assert score(Distribution(GRID, -50), Y - 100).checks()["total_ratio"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_tied_zeros_are_shared_out_among_the_bands():

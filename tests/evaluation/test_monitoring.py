@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from lprm import Distribution, LprmWarning
 from lprm.distributions.grid import KNOTS
 from lprm.evaluation import groups
-from lprm.evaluation.checks import check
+from lprm.evaluation.checks import check, check_totals
 from lprm.evaluation.outcomes import outcomes_of
 from lprm.tables.cells.locale import NO_LOCALE
 from lprm.tables.files import layout
@@ -33,8 +33,9 @@ def passes(fitted):
 
     def call(targets, calibration_rows=1000, bounds=(None, None)):
         answers = Distribution(np.tile(KNOTS, (len(targets), 1)), bounds=bounds)
-        outcomes = outcomes_of(table, np.zeros((len(targets), len(table.columns))), answers, targets)
-        return all(each.passed for each in check(outcomes, table, calibration_rows))
+        outcomes = outcomes_of(table, np.zeros((len(targets), len(table.columns))), answers, targets, 0 * targets)
+        checks = [*check(outcomes, table, calibration_rows), *check_totals(outcomes, table, calibration_rows, None)]
+        return all(each.passed for each in checks)
 
     return call
 
@@ -83,7 +84,7 @@ def test_the_check_fails_on_drift_and_names_the_column(evaluate):
     large = frame[frame["Living area"] > 1200]
     status, out, _ = evaluate(large.assign(price=1.15 * large.price), "--check", "--json")
     verdict = json.loads(out)["check"]
-    assert status == 1 and not verdict["passed"] and verdict["checks"][-1]["value"] < -1
+    assert status == 1 and not verdict["passed"] and verdict["checks"][2]["value"] < -1
     assert [(drift["column"], drift["change"]) for drift in verdict["drifted"]] == [("Living area", "higher")]
     assert "FAILED" in evaluate(large.assign(price=1.15 * large.price), "--check")[1]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from lprm.fitting.inputs import FitInputs
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions, prepare
 
@@ -19,7 +20,7 @@ def days(n):
 
 
 def trend_of(X, y):
-    data = prepare(X, pd.Series(y, name="y"), np.ones(len(y)), None, TableOptions("t", time_column="day"))
+    data = FitInputs.of(X, y).parse(TableOptions("t", time_column="day"))
     return with_timeline(data).table.timeline.trend
 
 
@@ -61,7 +62,7 @@ def test_noise_and_seasons_are_not_taken_for_a_trend(seed):
 def test_compound_growth_and_decay_are_carried_on_as_curves(rate):
     X, truth = days(600), 100 * np.exp(rate * np.arange(600))
     y = pd.Series(truth * np.exp(0.02 * np.random.default_rng(0).normal(size=600)), name="y")
-    table = with_timeline(prepare(X[:500], y[:500], np.ones(500), None, TableOptions("t", time_column="day"))).table
+    table = with_timeline(FitInputs.of(X[:500], y[:500]).parse(TableOptions("t", time_column="day"))).table
     level = table.timeline.trend.level(np.array([X.day[599].timestamp()]))
     assert table.target.label_map().restore(level)[0] == pytest.approx(truth[599], rel=0.02)  # a tangent is 6% off
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueRegressor
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Summary, make_plan
+from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Mass, Summary, make_plan
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Summary, make_plan
     [
         ({}, {}, {CONTEXT, MEMBERS}, ""),
         ({}, {"n_rows": 99}, {CONTEXT}, "under 100 rows"),
-        ({}, {"n_rows": 2_001}, {MEMBERS}, "over 2,000 training rows"),
+        ({}, {"n_rows": 2_001}, {MEMBERS}, "over 2,000 rows"),
         ({}, {"validation": "time"}, {MEMBERS}, "time_column"),
         ({"time_budget": 1}, {}, {MEMBERS}, "time_budget"),
         ({"like": "t"}, {"start": "niaque"}, {MEMBERS, RELATED}, "a NIAQUE model"),
@@ -48,3 +48,25 @@ def test_it_is_printed_and_stored(fitted, saved):
     assert lines[-1].startswith("Answer steps: calibration")
     assert len(json.loads((saved / "training.json").read_text())["plan"]) == len(lines)
     assert NiaqueRegressor.from_pretrained(saved).plan_ == fitted.plan_ and not hasattr(NiaqueRegressor(), "plan_")
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_apart"),
+    [
+        ({}, True),
+        ({"n_rows": 50}, False),
+        ({"explained": 0.6}, False),
+        ({"n_rows": 50, "stands_alone": True}, True),
+        ({"n_rows": 50, "is_end": False}, True),
+    ],
+)
+def test_the_learners_see_a_mass_at_an_end_if_it_is_small_or_well_explained(changes, is_apart):
+    mass = Mass(0.0, n_rows=700, is_end=True, stands_alone=False, explained=0.1)._replace(**changes)
+    plan = make_plan(FitOptions(), Summary(1_000, 5, masses=(mass,)))
+    assert plan.masses_apart == (0.0,) * is_apart and not plan.has_count_law
+
+
+def test_counts_that_are_mostly_0_or_1_follow_a_count_law():
+    masses = (Mass(0.0, n_rows=900, is_end=True, stands_alone=False, explained=0.1),)
+    laws = [make_plan(FitOptions(), Summary(1_000, 5, masses=masses, n_ones=n)).has_count_law for n in (90, 30, None)]
+    assert laws == [True, False, False]

@@ -89,7 +89,7 @@ def test_the_share_follows_the_evidence(better, n_rows, least, most):
 def test_past_its_limit_the_default_trains_as_from_scratch(monkeypatch):
     monkeypatch.setattr("lprm.fitting.plan.MOST_TAUGHT_ROWS", 100)
     scratch = NiaqueRegressor(None, n_members=1, max_steps=3).fit(X, Y)
-    with pytest.warns(LprmWarning, match="not used, because the table has over 100 training rows"):
+    with pytest.warns(LprmWarning, match="not used, because there are over 100 rows"):
         model = NiaqueRegressor(locate.DEFAULT_MODEL, n_members=1, max_steps=3).fit(X, Y)
     np.testing.assert_array_equal(model.predict(NEW), scratch.predict(NEW))
 

@@ -118,9 +118,3 @@ def test_a_structured_array_is_read_by_its_field_names():
     pd.testing.assert_frame_equal(arrays.features_of(records, ["n", "city", "area"]), expected)
     with pytest.raises(LprmError, match='Field "place" has several values'):
         arrays.features_of(np.zeros(3, [("place", "f8", 2)]))
-
-
-def test_a_censored_target_is_refused_with_the_reason():
-    y = np.array([(value > 0, value + 2) for value in Y], [("event", "?"), ("time", "f8")])
-    with pytest.raises(LprmError, match=r'"event", "time".*Censored targets.*not supported.*y\["time"\]'):
-        NiaqueRegressor().fit(DENSE, y)

@@ -71,7 +71,7 @@ def test_pretraining_goes_on_with_another_head_only_if_every_table_does(run, cor
 @pytest.mark.slow
 @pytest.mark.parametrize("head", ["bernstein", "mixture", "gaussian"])
 def test_a_target_of_few_values_gets_a_warning_and_a_bounded_density(head):
-    y = 0.5 + 10.0 * X.garden + 5 * (X.rooms == 1)  # zeros or whole numbers would get point masses
+    y = 0.5 + 10.0 * X.garden + 5 * (X.rooms < 3)  # zeros, whole numbers or a pile would get point masses
     with pytest.warns(LprmWarning, match="discrete"):
         model = NiaqueRegressor(head=head, n_members=1, max_steps=60).fit(X, y)
     heights = model.predict_dist(X).log_prob(y)
