@@ -183,7 +183,8 @@ def test_monotone_keeps_the_masses_and_the_total(made, sign):
     model = quick(monotone={"a": sign}, **exposure).fit(X, y := sign * y)
     answers = model.predict_dist(X)
     assert answers.mean().sum() == pytest.approx(y.sum(), rel=0.05)
-    assert answers.probability(mass := stats.mode(y).mode).mean() == pytest.approx((y == mass).mean(), abs=0.01)
+    mass = stats.mode(y).mode  # its chance is interpolated between as few as 8 vertices
+    assert answers.probability(mass).mean() == pytest.approx((y == mass).mean(), abs=0.02)
     assert f"monotone {'up' if sign > 0 else 'down'}" in model.columns_.details[0]
     for row in range(5):
         sweep = model.predict_dist(X.iloc[[row] * 200].assign(a=np.linspace(-5, 5, 200)))

@@ -158,12 +158,19 @@ class _Fit:
         self.terms, self.weights = terms, self.weights[kept]
 
     def _gain(self, functions: np.ndarray) -> float:
-        """The log of the evidence with these functions over that without them, to second order."""
+        """The log of the evidence with these functions over that without them, to second order.
+
+        One rare event far out would pass for strong evidence. So a score's noise is at least what its own terms show.
+        """
         functions = self._centred(functions)
         information, directions = np.linalg.eigh(functions.T @ (functions * self.curvatures[:, None]))
-        scores, information = np.square(self.slopes @ functions @ directions), information.clip(min=0)
-        variances = np.array([[0.001], [0.01], [0.1], [1.0]])
-        return float((scores / (information + 1 / variances) - np.log1p(variances * information)).sum(axis=1).max() / 2)
+        terms, information = self.slopes[:, None] * (functions @ directions), information.clip(min=0)
+        variances, noise = (
+            np.array([[0.001], [0.01], [0.1], [1.0]]),
+            np.maximum(information, np.square(terms).sum(axis=0)),
+        )
+        gains = np.square(terms.sum(axis=0)) / (noise + 1 / variances) - np.log1p(variances * information)
+        return float(gains.sum(axis=1).max() / 2)
 
     def _centred(self, functions: np.ndarray) -> np.ndarray:
         return np.asarray(functions - self.curvatures @ functions / self.curvatures.sum())

@@ -78,11 +78,12 @@ def check_totals(
 
     def checked(name: str, rows: pd.DataFrame, tail: float, tolerance: float) -> Check:
         expected, deviations = float(rows["mean"].sum()), np.sqrt(rows.variance)
-        # A long tail shows in the answers' variance before it does in the rows, and a wrong model the other way round.
-        variance = inflation * max(rows.variance.sum(), errors[rows.index].var(ddof=0) * len(rows))
+        # The rows' own errors count for half, which allows for the skew of a total of few events.
+        own = rows.variance.sum()
+        variance = inflation * (own + max(own, errors[rows.index].var(ddof=0) * len(rows))) / 2
         shared = deviations @ np.sqrt(1 - rows.widening**-2)  # the doubt about a forecast's level
-        reach = tolerance * min(TOLERATED_TOTAL * rows["mean"].abs().sum(), TOLERATED_Z * deviations.sum())
-        reach += float(ndtri(1 - tail) * np.sqrt(variance + shared**2))
+        tolerated = tolerance * min(TOLERATED_TOTAL * rows["mean"].abs().sum(), TOLERATED_Z * deviations.sum())
+        reach = np.hypot(ndtri(1 - tail) * np.sqrt(variance + shared**2), tolerated)
         return Check(name, float(rows.target.sum()), expected - float(reach), expected + float(reach))
 
     parts = [] if groups is None else list(outcomes.groupby(groups, observed=True))
