@@ -27,7 +27,8 @@ def interpolate(x: torch.Tensor, xs: torch.Tensor, ys: torch.Tensor) -> torch.Te
     x, xs, ys = (part.expand(n_rows, -1) for part in (x, xs, ys))  # (rows, queries), and twice (rows, points)
     if x.stride(0) == xs.stride(0) == 0:  # all rows share both, so one search serves them all
         x, xs = x[:1], xs[:1]
-    right = torch.searchsorted(xs.contiguous(), x.contiguous()).clamp(1, xs.shape[1] - 1)
+    # A point that is asked for starts its segment, so it comes back without any rounding from its neighbours.
+    right = torch.searchsorted(xs.contiguous(), x.contiguous(), right=True).clamp(1, xs.shape[1] - 1)
     x0, x1 = (xs.gather(1, side) for side in (right - 1, right))
     y0, y1 = (ys.gather(1, side.expand(len(ys), -1)) for side in (right - 1, right))
     return y0 + (x - x0) / (x1 - x0) * (y1 - y0)

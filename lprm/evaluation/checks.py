@@ -69,9 +69,10 @@ def check_totals(
     if outcomes.censored.any():
         return []
     known = max(table.recalibration.n_rows, 1.0) if table.recalibration else training_rows or USUAL_ROWS
-    errors = outcomes.target - outcomes["mean"]
-    # A group that is off would pass for errors that neighbours share, if the file is sorted by group.
-    own_errors = errors if groups is None else errors - errors.groupby(groups, observed=True).transform("mean")
+    own_errors = errors = outcomes.target - outcomes["mean"]
+    if groups is not None:  # in a file sorted by group, one that is off would pass for errors that neighbours share
+        of_group = errors.groupby(groups, observed=True)
+        own_errors = ((errors - of_group.transform("mean")) / of_group.transform("std")).fillna(0)
     inflation = max(design_effect(own_errors.to_numpy()[order]) for order in _orders(outcomes))
     trend_variance = 12 * (0.5 + outcomes.horizon.mean()) ** 2 * bool(table.timeline and table.timeline.trend)
     inflation += (1 + trend_variance) * len(outcomes) / known  # the model knows each total only from its own rows

@@ -209,12 +209,12 @@ def _side_by_side(*parts: Array) -> Array:
 
 def _interpolate(x: Array, xs: Array, ys: Array) -> Array:
     if not isinstance(x, Value) and not isinstance(xs, Value):
-        left, columns = np.searchsorted(xs[0, 1:-1], x[0]), np.arange(x.shape[1])
+        left, columns = np.searchsorted(xs[0, 1:-1], x[0], "right"), np.arange(x.shape[1])
         beyond = (x[0] - xs[0, left]) / np.diff(xs[0])[left]
         shares = np.zeros((xs.shape[1], x.shape[1]))
         shares[left, columns], shares[left + 1, columns] = 1 - beyond, beyond
         return ys @ shares
-    left = (xs[:, None, 1:-1] < x[:, :, None]).astype(np.int32).sum(axis=2)
+    left = (xs[:, None, 1:-1] <= x[:, :, None]).astype(np.int32).sum(axis=2)
     x0, x1, y0, y1 = (
         op("GatherElements", points, indices, axis=1) if isinstance(points, Value) else look_up(points[0], indices)
         for points, indices in itertools.product((xs, ys), (left, left + 1))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
@@ -37,6 +37,7 @@ def constrained(request, fitted):
 
 
 @given(seed=st.integers(0, 10**6))
+@example(seed=80)  # beyond the outer vertices, where only one side of the median moves
 def test_no_answer_moves_against_a_constraint(constrained, seed):
     (predictor, directions, cells), random = constrained, np.random.default_rng(seed)
     names, name = [column.name for column in predictor.table.columns], random.choice(list(directions))
