@@ -50,6 +50,8 @@ class NiaqueContextRegressor(DistributionRegressor):
         The branch, tag or commit of a `pretrained` on the Hub.
     monotone : mapping of str to {1, -1}, optional
         Columns with whose growth the answer must never fall (1) or never rise (-1), as in `NiaqueRegressor`.
+    effort : {"quick", "normal", "high"}, default="normal"
+        The search for the settings sees up to 400, 1,000 or 2,000 rows. The answers use all the rows in any case.
 
     Attributes
     ----------
@@ -94,6 +96,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         table_name: str = "table",
         revision: str | None = None,
         monotone: Mapping[Any, int | str] | Sequence[int] | None = None,
+        effort: str = "normal",
     ) -> None:
         self.pretrained = pretrained
         self.random_state = random_state
@@ -107,6 +110,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         self.table_name = table_name
         self.revision = revision
         self.monotone = monotone
+        self.effort = effort
 
     def fit(
         self,

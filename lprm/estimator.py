@@ -78,6 +78,8 @@ class NiaqueRegressor(DistributionRegressor):
         That is guaranteed for the mean and every quantile, at any value. "up" and "down" serve too, and a list
         gives 1, -1 or 0 for each column.
         Prediction then runs the network 8 to 16 times for one such column, 16 to 72 for two, and 27 to 240 for more.
+    effort : {"quick", "normal", "high"}, default="normal"
+        How much time the fit spends on accuracy. "quick" takes about half as long, and "high" two to five times.
     verbose : bool, default=False
         Whether `fit` shows a progress bar on standard error.
 
@@ -139,6 +141,7 @@ class NiaqueRegressor(DistributionRegressor):
         target_kind: str = "auto",
         exposure_column: str | None = None,
         monotone: Mapping[Any, int | str] | Sequence[int] | None = None,
+        effort: str = "normal",
         verbose: bool = False,
     ) -> None:
         self.pretrained = pretrained
@@ -162,6 +165,7 @@ class NiaqueRegressor(DistributionRegressor):
         self.target_kind = target_kind
         self.exposure_column = exposure_column
         self.monotone = monotone
+        self.effort = effort
         self.verbose = verbose
 
     def fit(

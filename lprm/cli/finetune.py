@@ -39,6 +39,7 @@ def finetune(
     ] = None,
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="To predict later rows: follow the trend by this column.")] = None,
+    effort: Annotated[str, Option(help="quick, normal or high: how much time to spend on accuracy.")] = "normal",
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
     max_steps: Annotated[
         int | None, Option(help="By default, set by the table's size. 0 takes no step on its rows.")
@@ -133,6 +134,7 @@ def finetune(
         target_kind=target_kind,
         exposure_column=exposure_column,
         monotone=directions or None,
+        effort=effort,
     )
     inputs = FitInputs.of(frame.drop(columns=column), frame[column], censored=sides, locale=locale)
     with console.progress("Fine-tuning", verbose) as progress:

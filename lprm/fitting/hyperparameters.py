@@ -33,13 +33,13 @@ _GATED_STEPS, _GATED_BATCH = 2.3, 0.7
 _GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
 _GATED_DECODER_TOKENS = 16  # its tokens cost less
 
-_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (460, 500, 700, 1_100), (64, 96, 96, 128)
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (410, 450, 630, 1_000), (64, 96, 96, 128)
+# These multiply the batch. A wide table's student has to add up many small effects, which takes large batches too.
+_STUDENT_COLUMNS, _STUDENT_BATCH_FACTORS = (14, 26, 150, 1_000), (1.6, 1.0, 1.0, 0.15)
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
-STUDENT_KNOT_SCALE = 0.3
+# With the gated encoder, a student loses under half as much of its teacher's accuracy as with the prototype encoder.
+STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "knot_scale": 0.15}
 QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
-# A gated student's variables start small, since it would take long to unlearn so many random effects.
-WIDE_STUDENT_START, _WIDE_STUDENT_RATE = 0.15, 0.012
-_WIDE_STUDENT_COLUMNS = 150  # beyond these, its batches shrink too
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 
@@ -106,28 +106,31 @@ def gated(n_rows: int, n_columns: int, seed: int) -> Hyperparameters:
     )
 
 
-def student_settings(n_rows: int, n_columns: int, encoder: str, seed: int) -> TrainSettings:
+def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
     """For distillation. A teacher's answers have no noise to overfit, so a student needs no early stop."""
-    batch_size, is_wide = _interpolate(n_rows, _STUDENT_ROWS, _STUDENT_BATCH), encoder == "gated"
-    if is_wide:
-        batch_size = max(16, round(batch_size * min(1.0, _WIDE_STUDENT_COLUMNS / n_columns)))
+    factor = _interpolate(n_columns, _STUDENT_COLUMNS, _STUDENT_BATCH_FACTORS)
     return TrainSettings(
         steps=round(_interpolate(n_rows, _STUDENT_ROWS, _STUDENT_STEPS)),
-        batch_size=round(batch_size) if is_wide else _batch_size(batch_size, n_columns),
+        batch_size=max(16, round(factor * _interpolate(n_rows, _STUDENT_ROWS, _STUDENT_BATCH))),
         seed=seed,
         optimizer="muon",
         muon_iterations=3,
-        learning_rate=_WIDE_STUDENT_RATE if is_wide else 0.025,
-        embedding_rate=_EMBEDDING_RATE_FACTOR,
+        learning_rate=0.015,
+        embedding_rate=1.5,
     )
+
+
+def student_start(n_columns: int) -> float:
+    """Multiplies the first embeddings of a student's variables. It would take long to unlearn many random effects."""
+    return _interpolate(n_columns, (24, 100), (0.3, 0.15))
 
 
 def recorded(settings: TrainSettings) -> dict[str, Any]:
     return {"batch_size": settings.batch_size, "learning_rate": settings.learning_rate, "max_steps": settings.steps}
 
 
-def _interpolate(n_rows: int, sizes: tuple[int, ...], values: tuple[float, ...]) -> float:
-    return float(np.exp(np.interp(np.log(n_rows), np.log(sizes), np.log(values))))
+def _interpolate(size: int, sizes: tuple[int, ...], values: tuple[float, ...]) -> float:
+    return float(np.exp(np.interp(np.log(max(size, 1)), np.log(sizes), np.log(values))))
 
 
 def _batch_size(size: float, n_columns: int, decoder_tokens: int = _DECODER_TOKENS) -> int:

@@ -29,12 +29,12 @@ INHERITED = (
 )
 
 
-TUNING = ("n_members", "max_steps", "learning_rate", "time_budget")
+TUNING = ("n_members", "max_steps", "learning_rate", "time_budget", "effort")
 
 
 def stated_tuning(options: FitOptions) -> dict[str, Any]:
     """The options about training that the user set, for the model's record."""
-    return {name: value for name in TUNING if (value := getattr(options, name)) is not None}
+    return {name: value for name in TUNING if (value := getattr(options, name)) != getattr(FitOptions, name)}
 
 
 def fitted_with(bundle: Bundle, table: Table | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from lprm.errors import LprmError, suggestion, warn
+from lprm.fitting.effort import EFFORTS
 from lprm.models.heads import HEADS
 from lprm.settings import validate
 from lprm.training.recipe import ModelSettings
@@ -43,6 +44,7 @@ class FitOptions:
     target_kind: str = "auto"
     exposure_column: str | None = None
     monotone: Any = None
+    effort: str = "normal"
     keeps_rows: bool = False  # True for `NiaqueContextRegressor`, and no parameter of either
 
     @property
@@ -58,6 +60,8 @@ class FitOptions:
         """Refuse mistakes, and return a copy with plain Python numbers and a fixed seed."""
         if self.head not in HEADS:
             raise LprmError(f'There is no head "{self.head}". {suggestion(self.head, HEADS)}')
+        if self.effort not in tuple(EFFORTS):
+            raise LprmError(f'effort (--effort) must be "quick", "normal" or "high", not {self.effort!r}.')
         if self.group_column is not None and self.time_column is not None:
             raise LprmError("Validate by group or by time, not by both.")
         options = replace(

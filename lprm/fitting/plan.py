@@ -7,26 +7,23 @@ from typing import Literal, NamedTuple
 
 from lprm.answers.step import PRIOR_ROWS
 from lprm.errors import LprmError, counted
+from lprm.fitting.effort import EFFORTS, Effort
 from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
 
 CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1 GB
-MOST_TAUGHT_ROWS = 2_000  # on more, members that train on the table itself are as good, and labelling rows is slow
 FEWEST_TAUGHT_SECONDS = 5.0  # a shorter fit cannot pass the teacher's answers on
 FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the in-context model
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
-# On more columns, a student has to add up many small effects precisely. That takes full batches, for which only the
-# gated encoder's tokens are cheap enough.
-MOST_PROTOTYPE_COLUMNS = 48
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
 # where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
 SMALL_MASS, WELL_EXPLAINED = 0.1, 0.35
 MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
-N_FOLDS, N_TRAINED_FOLDS = 4, 2  # beside the in-context model, members are trained on the first few folds
+N_FOLDS = 4  # beside the in-context model
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
 CONTEXT_PRIOR_ROWS = 150  # the weight of the in-context model's own calibration, which pretraining set on many tables
 
@@ -68,7 +65,7 @@ class Plan:
     masses_apart: tuple[float, ...]  # the point masses whose rows the learners do not see
     has_count_law: bool
     member_encoder: str  # of members that start from nothing
-    student_encoder: str
+    effort: Effort
     prior_rows: float  # the weight of the answers as they are, when the answer steps are fitted
     choices: tuple[Choice, ...]  # the same in words
 
@@ -77,6 +74,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     """Choose among `learners`. One that is not named in this file joins every fit that has a student."""
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
+    effort = EFFORTS[options.effort]
     no_context: str | None  # why that learner is left out, if it is
     no_members: str | None
     if options.keeps_rows or not takes_steps:
@@ -87,7 +85,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
             {
                 "pretrained is None": table.start == "nothing",
                 "pretrained is a NIAQUE model": table.start == "niaque",
-                f"there are over {MOST_TAUGHT_ROWS:,} rows to learn from": n_rows > MOST_TAUGHT_ROWS,
+                f"there are over {effort.most_taught_rows:,} rows to learn from": n_rows > effort.most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
                 "time_column is set": table.validation == "time",
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
@@ -95,8 +93,13 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
                 ),
             }
         )
-        is_small = not no_context and n_rows < FEWEST_MEMBER_ROWS
-        no_members = f"under {FEWEST_MEMBER_ROWS} rows they add nothing" if is_small else None
+        are_optional = not no_context
+        no_members = _first(
+            {
+                f"under {FEWEST_MEMBER_ROWS} rows they add nothing": are_optional and n_rows < FEWEST_MEMBER_ROWS,
+                f'effort is "{options.effort}"': are_optional and not effort.n_trained_folds,
+            }
+        )
     has_student = not no_context and not options.keeps_rows
     used = {CONTEXT: not no_context, MEMBERS: not no_members, RELATED: options.like is not None}
     chosen = tuple(name for name in learners if used.get(name, has_student))
@@ -104,21 +107,21 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     is_gated = table.start != "niaque" and n_rows > MOST_PROTOTYPE_ROWS
     if no_context:
         usual = 1 if n_rows > 300_000 else 2 if is_gated or n_rows > 50_000 else 4
-        n_folds = n_validated = max(options.n_members or usual, table.n_start_members)
+        n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), table.n_start_members)
     else:
-        n_folds, n_validated = N_FOLDS, N_FOLDS if no_members else N_TRAINED_FOLDS
+        n_folds, n_validated = N_FOLDS, N_FOLDS if no_members else effort.n_trained_folds
     member_encoder = "gated" if is_gated else "prototype"
-    student_encoder = "gated" if table.n_columns > MOST_PROTOTYPE_COLUMNS else "prototype"
 
     choices = [
         _choice("Table", f"{counted(table.n_rows, 'training row')} and {counted(table.n_columns, 'column')}"),
+        _choice("Effort", options.effort),
         *target_choices,
         _choice("Held-out rows", *_VALIDATION[table.validation]),
         _choice("Learners", ", ".join(chosen)),
         *(_choice("Left out", name, why) for name, why in ((CONTEXT, no_context), (MEMBERS, no_members)) if why),
     ]
     if has_student:
-        what = f"a {'' if takes_steps else 'quick '}student with the {student_encoder} encoder"
+        what = "a student" if takes_steps else "a quick student"
         choices.append(_choice("Model", what, "it can give the learners' answers without holding any rows"))
     elif options.keeps_rows:
         choices.append(_choice("Model", f"the {CONTEXT}, which holds the training rows"))
@@ -136,7 +139,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         masses_apart=tuple(mass.value for mass in apart),
         has_count_law=has_count_law,
         member_encoder=member_encoder,
-        student_encoder=student_encoder,
+        effort=effort,
         prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,
         choices=tuple(choices),
     )

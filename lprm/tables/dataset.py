@@ -16,6 +16,7 @@ from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
+from lprm.tables.rare_labels import without_rare_labels
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
@@ -120,12 +121,13 @@ def prepare(
 
 def refine(data: TrainingData, options: TableOptions) -> TrainingData:
     """Decide the target's kind, and which labels and columns stay. Any censored targets have been drawn by now."""
-    data = refining.without_rare_labels(data, options.like)
+    stated = [*(options.kinds or {}), *options.constrained, options.exposure_column, data.time_column]
+    found = match_names([str(name) for name in stated if name is not None], data.table.inputs)
+    named = [str(name) for name in found.values()]
+    data = without_rare_labels(data, options.like, named)
     data = refining.with_target_kind(data, options.target_kind, options.like)
     if not options.like:  # a related table had the rows to learn which columns matter
-        named = [*(options.kinds or {}), *options.constrained, options.exposure_column, data.time_column]
-        found = match_names([str(name) for name in named if name is not None], data.table.inputs)
-        data = refining.without_idle_columns(data, [str(name) for name in found.values()])
+        data = refining.without_idle_columns(data, named)
     return refining.with_profiles(data)
 
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from lprm.errors import listing, warn
-from lprm.tables.cells.text import name_key
 from lprm.tables.copies import find_copies, gathered_weights, pairs_of
-from lprm.tables.identifiers import are_common
 from lprm.tables.profiles import fit_profile
 from lprm.tables.schema import Table
 from lprm.tables.screening import screen
@@ -57,31 +54,6 @@ def with_copies_found(data: TrainingData) -> TrainingData:
         return data
     merged = replace(data, copies=copies, n_copies=int(len(copies) - copies.max() - 1)).take(weights > 0, weights)
     return replace(merged, copies=None) if copies.max() == exact.max() else merged
-
-
-def without_rare_labels(data: TrainingData, like: Table | None) -> TrainingData:
-    """Count each label again, with a group or a set of copies as one row. A related table's labels stay."""
-    if not data.n_copies and data.groups is None:
-        return data
-    units, training = data.units(), ~data.is_validation
-    units = np.arange(len(training)) if units is None else units
-    known = {(name_key(column.name), label) for column in (like.columns if like else []) for label in column.categories}
-    columns, cells = list(data.table.columns), data.cells.copy()
-    for index, column in enumerate(columns):
-        if column.kind == "category":
-            seen = training & ~np.isnan(own := cells[:, index])
-            codes = own[seen].astype(int)
-            firsts = np.unique(pairs_of(codes, units[seen]), return_index=True)[1] if seen.any() else codes
-            kept = are_common(np.bincount(codes[firsts], minlength=len(column.categories)))
-            kept |= [(name_key(column.name), label) in known for label in column.categories]
-            own[:] = np.append(np.where(kept, kept.cumsum() - 1, np.nan), np.nan)[
-                np.nan_to_num(own, nan=-1).astype(int)
-            ]
-            changes = {"categories": list(compress(column.categories, kept)), "missing": np.isnan(own[training]).mean()}
-            columns[index] = column.model_copy(update=changes)
-    used = [column.kind != "category" or bool(column.categories) for column in columns]
-    table = data.table.model_copy(update={"columns": list(compress(columns, used))})
-    return replace(data, table=table, cells=np.ascontiguousarray(cells[:, used]))
 
 
 def with_target_kind(data: TrainingData, kind: str, like: Table | None) -> TrainingData:

@@ -13,6 +13,7 @@ MOST_STEPS = 40  # of forward selection. A table that needs more keeps all its c
 FALSE_ALARMS = 0.05  # the chance that one test keeps any idle column at all
 ROWS_PER_GUESS = 40  # `likeliest` may choose one variable for this many rows on evidence that chance could have given
 _N_BINS, _N_LABELS = 6, 12  # of a number, and of a category: its most frequent ones
+_N_EXPLAINING = 20  # columns
 _DIFFUSE = 0.03  # the share of the remaining variance which the other columns may explain together, and still go
 
 
@@ -71,6 +72,15 @@ def likeliest(variables: np.ndarray, is_category: np.ndarray, labels: np.ndarray
     alone[chosen], is_trusted[chosen] = np.inf, True
     lots = np.random.default_rng(0).random(len(groups)) * groups.std(axis=1)  # a constant variable comes last
     return np.sort(np.lexsort([-np.where(is_trusted, alone, lots), ~is_trusted])[:count])
+
+
+def unexplained(cells: np.ndarray, is_category: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """What an additive model of the most telling columns leaves of the targets' normal scores."""
+    scores = stats.norm.ppf(stats.rankdata(targets) / (len(targets) + 1))
+    if not cells.shape[1]:
+        return scores
+    tests = _Tests(cells, is_category)
+    return tests.residuals(scores, np.argsort(-tests.surprises(scores))[:_N_EXPLAINING].tolist())
 
 
 def bins_of(cells: np.ndarray, is_category: bool, most_labels: int) -> np.ndarray:

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lprm import LprmError, NiaqueRegressor
+from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
 from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Mass, Summary, make_plan
+from tests.helpers import houses
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,9 @@ from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Mass, Summary, make_pla
         ({"like": "t"}, {"start": "niaque"}, {MEMBERS, RELATED}, "a NIAQUE model"),
         ({"max_steps": 0}, {"n_rows": 5_000}, {CONTEXT}, "max_steps is 0"),
         ({"keeps_rows": True}, {}, {CONTEXT}, "keeps its rows"),
+        ({"effort": "quick"}, {}, {CONTEXT}, 'effort is "quick"'),
+        ({"effort": "quick"}, {"n_rows": 5_000}, {MEMBERS}, "over 2,000 rows"),
+        ({"effort": "high"}, {"n_rows": 5_000}, {CONTEXT, MEMBERS}, ""),
     ],
 )
 def test_it_names_its_learners_and_why_one_is_left_out(options, table, learners, reason):
@@ -70,3 +74,25 @@ def test_counts_that_are_mostly_0_or_1_follow_a_count_law():
     masses = (Mass(0.0, n_rows=900, is_end=True, stands_alone=False, explained=0.1),)
     laws = [make_plan(FitOptions(), Summary(1_000, 5, masses=masses, n_ones=n)).has_count_law for n in (90, 30, None)]
     assert laws == [True, False, False]
+
+
+def test_effort_sets_the_number_of_members_unless_it_is_stated():
+    table = Summary(30_000, 5)
+    assert [make_plan(FitOptions(effort=effort), table).n_folds for effort in ("quick", "normal", "high")] == [1, 2, 4]
+    assert make_plan(FitOptions(effort="quick", n_members=3), table).n_folds == 3
+
+
+@pytest.mark.parametrize("estimator", [NiaqueRegressor, NiaqueContextRegressor])
+def test_an_unknown_effort_is_refused(estimator):
+    with pytest.raises(LprmError, match='"quick", "normal" or "high", not \'fast\''):
+        estimator(effort="fast").fit([[0], [1], [2]], [0.5, 1.5, 2.5])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [NiaqueRegressor, NiaqueContextRegressor])
+def test_a_quick_fit_learns_and_its_folder_remembers_the_effort(estimator, tmp_path):
+    frame, new = houses(150), houses(300, seed=1)
+    model = estimator(effort="quick").fit(frame.drop(columns="price"), frame.price)
+    assert "Effort: quick." in str(model.plan_) and model.score(new.drop(columns="price"), new.price) > 0.7
+    model.save_pretrained(tmp_path / "model")
+    assert estimator.from_pretrained(tmp_path / "model").effort == "quick"

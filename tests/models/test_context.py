@@ -132,7 +132,7 @@ def test_the_search_goes_on_while_the_evidence_rises(network):
 @pytest.mark.slow
 def test_neighbourhoods_answer_nearly_as_well_as_one_solve(network, monkeypatch):
     rows, new = smooth_rows(300), smooth_rows(200, seed=1)
-    found = tables.find_settings(network, rows)
+    found = tables.find_settings(network, rows, most_rows=300)
     whole = tables.SolvedTable(network, rows, found)
     monkeypatch.setattr(tables, "SOLVED_ROWS", 120)
     split = tables.SolvedTable(network, rows, found)

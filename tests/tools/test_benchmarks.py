@@ -26,7 +26,7 @@ from tools.lprm101.bench import global_network
 from tools.lprm101.tasks import Task, pool
 from tools.results import Origin, Result, Results
 from tools.speed import __main__ as speed
-from tools.speed import frontier, serving
+from tools.speed import effort, frontier, serving
 
 
 @pytest.fixture
@@ -183,6 +183,16 @@ def test_the_frontier_and_the_serving_benchmark(tmp_path):
     assert len(re.findall(r"\| Geometric mean \| \d", page)) == 3 and "nan" not in page
     assert re.search(r"LightGBM \| 9 quantiles \| \S+ \| 1.000 \| 1.000", page)
     assert Image.open(tmp_path / "images" / "frontier.png").width == 800
+
+
+@pytest.mark.slow
+def test_the_effort_benchmark_divides_by_the_normal_fit(tmp_path, monkeypatch):
+    frame = synthetic.table(90, 3, np.random.default_rng(0))
+    frame.assign(split=np.repeat(["train", "validation", "test"], 30)).to_parquet(tmp_path / "made.parquet")
+    monkeypatch.setattr(effort, "SIZES", (30,))
+    effort.main([str(tmp_path), "--tables=made", "--steps=2", f"--page={tmp_path / 'page.md'}"])
+    page = (tmp_path / "page.md").read_text()
+    assert len(re.findall(r"normal \| 30 \| \S+ \| 1.000 \| 1.000", page)) == 2 and page.count("| high |") == 2
 
 
 @pytest.mark.slow

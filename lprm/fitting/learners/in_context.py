@@ -29,5 +29,7 @@ class InContext(Learner):
         return self._solved.answers(cells)
 
     def _solve(self, indices: np.ndarray) -> SolvedFit:
-        task = self.task
-        return solve(self._pretrained, task.processor, task.independent(indices), task.options.seed, task.device)
+        task, rows = self.task, self.task.independent(indices)
+        return solve(
+            self._pretrained, task.processor, rows, task.plan.effort.search_rows, task.options.seed, task.device
+        )

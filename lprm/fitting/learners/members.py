@@ -68,7 +68,8 @@ class Members(Learner):
         if base:
             source = index % base.model.config.n_members
             return initialization.warm_start(base.model, source, task.processor, seed, **changes)
-        changes |= {"width": hyperparameters.TAUGHT_WIDTH} if task.plan.has_student else self.hyperparameters.shape
+        changes |= {"width": hyperparameters.TAUGHT_WIDTH} if task.plan.has_student else {}
+        changes |= self.hyperparameters.shape
         return initialization.new_model(default_shape().model_copy(update=changes), task.processor, seed)
 
     def _settings(self, member: NiaqueModel) -> TrainSettings:

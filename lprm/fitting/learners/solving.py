@@ -42,6 +42,7 @@ def solve(
     pretrained: NiaqueContextModel,
     processor: NiaqueProcessor,
     rows: Rows,
+    search_rows: int,
     seed: int,
     device: torch.device,
 ) -> SolvedFit:
@@ -59,7 +60,7 @@ def solve(
     tensors = [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays]
     context = ContextRows(tensors[0], tensors[1], tensors[2], tensors[3], n_pooled=len(places) - len(own))
     network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
-    model = pretrained.with_table(places, context, find_settings(network, context))
+    model = pretrained.with_table(places, context, find_settings(network, context, search_rows))
     return SolvedFit(model, Predictor(model, processor, device=str(device)), order.argsort())
 
 

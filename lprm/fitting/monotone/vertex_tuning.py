@@ -14,7 +14,7 @@ from lprm.answers import monotone
 from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import INNER
 from lprm.fitting.clock import Clock
-from lprm.fitting.hyperparameters import student_settings
+from lprm.fitting.hyperparameters import student_settings, usual
 from lprm.fitting.student.distillation import Lessons, distil
 from lprm.fitting.student.synthetic_rows import synthetic_rows
 from lprm.models.modeling_niaque import NiaqueModel
@@ -36,7 +36,8 @@ def tuned_to_vertices(predictor: Predictor, table: Table, cells: np.ndarray, n_s
         with torch.random.fork_rng(devices=[]):
             member = model.rebuilt([index], *ids).to(model.device)  # alone, and uncalibrated
         former = Predictor(member, predictor.processor).network_answers(rows).at(INNER)
-        settings = student_settings(len(cells), len(table.columns), config.encoder, seed=index)
+        sizes = len(cells), len(table.columns)
+        settings = student_settings(*sizes, index) if config.encoder == "gated" else usual(*sizes, index).settings
         settings.steps, settings.learning_rate = n_steps, LEARNING_RATE
         lessons = Lessons.of(at_vertices, former + in_units, predictor.tokenizer)
         distil(

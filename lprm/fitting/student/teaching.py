@@ -17,7 +17,7 @@ from lprm.training.niaque import initialization, resolution
 from lprm.training.recipe import TrainSettings, default_shape
 
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 6_000
-LESSONS_PER_STEP = 12  # a short training cannot use more
+LESSONS_PER_STEP = 13  # a short training cannot use more
 MOST_STRETCH = 1.5
 
 
@@ -43,7 +43,8 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
 def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
     """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise."""
     real, _, weights = task.all_training_rows
-    count = min(int(np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)), LESSONS_PER_STEP * n_steps)
+    usual = np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)
+    count = min(int(task.plan.effort.teaching * usual), LESSONS_PER_STEP * n_steps)
     cells = synthetic_rows(real, task.data.table, count, np.random.default_rng(task.options.seed), weights)
     answers = stack.answers(cells)
     # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
@@ -57,7 +58,8 @@ def _typical_width(answers: QuantileFunction) -> float:
 
 def _settings(task: Task, seed: int) -> TrainSettings:
     options, sizes = task.options, (len(task.training), len(task.data.table.columns))
-    settings = hyperparameters.student_settings(*sizes, task.plan.student_encoder, seed)
+    settings = hyperparameters.student_settings(*sizes, seed)
+    settings.steps = round(task.plan.effort.teaching * settings.steps)
     if options.max_steps is not None:
         settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
     settings.learning_rate = options.learning_rate or settings.learning_rate
@@ -65,11 +67,9 @@ def _settings(task: Task, seed: int) -> TrainSettings:
 
 
 def _new_student(task: Task, seed: int) -> NiaqueModel:
-    shape = {"encoder": task.plan.student_encoder, "head": task.options.head, **task.options.head_sizes}
-    shape |= {"width": hyperparameters.TAUGHT_WIDTH, "knot_scale": hyperparameters.STUDENT_KNOT_SCALE}
+    shape = {**hyperparameters.STUDENT_SHAPE, "head": task.options.head, **task.options.head_sizes}
     student = initialization.new_model(default_shape().model_copy(update=shape), task.processor, seed)
-    if task.plan.student_encoder == "gated":
-        embedding = student.members[0].embedding
-        embedding.weight.data[embedding.first_variable :] *= hyperparameters.WIDE_STUDENT_START
+    embedding = student.members[0].embedding
+    embedding.weight.data[embedding.first_variable :] *= hyperparameters.student_start(len(task.data.table.columns))
     resolution.set_resolution(student, task.processor, task.data.table.name, task.training_rows.targets)
     return student

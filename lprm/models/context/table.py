@@ -14,7 +14,6 @@ from lprm.models.context.pooling import PoolingEncoder
 from lprm.models.context.search import Found
 
 LEARNED_SEARCH_ROWS = 400  # the learned steps of the search see this many rows, as in pretraining
-SEARCH_ROWS = 1_000  # and the steps after them this many
 EXTRA_STEPS = 40  # the most that follow the learned ones on few rows. More rows get fewer, for about the same cost.
 FEWEST_EXTRA_STEPS = 5
 SAMPLE_STEPS = 10  # the most that follow the learned ones on their sample, if the table is larger
@@ -43,15 +42,15 @@ class ContextRows(NamedTuple):
 
 
 @torch.no_grad()
-def find_settings(network: ContextNetwork, rows: ContextRows) -> Found:
-    """Take the learned steps on a sample, and then go on with more rows while the evidence still rises."""
-    encoder, n_rows = rows.encoder(), min(len(rows.labels), SEARCH_ROWS)
+def find_settings(network: ContextNetwork, rows: ContextRows, most_rows: int) -> Found:
+    """Take the learned steps on a sample, and then go on with up to `most_rows` while the evidence still rises."""
+    encoder, n_rows = rows.encoder(), min(len(rows.labels), most_rows)
     sample = rows.context(encoder, slice(LEARNED_SEARCH_ROWS))
-    is_large = n_rows > LEARNED_SEARCH_ROWS
+    is_large = len(rows.labels) > LEARNED_SEARCH_ROWS
     found, climb = network.find_settings(sample, rough=is_large)
     whole = rows.context(encoder, slice(n_rows))
     n_steps = max(FEWEST_EXTRA_STEPS, round(EXTRA_STEPS * min(1.0, (250 / n_rows) ** 2)))
-    if is_large:  # the steps on the sample cost little, and leave less for the whole to do
+    if n_rows > LEARNED_SEARCH_ROWS:  # the steps on the sample cost little, and leave less for the whole to do
         climb = climb.continued(partial(sample.evidence, rough=True), LEARNED_SEARCH_ROWS, SAMPLE_STEPS)
     return found._replace(settings=climb.continued(partial(whole.evidence, rough=is_large), n_rows, n_steps).settings)
 
