@@ -8,7 +8,7 @@ from lprm import LprmWarning, NiaqueRegressor
 
 RANDOM, N_ROWS, N_LABELS = np.random.default_rng(0), 4_000, 250
 SHOPS, TILLS, X = RANDOM.integers(N_LABELS, size=N_ROWS), np.arange(N_ROWS) % N_LABELS, RANDOM.normal(size=N_ROWS)
-NAMES = np.array([f"{first}{second}" for first in "bcdfghjklmnprstv" for second in "aeiouybcdfghjklm"])
+NAMES = np.array([f"{first}{second}x" for first in "bcdfghjklmnprstv" for second in "aeiouybcdfghjklm"])
 FRAME = pd.DataFrame({"x": X, "shop": NAMES[SHOPS], "till": NAMES[TILLS]})
 Y = 3 * X + RANDOM.normal(size=N_LABELS)[SHOPS] + RANDOM.normal(size=N_ROWS)
 
