@@ -108,7 +108,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         predictor, features = self._prepare(X)
         return predictor.predict(features)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, censored: Any = None) -> float:
         """Score the means, as scikit-learn does by default. `crps_scorer` scores the whole distributions.
 
         Parameters
@@ -119,16 +119,20 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             The targets, or scikit-survival's y.
         sample_weight : array-like of shape (n_samples,), optional
             How much each row counts.
+        censored : array-like of shape (n_samples,), optional
+            As for `fit`.
 
         Returns
         -------
         float
-            R². For scikit-survival's y, it is Harrell's concordance index, as there.
+            R². With `censored` or scikit-survival's y, it is Harrell's concordance index, as there.
         """
-        times, censored = split_survival(y, None)
+        y, censored = split_survival(y, censored)
+        targets = np.asarray(y, float).ravel()
+        sides = new_sides(censored, targets, self._prepare(X)[0].table, "censored=")
         if censored is None:
             return float(super().score(X, y, sample_weight))
-        return concordance(self.predict(X), times.to_numpy(), censored, arrays.weights_of(sample_weight, len(times)))
+        return concordance(self.predict(X), targets, sides, arrays.weights_of(sample_weight, len(targets)))
 
     def explain(self, X: Any, quantile: float | None = None) -> pd.DataFrame:
         """Split each row's prediction into a base and the contribution of each cell: its Shapley values.

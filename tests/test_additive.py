@@ -15,7 +15,7 @@ def fitted(n, log_odds):
     X = pd.DataFrame(random.normal(size=(n, 3)), columns=list("abc")).assign(label=random.choice(list("xyz"), n))
     truth = np.broadcast_to(log_odds(X), n)
     data = FitInputs.of(X, (random.random(n) < expit(truth)).astype(int)).parse(TableOptions("table"))
-    events = Events.of(data.table, Rows(data.cells, data.targets), data.targets > 0)
+    events = Events.of(data.table, Rows(data.cells, data.targets), mass=0.0)
     return events, events.regression(), truth
 
 

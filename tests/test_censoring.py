@@ -10,6 +10,8 @@ import pytest
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor, crps_scorer
 from lprm.evaluation.metrics import concordance
 from lprm.evaluation.report import _pooled
+from lprm.fitting.inputs import FitInputs
+from lprm.tables.censoring import sides_of
 from tests.helpers import assert_one_message
 from tests.test_targets import quick, table
 
@@ -80,7 +82,10 @@ def test_the_y_of_scikit_survival_is_taken_as_it_is():
     same = NiaqueContextRegressor().fit(X[:100], recorded[:100], censored=censored[:100], **validation)
     np.testing.assert_array_equal(model.predict(X), same.predict(X))
     assert max(crps_scorer(model, X, recorded), crps_scorer(model, X, times)) < crps_scorer(model, X, y) < 0
-    assert 0.65 < model.score(X, y) < 0.8
+    assert 0.65 < model.score(X, y) == model.score(X, recorded, censored=censored) < 0.8
+    assert f"{censored[:100].mean():.1%} of the targets are only bounds" in str(model.plan_)
+    with pytest.warns(LprmWarning, match="taken as exact"):
+        model.score(X, recorded)
 
 
 @pytest.mark.slow
@@ -92,13 +97,27 @@ def test_negating_a_censored_target_mirrors_the_answer():
     np.testing.assert_allclose(negated.predict(X), -plain.predict(X), rtol=1e-6)
 
 
+@pytest.mark.parametrize("marks", [("Y", "N"), ("TRUE", "FALSE"), (" 1", ""), (1.0, np.nan), ("yes", None)])
+def test_a_mask_is_read_as_spreadsheets_save_it(marks):
+    assert sides_of([marks[0], marks[1], marks[1]], np.zeros(3, bool)).tolist() == [1, 0, 0]
+
+
+def test_a_mask_that_is_named_for_events_is_doubted():
+    X, _, recorded, censored = durations(40)
+    with pytest.warns(LprmWarning, match='"Event" marks count as censored'):
+        FitInputs.of(X, recorded, censored=pd.Series(~censored, name="Event"))
+
+
 def test_wrong_censoring_is_refused():
     X, _, recorded, censored = durations(40)
     flagged = X.assign(alive=censored)
     for arguments, options, words in (
         ((X, recorded), {"censored": censored[1:]}, "one value for each of the 40 rows"),
         ((X, recorded), {"censored": 2 * censored}, 'Got "2"'),
-        ((X, recorded), {"censored": np.where(censored, np.nan, 0)}, 'Got "nan"'),
+        ((X, recorded), {"censored": np.where(censored, np.nan, 0)}, "Got nothing"),
+        ((X, recorded), {"censored": "alive"}, "not a name"),
+        ((flagged, recorded), {"censored": censored}, '"alive" tells which'),
+        ((flagged, as_survival(recorded, ~censored)), {}, '"alive" tells which'),
         ((X, recorded), {"censored": np.ones(40)}, "0 different values"),
         ((X, as_survival(recorded, censored)), {"censored": censored}, "already tells"),
         ((X, np.zeros(40, [("a", float), ("b", float)])), {}, "as in scikit-survival"),
@@ -161,3 +180,10 @@ def test_the_concordance_counts_only_the_pairs_whose_order_is_known():
     assert concordance(np.array([2.0, 1, 3, 3]), times, censored, np.ones(4)) == pytest.approx(
         (0 + 1 + 1 + 0 + 0.5) / 5
     )
+
+
+def test_the_concordance_mirrors_with_the_targets():
+    random = np.random.default_rng(0)
+    means, targets, sides = random.normal(size=50), random.integers(9, size=50), random.integers(-1, 2, size=50)
+    weights = np.ones(50)
+    assert concordance(means, targets, sides, weights) == pytest.approx(concordance(-means, -targets, -sides, weights))

@@ -104,6 +104,27 @@ def test_losses_at_a_limit_are_real(make):
     assert (answers.cdf(49_000) - answers.cdf(5_000)).max() < 0.002  # nothing lies in the gap
 
 
+@every_estimator
+def test_a_cap_keeps_its_chance_under_an_exposure(make):
+    X, random = table(1500)
+    X["years"] = random.uniform(0.1, 1, 1500)
+    y = np.minimum((random.random(1500) < 0.5 * X.years) * random.gamma(2, 500, 1500), 1200)
+    model = make(exposure_column="years").fit(X, y)
+    assert model.predict_dist(X).probability(1200).sum() == pytest.approx((y == 1200).sum(), rel=0.15)
+    answers = [model.predict_dist(X[:200].assign(years=years)) for years in (0.2, 0.4, 0.8)]
+    assert [each.probability(1200).mean() for each in answers] == pytest.approx([0.031, 0.062, 0.123], rel=0.35)
+    np.testing.assert_allclose(answers[2].mean(), 4 * answers[0].mean(), rtol=1e-3)
+
+
+def test_with_bounds_the_chance_of_a_flag_is_proportional_to_its_exposure():
+    X, random = table(1000)
+    X["years"] = random.uniform(0.1, 1, 1000)
+    model = quick(exposure_column="years", bounds=(0, 1)).fit(X, random.random(1000) < 0.5 * X.years)
+    half, whole = (model.predict_dist(X[:200].assign(years=years)) for years in (0.5, 1.0))
+    np.testing.assert_allclose(whole.probability(1), 2 * half.probability(1), rtol=1e-3)
+    assert whole.probability(1).mean() == pytest.approx(0.5, abs=0.06) and not whole.exceedance(1).any()
+
+
 def test_a_pile_of_nines_is_no_limit():
     X, y = losses(600)
     with pytest.warns(LprmWarning, match="999999"):
@@ -245,5 +266,5 @@ def test_check_fails_on_a_wrong_total_overall_or_in_a_group(cli, tmp_path):
     assert not any(failed([1, 1, 1, 1], "--by", "region") for _ in range(3))
     assert "total" in failed([1.7] * 4) and "total" in failed([0.5] * 4)
     assert failed([1.9, 0.7, 0.7, 0.7], "--by", "region") == ["total of n"]
-    shown = cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--check", "--by", "region")[1]
-    assert "total of n" in shown and "total of e" not in shown
+    _, shown, said = cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--check", "--by", "region")
+    assert "total of n" in shown and "total of e" not in shown and "recalibrate" not in said

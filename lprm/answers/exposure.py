@@ -44,7 +44,7 @@ class Exposure(Step):
 
     def answer(self, ask: Ask, cells: Array) -> QuantileFunction:
         curves = Curves.of(ask(cells), self.tokenizer.label_map, self.tokenizer.exposure_of(cells))
-        return with_means(curves, self._means(ask, cells) * self.factor)
+        return with_means(curves, self._means(ask, cells) * self.factor, keeps_sizes=any(self.table.target.masses))
 
     def _means(self, ask: Ask, cells: Array) -> Array:
         tokenizer, typical = self.tokenizer, self.tokenizer.typical_exposure
@@ -54,8 +54,11 @@ class Exposure(Step):
         return rates * as_column(tokenizer.exposure_of(cells))
 
 
-def with_means(curves: Curves, means: Array) -> QuantileFunction:
-    """Adjust each row to its mean. One that is mostly zero changes its chance of zero, any other mainly its size."""
+def with_means(curves: Curves, means: Array, keeps_sizes: bool = False) -> QuantileFunction:
+    """Adjust each row to its mean. One that is mostly zero changes its chance of zero, any other mainly its size.
+
+    With `keeps_sizes` only the chances change, so that a point mass other than 0 stays where it is.
+    """
     label_map, answers = curves.label_map, curves.labels
     zero_chance = 0.0 if label_map.low > 0 else ndtr(curves.z_of_value(0.5 * label_map.integer * _ONE))
 
@@ -65,7 +68,7 @@ def with_means(curves: Curves, means: Array) -> QuantileFunction:
 
     def adjusted(amount: Array) -> tuple[QuantileFunction, Array]:
         """The answers with their levels moved, and a factor for the targets."""
-        shift = zero_chance * amount.clip(*_SHIFTS)
+        shift = amount if keeps_sizes else zero_chance * amount.clip(*_SHIFTS)
         return QuantileFunction(answers.y, answers.knots() - shift), np.exp(amount - shift)
 
     # Bisection, then linear interpolation inside the last bracket. An end that was never tried has no error yet.

@@ -120,7 +120,7 @@ def _verdict(monitor: "Monitor", record: "Record | None", period: str | None) ->
 def _show_verdict(verdict: dict[str, Any]) -> None:
     console.say(
         "Beside what chance explains. bias_z is in standard deviations, and positive if answers are too high. A total "
-        "is that of the targets. Those of groups are shown if they fail."
+        "is that of the targets, and its range is around the predicted one. Those of groups are shown if they fail."
     )
     rows = [
         [each["name"], "ok" if each["passed"] else "FAILED", *(f"{each[key]:.2f}" for key in ("value", "low", "high"))]
@@ -136,7 +136,10 @@ def _show_verdict(verdict: dict[str, Any]) -> None:
         console.say("To name the columns that have drifted, fine-tune the model: this one stores no histograms.")
     else:
         console.say("No column has drifted by more than chance explains.")
-    console.say("The check passed." if verdict["passed"] else "The check failed. Use lprm recalibrate, or fit again.")
+    # A recalibration moves all answers together, so it cannot mend one group.
+    is_overall = any(not (each["passed"] or each["name"].startswith("total of ")) for each in verdict["checks"])
+    cure = "Use lprm recalibrate, or fit again" if is_overall else "Fit again, with recent rows of those groups"
+    console.say("The check passed." if verdict["passed"] else f"The check failed. {cure}.")
 
 
 def _show_scores(named: "list[tuple[str, Scores]]", unit: str) -> None:

@@ -66,10 +66,13 @@ def recalibrate(
     bundle.save(out.expanduser(), overwrite)
 
     shown = slice(None, None, -(-len(targets) // updating.MOST_ROWS))
-    after, lines = Predictor(before.model, bundle.processor, before.table.name), []
+    after, lines = Predictor(before.model, bundle.processor, before.table.name), {}
     for name, predictor in (("before", before), ("after", after)):
         scores = score(predictor.predict(cells[shown]), targets[shown], sides=sides[shown])
-        means, checks = scores.means(), scores.checks()
-        lines.append([name, *map(figure, (100 - checks["below80"] - checks["above80"], means["bias"], means["crps"]))])
-    console.say(console.table(["", "coverage80", "bias", "crps"], lines))
+        figures = scores.means() | scores.checks()
+        lines[name] = figures | {"coverage80": 100 - figures["below80"] - figures["above80"]}
+    keys = [key for key in ("coverage80", "bias", "total_ratio", "crps") if pd.notna(lines["after"][key])]
+    console.say(
+        console.table(["", *keys], [[name, *(figure(own[key]) for key in keys)] for name, own in lines.items()])
+    )
     console.say(f"Saved the model, recalibrated on {counted(len(targets), 'row')}, in {out}. Judge it on later rows.")

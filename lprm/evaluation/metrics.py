@@ -124,11 +124,12 @@ def total_ratio(predicted: float, actual: float, n_negative: float, n_positive: 
     return np.nan if is_mixed or n_censored or not actual else predicted / actual
 
 
-def concordance(means: np.ndarray, times: np.ndarray, censored: np.ndarray, weights: np.ndarray) -> float:
-    """Of the pairs of rows in which one is known to have ended first, the share that the means put in that order."""
+def concordance(means: np.ndarray, targets: np.ndarray, sides: np.ndarray, weights: np.ndarray) -> float:
+    """Of the pairs of rows whose order is known, the share that the means put in that order."""
     agreement = total = 0.0
-    for row in np.flatnonzero(~censored):
-        pairs = weights[row] * weights * ((times > times[row]) | (censored & (times == times[row])))
+    for row in np.flatnonzero(sides <= 0):
+        is_greater = (targets > targets[row]) | ((targets == targets[row]) & (sides > sides[row]))
+        pairs = weights[row] * weights * (is_greater & (sides >= 0))
         agreement, total = agreement + pairs @ np.sign(means - means[row]), total + pairs.sum()
     return float(1 + agreement / total) / 2 if total else np.nan
 

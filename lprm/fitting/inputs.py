@@ -10,7 +10,7 @@ from lprm.errors import LprmError
 from lprm.tables import arrays
 from lprm.tables.background import with_background
 from lprm.tables.cells.locale import NO_LOCALE, Locale
-from lprm.tables.censoring import sides_of, split_survival, with_censoring
+from lprm.tables.censoring import check_columns, sides_of, split_survival, with_censoring
 from lprm.tables.dataset import TableOptions, prepare, refine
 from lprm.tables.training_data import TrainingData
 
@@ -42,7 +42,9 @@ class FitInputs:
         if not len(features):
             raise LprmError("The table is empty: X has 0 samples.")
         target, weights = arrays.target_of(y, len(features)), arrays.weights_of(sample_weight, len(features))
-        sides, validation = sides_of(censored, _is_empty(target)), None
+        name = name if isinstance(name := getattr(censored, "name", None), str) else None
+        sides, validation = sides_of(censored, _is_empty(target), f'The column "{name}"' if name else "censored"), None
+        check_columns(features, sides, name)
         if (X_val is None) != (y_val is None):
             raise LprmError("Give both X_val and y_val, or neither.")
         if X_val is not None:
@@ -52,11 +54,6 @@ class FitInputs:
                 raise LprmError("Some targets are censored, so give censored_val too: which of y_val are, if any.")
             validation = held_out, arrays.target_of(y_val, len(held_out), "y_val")
             sides = np.append(sides, sides_of(censored_val, _is_empty(validation[1]), "censored_val"))
-        name = name if isinstance(name := getattr(censored, "name", None), str) else None
-        if name in features and np.array_equal(np.asarray(features[name]), np.asarray(censored)):
-            raise LprmError(
-                f'The column "{name}" tells which targets are censored, which gives them away. Drop it from X.'
-            )
         return cls(features, target, weights, validation, locale, sides, name)
 
     def parse(self, stated: TableOptions, seed: int = 0) -> TrainingData:

@@ -26,7 +26,7 @@ def describe_masses(data: TrainingData) -> tuple[Mass, ...]:
             n_rows=int((rows.targets == value).sum()),
             is_end=value in target.ends(),
             stands_alone=len(others) > 1 and value != 0 and np.abs(others - value).min() > WIDE_GAP * others.std(),
-            explained=Events.of(data.table, rows, rows.targets != value).thinned(TRIAL_ROWS).explained(),
+            explained=Events.of(data.table, rows, value).thinned(TRIAL_ROWS).explained(),
         )
         for value in target.masses
     )

@@ -47,6 +47,8 @@ class Summary:
 
     n_rows: int  # for training
     n_columns: int
+    n_copies: int = 0  # of the user's rows, which repeated another
+    n_censored: int = 0
     validation: Validation = "random"
     masses: tuple[Mass, ...] = ()
     can_leave_out_masses: bool = True  # whether enough other rows are left
@@ -115,6 +117,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     choices = [
         _choice("Table", f"{counted(table.n_rows, 'training row')} and {counted(table.n_columns, 'column')}"),
         _choice("Effort", options.effort),
+        *_row_choices(table),
         *target_choices,
         _choice("Held-out rows", *_VALIDATION[table.validation]),
         _choice("Learners", ", ".join(chosen)),
@@ -143,6 +146,17 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,
         choices=tuple(choices),
     )
+
+
+def _row_choices(table: Summary) -> list[Choice]:
+    choices = []
+    if table.n_copies:
+        what = "exact ones become one weighted row, and others share a fold"
+        choices.append(_choice("Copies", what, f"the table has {counted(table.n_copies, 'repeated row')}"))
+    if table.n_censored:
+        why = f"{table.n_censored / table.n_rows:.1%} of the targets are only bounds"
+        choices.append(_choice("Censoring", "each such row gets a draw from beyond its bound", why))
+    return choices
 
 
 def _plan_masses(table: Summary) -> tuple[list[Mass], bool, list[Choice]]:

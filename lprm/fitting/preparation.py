@@ -65,6 +65,8 @@ def summarise(data: TrainingData, start: Start) -> Summary:
     return Summary(
         n_rows=len(targets),
         n_columns=len(data.table.columns),
+        n_copies=data.n_copies,
+        n_censored=int(np.count_nonzero(data.censoring.sides[~data.is_validation])) if data.censoring else 0,
         validation="given" if data.is_validation.any() else validation,
         masses=masses.describe_masses(data),
         can_leave_out_masses=masses.can_leave_out_masses(data),

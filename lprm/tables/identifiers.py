@@ -21,7 +21,10 @@ _ADDRESS = re.compile(
 # Six digits or more in one stretch, as in a phone number, an account or a full date, with any letters that touch them.
 _LONG_NUMBER = re.compile(r"\b[^\W\d]*\d(?:(?:[-./()]{0,2}|[^\W\d]{1,4})\d){5,}\w*|\b\d{2,}(?:\)? \(?\d{2,}){2,}\b")
 _CODE = re.compile(r"\d{5}|(?:\D*\d){4}.*[^\W\d]|[^\W\d].*(?:\d\D*){4}")  # in one word: more than a year or a size
-_PERSON = "(person|customer|client|patient|employee|user|member|student|applicant|owner|contact|passenger)"
+_PERSON = (
+    "(person|customer|client|patient|employee|user|member|student|applicant|owner|contact|passenger"
+    "|policyholder|insured|claimant|beneficiary|borrower|tenant|guest|donor|candidate|participant|respondent)"
+)
 _PERSONAL_COLUMN = re.compile(rf"{_PERSON}?((full|first|last|given|family|middle|sur)?name|address)|{_PERSON}")
 
 

@@ -18,7 +18,7 @@ def describe_columns(table: Table) -> list[tuple[str, str, str]]:
         if not is_split(name)
     ]
     target = table.target
-    span = _span(target.low, target.high, target.unit)
+    span = not target.censoring and _span(target.low, target.high, target.unit)  # or it would be that of drawn values
     exposure = target.exposure and f'in proportion to "{target.exposure}"'
     caps = [f"{mass:.15g}" for mass in sorted(target.masses) if target.kind != "count"]
     details = [target.kind, span, exposure, caps and f"a point mass on {', '.join(caps)}", _unobserved(target)]

@@ -1,6 +1,6 @@
 """How likely a row is to lie on a point mass, or what its rate of a rare count is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -28,9 +28,8 @@ class Score(BaseModel):
     network: float = 0.0  # and of the same quantity as the network has it
     shift: float = 0.0
 
-    def __call__(self, table: Table, cells: Array, of_network: Array) -> Array:
-        """(rows, 1). A row's `log_exposure` is part of `of_network` and of the result."""
-        offset = log_exposure(table, cells)
+    def __call__(self, table: Table, cells: Array, of_network: Array, offset: Array) -> Array:
+        """(rows, 1). The `offset`, which is a `log_exposure`, is part of `of_network` and of the result."""
         return self.own * self.additive(table, cells) + self.network * (of_network - offset) + self.shift + offset
 
 
@@ -42,15 +41,17 @@ class Events:
     cells: np.ndarray
     outcomes: np.ndarray
     weights: np.ndarray  # they count rows
+    mass: float
     is_count: bool
 
     @classmethod
-    def of(cls, table: Table, rows: Rows, outcomes: np.ndarray, is_count: bool = False) -> "Events":
+    def of(cls, table: Table, rows: Rows, mass: float, is_count: bool = False) -> "Events":
+        outcomes = np.abs(rows.targets) if is_count else rows.targets != mass
         weights = normalised(rows.weights, len(outcomes)) * rows.effective_size() / len(outcomes)
-        return cls(table, rows.cells, outcomes.astype(float), weights, is_count)
+        return cls(table, rows.cells, outcomes.astype(float), weights, mass, is_count)
 
     def take(self, rows: np.ndarray) -> "Events":
-        return Events(self.table, self.cells[rows], self.outcomes[rows], self.weights[rows], self.is_count)
+        return replace(self, cells=self.cells[rows], outcomes=self.outcomes[rows], weights=self.weights[rows])
 
     def thinned(self, most_rows: int = MOST_ROWS) -> "Events":
         """Fewer rows with the same totals. They keep as many of the rarer outcome as there is room for."""
@@ -62,10 +63,10 @@ class Events:
         for rows, size in zip((rarer, commoner), sizes, strict=True):
             if len(kept := random.permutation(rows)[:size]):
                 weights[kept] = self.weights[kept] * self.weights[rows].sum() / self.weights[kept].sum()
-        return Events(self.table, self.cells, self.outcomes, weights, self.is_count).take(np.flatnonzero(weights))
+        return replace(self, weights=weights).take(np.flatnonzero(weights))
 
     def likelihood(self) -> LogLikelihood:
-        return partial(self._log_likelihood, np.ravel(log_exposure(self.table, self.cells)))
+        return partial(self._log_likelihood, np.ravel(log_exposure(self.table, self.cells, self.mass)))
 
     def regression(self) -> Regression:
         return regress(self.table, self.cells, self.likelihood(), self.weights)
@@ -86,7 +87,7 @@ class Events:
     def best_factors(self, own: np.ndarray, of_network: np.ndarray, network_share: float) -> tuple[float, float]:
         """For two sets of values that did not see these rows. Few events keep them near the given share."""
         likelihood, usual = self.likelihood(), np.array([1 - network_share, network_share])
-        values = np.column_stack([own, of_network - np.ravel(log_exposure(self.table, self.cells))])
+        values = np.column_stack([own, of_network - np.ravel(log_exposure(self.table, self.cells, self.mass))])
         values, start = values - values.mean(axis=0), self.best_shift(np.zeros(len(own)))
 
         def cost(numbers: np.ndarray) -> float:
@@ -103,8 +104,11 @@ class Events:
         return np.asarray(log_expit((2 * self.outcomes - 1) * values))
 
 
-def log_exposure(table: Table, cells: Array) -> Array:
-    """Beside the typical one: (rows, 1), or 0. A made-up row that leaves it empty has the typical one."""
-    if table.target.exposure is None or table.target.labels is None:
+def log_exposure(table: Table, cells: Array, mass: float) -> Array:
+    """Beside the typical one: (rows, 1), or 0. A made-up row that leaves it empty has the typical one.
+
+    It is 0 unless the mass is: exposure raises the odds of an event, and not those of staying under a cap.
+    """
+    if mass or table.target.exposure is None or table.target.labels is None:
         return 0.0
     return np.nan_to_num(np.log(as_column(table.exposure_of(cells)) / table.target.labels.typical_exposure))

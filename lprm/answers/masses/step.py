@@ -75,7 +75,7 @@ class Masses(Step):
             return mixture.count_law(rates, stored.dispersion, label_map, exposure)
         chances, spans, left = {}, {}, 1 + 0 * answers.y[:, :1]
         for place, (mass, score) in enumerate(zip(self.table.target.masses, stored.scores, strict=True)):
-            odds = -SURE if score is None else score(self.table, cells, self._network_score(mass, answers, cells))
+            odds = -SURE if score is None else self._score(score, mass, answers, cells)
             odds = np.exp(np.minimum(np.maximum(odds + (0 if place else change), -SURE), SURE))
             chances[label_map.sign * mass], left = left / (1 + odds), left * (odds / (1 + odds))
             spans[label_map.sign * mass] = self._span(mass, cells)
@@ -91,7 +91,12 @@ class Masses(Step):
     def _rates(self, stored: Stored, answers: QuantileFunction, cells: Array) -> Array:
         [score] = stored.scores
         assert score
-        return np.exp(score(self.table, cells, self._network_score(0.0, answers, cells)))
+        return np.exp(self._score(score, 0.0, answers, cells))
+
+    def _score(self, score: Score, mass: float, answers: QuantileFunction, cells: Array) -> Array:
+        return score(
+            self.table, cells, self._network_score(mass, answers, cells), log_exposure(self.table, cells, mass)
+        )
 
     def _span(self, mass: float, cells: Array) -> Span:
         label_map = self.tokenizer.label_map
@@ -102,7 +107,7 @@ class Masses(Step):
             return 0.0
         log_odds = -self._span(mass, cells).log_odds(answers)
         if self.table.target.has_count_law:
-            return np.log(np.log(1 + np.exp(log_odds))) + log_exposure(self.table, cells)
+            return np.log(np.log(1 + np.exp(log_odds))) + log_exposure(self.table, cells, mass)
         return log_odds
 
     def _fitted_score(
@@ -112,12 +117,8 @@ class Masses(Step):
 
         def events(rows: Rows) -> tuple[Events, np.ndarray]:
             """Of the rows that the earlier masses leave, and which those are."""
-            outcomes = np.abs(rows.targets) if is_count else rows.targets != mass
             kept = np.flatnonzero(~np.isin(rows.targets, earlier))
-            return Events.of(table, rows, outcomes, is_count).take(kept), kept
-
-        def network_scores(rows: Events, answers: QuantileFunction) -> np.ndarray:
-            return np.broadcast_to(self._network_score(mass, answers, rows.cells), (len(rows.cells), 1))
+            return Events.of(table, rows, mass, is_count).take(kept), kept
 
         if not (training := events(evidence.training)[0]).outcomes.any():
             return None
@@ -126,20 +127,19 @@ class Masses(Step):
         if mass not in table.target.apart and len(kept):
             weights = held_out.weights * evidence.held_out_is_training
             own = regression.leave_one_out(held_out.cells, held_out.likelihood(), weights)
-            of_network = network_scores(held_out, evidence.answers.take(kept))[:, 0]
+            of_network = self._network_score(mass, evidence.answers.take(kept), held_out.cells)[:, 0]
             n_events = min((training.outcomes > 0).sum(), (training.outcomes == 0).sum())
             share = NETWORK_SHARE * n_events / (n_events + NETWORK_EVENTS)
             score.own, score.network = held_out.best_factors(own, of_network, share)
         some, kept = events(sample)
         if len(kept):
-            values = score(table, some.cells, network_scores(some, answers.take(kept)))
-            values = values - log_exposure(table, some.cells)
+            values = self._score(score, mass, answers.take(kept), some.cells) - log_exposure(table, some.cells, mass)
             score.shift = some.best_shift(values[:, 0])
         return score
 
     def _dispersion(self, rates: np.ndarray, rows: Rows) -> float:
         """The mean of its posterior. A few rows with two events then move it only a little."""
-        counts, weights = np.abs(rows.targets), Events.of(self.table, rows, rows.targets).weights
+        counts, weights = np.abs(rows.targets), Events.of(self.table, rows, 0.0).weights
         candidates = np.geomspace(1e-3, 30, 60)[:, None]
         likelihoods = stats.nbinom.logpmf(counts, 1 / candidates, 1 / (1 + candidates * rates)) @ weights
         posterior = np.exp(likelihoods - likelihoods.max()) * stats.norm.pdf(

@@ -35,6 +35,8 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
     unknown = [str(name) for name in frame.columns if name not in known]
     cells = np.full((len(frame), len(table.columns)), np.nan)
     for index, column in enumerate(table.columns):
+        if column.name not in found and column.name == table.target.exposure:
+            raise LprmError(f'There is no column "{column.name}", and every row needs that exposure.')
         if column.name not in found:
             report.add_absent(column.name, unknown)
             continue
