@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor, crps_scorer
 from lprm.evaluation.metrics import concordance
@@ -71,6 +72,19 @@ def test_the_answer_says_how_much_of_it_was_never_observed():
     )
     assert "never observed above about 120" in model.columns_.details.iloc[-1]
     assert not NiaqueContextRegressor().fit(X[:50], times[:50]).predict_dist(X[:50]).unobserved().any()
+
+
+@pytest.mark.slow
+def test_early_events_are_resolved_when_most_rows_never_have_one():
+    X, random = table(1500)
+    chances = expit(X.a.to_numpy() - 2)
+    times = np.where(random.random(1500) < chances, random.exponential(300, 1500), np.inf)
+    ends = random.uniform(500, 6000, 1500)
+    model = NiaqueContextRegressor().fit(X, np.minimum(times, ends), censored=times > ends)
+    answer = model.predict_dist(X)
+    for time in (200, 1000, 4000):
+        assert 1 - answer.exceedance(time).mean() == pytest.approx(np.mean(times <= time), abs=0.025)
+    assert "far beyond the data" in str(model.plan_)
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from lprm.additive.regression import regress
 from lprm.distributions.resolution import resolution_of
 from lprm.distributions.weights import effective_rows
 from lprm.errors import LprmError, counted
+from lprm.tables.summary import rough
 from lprm.tables.training_data import TrainingData
 
 FEWEST_EXACT_ROWS = 5
@@ -26,6 +27,9 @@ MOST_ROWS, SHAPING_ROWS = 20_000, 4_000  # that f and h are fitted on
 N_ROUNDS, N_SEGMENTS = 3, 8  # of fitting f and h in turns, and of h
 BENDING = 0.35  # the standard deviation of the prior on the change of h's log slope, from one segment to the next
 MOST_REACH = 6.0  # of a draw beyond the recorded targets, in their standard deviations on the scale of h's knots
+# If over this share of the rows would lie more than so many ranges beyond the recorded targets, as when most never have
+# the event, the draws stop there. The observed range would otherwise be too small a part of the whole to be learned.
+FAR_SHARE, FAR_RANGES = 0.05, 10
 Function = Callable[[np.ndarray], np.ndarray]
 
 
@@ -162,7 +166,10 @@ def _draws(
     drawn = _extended(np.where(np.isinf(intervals[1]), above, below) + effects, h.values, h.knots)
     seen = _on_scale(recorded, h.offset)
     drawn = drawn.clip(seen.min() - MOST_REACH * seen.std(), seen.max() + MOST_REACH * seen.std())
-    return np.asarray((drawn if h.offset is None else np.exp(drawn) - h.offset).clip(*intervals))
+    drawn = drawn if h.offset is None else np.exp(drawn) - h.offset
+    reach = FAR_RANGES * np.ptp(recorded)
+    near = drawn.clip(rough(recorded.min() - reach, reach), rough(recorded.max() + reach, reach))
+    return np.asarray((near if np.sum(near != drawn) > FAR_SHARE * len(recorded) else drawn).clip(*intervals))
 
 
 def _on_scale(targets: np.ndarray, offset: float | None) -> np.ndarray:

@@ -27,6 +27,7 @@ def describe_masses(data: TrainingData) -> tuple[Mass, ...]:
             is_end=value in target.ends(),
             stands_alone=len(others) > 1 and value != 0 and np.abs(others - value).min() > WIDE_GAP * others.std(),
             explained=Events.of(data.table, rows, value).thinned(TRIAL_ROWS).explained(),
+            is_drawn=data.censoring is not None and value not in data.censoring.recorded,
         )
         for value in target.masses
     )

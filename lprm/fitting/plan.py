@@ -39,6 +39,7 @@ class Mass(NamedTuple):
     is_end: bool  # whether no target can lie beyond it
     stands_alone: bool  # whether a wide gap parts it from the other targets
     explained: float  # the share of the log loss, of whether a row lies on it, that the columns remove
+    is_drawn: bool = False  # whether it is only where the draws of censored targets stop
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,8 @@ def _plan_masses(table: Summary) -> tuple[list[Mass], bool, list[Choice]]:
         is_apart = not is_learned and table.can_leave_out_masses
         apart += [mass] * is_apart
         what = f"{mass.value:.15g} has a probability of its own" + ", and the learners see only other rows" * is_apart
-        choices.append(_choice("Target", what, f"{share:.1%} of the targets are exactly that"))
+        why = "lie far beyond the data, and it stands for them" if mass.is_drawn else "are exactly that"
+        choices.append(_choice("Target", what, f"{share:.1%} of the targets {why}"))
     return apart, False, choices
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from scipy import optimize, stats
 
 from lprm.answers.masses import mixture
-from lprm.answers.masses.chances import Events, Score, log_exposure
+from lprm.answers.masses.chances import MOST_ROWS, Events, Score, log_exposure
 from lprm.answers.masses.mixture import Span
 from lprm.answers.step import TOTAL_ROWS, Evidence, Step
 from lprm.corpus.blocks import Rows
@@ -54,7 +54,7 @@ class Masses(Step):
         target = self.table.target
         if not target.masses and target.labels is None:
             return None
-        rows = evidence.training.systematic_sample(TOTAL_ROWS)
+        rows = evidence.training.systematic_sample(MOST_ROWS if target.masses else TOTAL_ROWS)
         answers, stored = evidence.ask(rows.cells), Stored(scores=[])
         for place, mass in enumerate(target.masses):
             stored.scores.append(self._fitted_score(mass, target.masses[:place], evidence, rows, answers))
