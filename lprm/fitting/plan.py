@@ -21,7 +21,8 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 MOST_PROTOTYPE_ROWS = 2_000
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
 # where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
-SMALL_MASS, WELL_EXPLAINED = 0.1, 0.35
+# Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
+SMALL_MASS, WELL_EXPLAINED, FEWEST_ROWS_APART = 0.1, 0.35, 100
 MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
 N_FOLDS = 4  # beside the in-context model
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
@@ -176,7 +177,8 @@ def _plan_masses(table: Summary) -> tuple[list[Mass], bool, list[Choice]]:
     apart, choices = [], []
     for mass in table.masses:
         share = mass.n_rows / table.n_rows
-        is_learned = mass.is_end and not mass.stands_alone and (share < SMALL_MASS or mass.explained > WELL_EXPLAINED)
+        helps = share < SMALL_MASS or mass.explained > WELL_EXPLAINED or table.n_rows < FEWEST_ROWS_APART
+        is_learned = mass.is_end and not mass.stands_alone and helps
         is_apart = not is_learned and table.can_leave_out_masses
         apart += [mass] * is_apart
         what = f"{mass.value:.15g} has a probability of its own" + ", and the learners see only other rows" * is_apart

@@ -70,6 +70,11 @@ def test_the_learners_see_a_mass_at_an_end_if_it_is_small_or_well_explained(chan
     assert plan.masses_apart == (0.0,) * is_apart and not plan.has_count_law
 
 
+def test_on_few_rows_the_learners_see_a_large_mass_too():
+    masses = (Mass(0.0, n_rows=60, is_end=True, stands_alone=False, explained=0.1),)
+    assert [make_plan(FitOptions(), Summary(n, 5, masses=masses)).masses_apart for n in (99, 100)] == [(), (0.0,)]
+
+
 def test_counts_that_are_mostly_0_or_1_follow_a_count_law():
     masses = (Mass(0.0, n_rows=900, is_end=True, stands_alone=False, explained=0.1),)
     laws = [make_plan(FitOptions(), Summary(1_000, 5, masses=masses, n_ones=n)).has_count_law for n in (90, 30, None)]
