@@ -14,6 +14,7 @@ from lprm.hub.record import Choice
 CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1 GB
+MOST_TAUGHT_ROWS = 2_000  # on more, members that train on the table itself are better than a student, and quicker
 FEWEST_TAUGHT_SECONDS = 5.0  # a shorter fit cannot pass the teacher's answers on
 FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the in-context model
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
@@ -89,7 +90,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
             {
                 "pretrained is None": table.start == "nothing",
                 "pretrained is a NIAQUE model": table.start == "niaque",
-                f"there are over {effort.most_taught_rows:,} rows to learn from": n_rows > effort.most_taught_rows,
+                f"there are over {MOST_TAUGHT_ROWS:,} rows to learn from": n_rows > MOST_TAUGHT_ROWS,
                 "the table has no column to learn from": not table.n_columns,
                 "time_column is set": table.validation == "time",
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (

@@ -25,7 +25,6 @@ from tests.helpers import houses
         ({"keeps_rows": True}, {}, {CONTEXT}, "keeps its rows"),
         ({"effort": "quick"}, {}, {CONTEXT}, 'effort is "quick"'),
         ({"effort": "quick"}, {"n_rows": 5_000}, {MEMBERS}, "over 2,000 rows"),
-        ({"effort": "high"}, {"n_rows": 5_000}, {CONTEXT, MEMBERS}, ""),
     ],
 )
 def test_it_names_its_learners_and_why_one_is_left_out(options, table, learners, reason):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueRegressor, locate
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
-from lprm.fitting.effort import EFFORTS
 from lprm.fitting.stacking import best_weights
 from lprm.fitting.student.synthetic_rows import synthetic_rows
 from lprm.models.heads import HEADS
@@ -88,7 +87,7 @@ def test_the_share_follows_the_evidence(better, n_rows, least, most):
 
 @pytest.mark.slow
 def test_past_its_limit_the_default_trains_as_from_scratch(monkeypatch):
-    monkeypatch.setitem(EFFORTS, "normal", EFFORTS["normal"]._replace(most_taught_rows=100))
+    monkeypatch.setattr("lprm.fitting.plan.MOST_TAUGHT_ROWS", 100)
     scratch = NiaqueRegressor(None, n_members=1, max_steps=3).fit(X, Y)
     with pytest.warns(LprmWarning, match="not used, because there are over 100 rows"):
         model = NiaqueRegressor(locate.DEFAULT_MODEL, n_members=1, max_steps=3).fit(X, Y)
