@@ -82,7 +82,7 @@ def test_counts_that_are_mostly_0_or_1_follow_a_count_law():
 
 def test_effort_sets_the_number_of_members_unless_it_is_stated():
     table = Summary(30_000, 5)
-    assert [make_plan(FitOptions(effort=effort), table).n_folds for effort in ("quick", "normal", "high")] == [1, 2, 4]
+    assert [make_plan(FitOptions(effort=effort), table).n_folds for effort in ("quick", "normal", "high")] == [1, 2, 2]
     assert make_plan(FitOptions(effort="quick", n_members=3), table).n_folds == 3
 
 

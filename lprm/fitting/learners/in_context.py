@@ -30,6 +30,7 @@ class InContext(Learner):
 
     def _solve(self, indices: np.ndarray) -> SolvedFit:
         task, rows = self.task, self.task.independent(indices)
-        return solve(
-            self._pretrained, task.processor, rows, task.plan.effort.search_rows, task.options.seed, task.device
-        )
+        search_rows = max(
+            task.plan.effort.search_rows, len(indices) // 10
+        )  # solving so many costs more than the search
+        return solve(self._pretrained, task.processor, rows, search_rows, task.options.seed, task.device)

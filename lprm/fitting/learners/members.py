@@ -52,7 +52,8 @@ class Members(Learner):
         options, plan = self.task.options, self.task.plan
         choose = hyperparameters.gated if plan.member_encoder == "gated" else hyperparameters.usual
         chosen = choose(len(self.task.training), len(self.task.data.table.columns), options.seed)
-        chosen.settings.steps = options.max_steps or chosen.settings.steps
+        factor = 1 if plan.has_student else plan.effort.member_steps
+        chosen.settings.steps = options.max_steps or factor * chosen.settings.steps
         chosen.settings.learning_rate = options.learning_rate or chosen.settings.learning_rate
         return chosen
 

@@ -36,7 +36,7 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
     cells = np.full((len(frame), len(table.columns)), np.nan)
     for index, column in enumerate(table.columns):
         if column.name not in found and column.name == table.target.exposure:
-            raise LprmError(f'There is no column "{column.name}", and every row needs that exposure.')
+            raise LprmError(f'Every row needs the exposure "{column.name}", and there is no such column.')
         if column.name not in found:
             report.add_absent(column.name, unknown)
             continue
