@@ -51,7 +51,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     monotone : mapping of str to {1, -1}, optional
         Columns with whose growth the answer must never fall (1) or never rise (-1), as in `NiaqueRegressor`.
     effort : {"quick", "normal", "high"}, default="normal"
-        The search for the settings sees 400, 1,000 or 2,000 rows, or a tenth of all. The answers use every row.
+        The search for the settings sees 400, 1,000 or 2,000 rows. From 4,000 rows on, "quick" is "normal".
 
     Attributes
     ----------

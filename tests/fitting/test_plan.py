@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
+from lprm.fitting.effort import EFFORTS
 from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Mass, Summary, make_plan
 from tests.helpers import houses
@@ -100,3 +101,7 @@ def test_a_quick_fit_learns_and_its_folder_remembers_the_effort(estimator, tmp_p
     assert "Effort: quick." in str(model.plan_) and model.score(new.drop(columns="price"), new.price) > 0.7
     model.save_pretrained(tmp_path / "model")
     assert estimator.from_pretrained(tmp_path / "model").effort == "quick"
+
+
+def test_a_quick_search_is_shorter_only_where_that_saves_time():
+    assert [EFFORTS["quick"].rows_searched(n_rows) for n_rows in (1_000, 4_000, 20_000)] == [400, 1_000, 1_000]

@@ -30,7 +30,5 @@ class InContext(Learner):
 
     def _solve(self, indices: np.ndarray) -> SolvedFit:
         task, rows = self.task, self.task.independent(indices)
-        search_rows = max(
-            task.plan.effort.search_rows, len(indices) // 10
-        )  # solving so many costs more than the search
+        search_rows = task.plan.effort.rows_searched(len(indices))
         return solve(self._pretrained, task.processor, rows, search_rows, task.options.seed, task.device)
