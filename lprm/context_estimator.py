@@ -14,9 +14,9 @@ from lprm.tables.schema import Table
 
 
 class NiaqueContextRegressor(DistributionRegressor):
-    """Predicts the whole distribution of a number from a table's own rows, with no gradient step.
+    """Predicts the whole distribution of a number from a table's own rows, and trains no network.
 
-    A pretrained network finds the settings of a Gaussian process for the table. `fit` solves that process once, and a
+    A pretrained network starts the search for the settings of a Gaussian process. `fit` tunes them and solves it, and a
     small transformer shapes its answers. It takes the same tables as `NiaqueRegressor`, of up to 20,000 training rows.
 
     The fitted model holds its training rows, and so do its pickle and its folder. `NiaqueRegressor` learns from the
@@ -27,7 +27,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     pretrained : str or Path, default="default"
         An in-context model: a folder, a Hub id, or "default" for the one in the package.
     random_state : int, RandomState or None, default=0
-        The seed, which draws the rows that the search for the settings sees in a large table.
+        The seed, which draws the rows that each step of the search for the settings sees.
     kinds : mapping of str to str, optional
         For any column, "number", "category", "boolean", "date", "ordinal", "text" or "drop", in place of the inferred
         kind.
@@ -51,7 +51,7 @@ class NiaqueContextRegressor(DistributionRegressor):
     monotone : mapping of str to {1, -1}, optional
         Columns with whose growth the answer must never fall (1) or never rise (-1), as in `NiaqueRegressor`.
     effort : {"quick", "normal", "high"}, default="normal"
-        The search for the settings sees 400, 1,000 or 2,000 rows. From 4,000 rows on, "quick" is "normal".
+        Over 300 rows, up to 1, 3 or 6 processes are tuned and averaged. Each adds to the time of a prediction.
 
     Attributes
     ----------

@@ -79,7 +79,7 @@ class NiaqueRegressor(DistributionRegressor):
         gives 1, -1 or 0 for each column.
         Prediction then runs the network 8 to 16 times for one such column, 16 to 72 for two, and 27 to 240 for more.
     effort : {"quick", "normal", "high"}, default="normal"
-        How much time the fit spends on accuracy. "quick" takes at most half as long, and "high" two to four times.
+        How much time the fit spends on accuracy. "quick" takes about half as long, and "high" two to four times.
     verbose : bool, default=False
         Whether `fit` shows a progress bar on standard error.
 

@@ -5,6 +5,7 @@ model:
   n_layers: 3
   search_width: 96
   search_steps: 12
+  rich_process: true
 data:
   episode_rows: 640
   episode_queries: 128

@@ -1,13 +1,14 @@
-# About an hour on one core. The in-context model in the package is this recipe's. docs/context.md explains it.
+# About 45 minutes on one core. The in-context model in the package is this recipe's. docs/context.md explains it.
 model:
   kind: context
   width: 96
   n_layers: 2
   search_width: 48
   search_steps: 10
+  rich_process: true
 data:
   episode_rows: 400
-  synthetic_share: 0.75 # with 1, the run needs no shards
+  synthetic_share: 0.7 # with 1, the run needs no shards
 train:
   steps: 7200
   batch_size: 12 # episodes

@@ -148,6 +148,18 @@ def test_a_folder_and_a_pickle_answer_as_the_fit_did(solved, folder):
     assert AutoModel.from_pretrained(folder).table.cells.dtype == torch.float64
 
 
+@pytest.mark.slow
+def test_several_processes_are_stored_and_their_intervals_hold(tmp_path):
+    frame = houses(450, seed=2)
+    model = NiaqueContextRegressor().fit(frame.drop(columns="price"), frame.price)
+    model.save_pretrained(tmp_path / "model")
+    first, *others = model.model_.table.found()
+    assert others and not any(torch.equal(own.settings.mixing, first.settings.mixing) for own in others)
+    assert 0.85 < coverage(model, NEW, NEW.price) < 0.95
+    for same in (NiaqueContextRegressor.from_pretrained(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(same.predict_quantiles(NEW), model.predict_quantiles(NEW))
+
+
 def test_each_estimator_refuses_the_others_folder(folder, saved):
     for estimator, path in ((NiaqueRegressor, folder), (NiaqueContextRegressor, saved)):
         with pytest.raises(LprmError, match=f"which {estimator.__name__} does not load"):

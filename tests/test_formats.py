@@ -73,6 +73,18 @@ def test_a_checkpoint_of_each_kind_goes_on_as_its_run_did(kind, tmp_path):
     assert losses(run) == pytest.approx(EXPECTED_2["losses"][kind], rel=1e-3)
 
 
+def test_a_run_of_the_plain_process_stays_plain_under_todays_recipe(tmp_path):
+    run = shutil.copytree(V2 / "runs" / "context", tmp_path / "run")
+    trainer.pretrain(load_recipe(run / "recipe.yaml", ["model.rich_process=true"]), V2 / "shards", run)
+    assert losses(run) == pytest.approx(EXPECTED_2["losses"]["context"], rel=1e-3)
+
+
+def test_a_model_with_the_plain_process_fits_a_new_table():
+    x = np.random.default_rng(0).random((500, 2))
+    y = np.sin(4 * x[:, 0] * x[:, 1])
+    assert NiaqueContextRegressor(V2 / "models" / "context").fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.99
+
+
 def test_a_checkpoint_goes_on_as_its_run_did(tmp_path):
     resume(folder := shutil.copytree(V1, tmp_path / "v1"))
     assert about(folder / "run")["resumed_from"] == 4

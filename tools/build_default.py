@@ -23,6 +23,7 @@ from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import few_rows
 from tools.lprm101.bench import DEVELOPMENT, Bench
 from tools.lprm101.tasks import Task
+from tools.scoringbench.tables import TABLES, TWINS
 
 NAME = locate.DEFAULT_MODEL.name
 
@@ -44,8 +45,9 @@ def remarks(corpus: Path) -> str:
 
 def pretrain(corpus: Path, work: Path) -> Bundle:
     shards, run = work / "shards", work / "run"
-    if not shards.exists():  # without the tables that the defaults are tuned on
-        write_shards([own for own in load_corpus(corpus, "pretrain") if own.name not in DEVELOPMENT], shards)
+    if not shards.exists():  # without the tables that the defaults are tuned on, or that the model is scored on
+        left_out = {*DEVELOPMENT, *TABLES, *TWINS}
+        write_shards([own for own in load_corpus(corpus, "pretrain") if own.name not in left_out], shards)
     subprocess.run([sys.executable, "-m", "lprm", "pretrain", "context", "--data", shards, "--out", run], check=True)
     return Bundle.load(run / "model")
 

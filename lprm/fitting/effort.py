@@ -3,20 +3,58 @@
 from typing import NamedTuple
 
 
+class Search(NamedTuple):
+    """How the in-context model finds its settings."""
+
+    n_processes: int
+    n_steps: int  # of tuning, for each
+    spares_held_out: bool  # whether each process is tuned without the held-out rows that it answers
+
+
 class Effort(NamedTuple):
-    search_rows: int  # that the in-context model's settings are fitted to
+    n_processes: int  # the most that the in-context model averages
+    n_teaching_processes: int  # the same, if it only teaches a student
+    solved_rows: int  # the most rows in all of them together, which bounds time and memory
+    tuning_steps: int  # of each
+    most_taught_rows: int  # on more, members that train on the table itself gain more in the same time
     n_trained_folds: int  # beside the in-context model, members are trained on so many of the folds
     members: float  # without it, this multiplies the number of members. More would each train on fewer rows.
     member_steps: int  # and this their steps
     teaching: float  # multiplies the student's steps and its lessons
 
-    def rows_searched(self, n_rows: int) -> int:
-        """On a large table the solve takes most of the time, so a short search would save none."""
-        return max(self.search_rows, min(n_rows // 4, EFFORTS["normal"].search_rows))
-
 
 EFFORTS = {
-    "quick": Effort(search_rows=400, n_trained_folds=0, members=0.5, member_steps=1, teaching=0.6),
-    "normal": Effort(search_rows=1_000, n_trained_folds=2, members=1, member_steps=1, teaching=1),
-    "high": Effort(search_rows=2_000, n_trained_folds=4, members=1, member_steps=3, teaching=4),
+    "quick": Effort(
+        n_processes=1,
+        n_teaching_processes=1,
+        solved_rows=0,
+        tuning_steps=25,
+        most_taught_rows=2_000,
+        n_trained_folds=0,
+        members=0.5,
+        member_steps=1,
+        teaching=0.55,
+    ),
+    "normal": Effort(
+        n_processes=3,
+        n_teaching_processes=2,
+        solved_rows=7_200,
+        tuning_steps=50,
+        most_taught_rows=3_500,
+        n_trained_folds=2,
+        members=1,
+        member_steps=1,
+        teaching=1,
+    ),
+    "high": Effort(
+        n_processes=6,
+        n_teaching_processes=4,
+        solved_rows=20_000,
+        tuning_steps=80,
+        most_taught_rows=10_000,
+        n_trained_folds=4,
+        members=1,
+        member_steps=3,
+        teaching=3,
+    ),
 }

@@ -11,6 +11,7 @@ from lprm import devices
 from lprm.answers.predictor import Predictor
 from lprm.answers.step import Evidence
 from lprm.answers.steps import STEPS, steps_of
+from lprm.distributions.pinball import mean_pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import warn
 from lprm.fitting.clock import Clock
@@ -34,6 +35,7 @@ from lprm.training.niaque import resolution
 
 # Where a stage ends, as a share of the time budget. The rest is for the answer steps.
 LEARNERS_END, LEARNERS_END_BEFORE_STUDENT, STUDENT_END = 0.85, 0.45, 0.9
+FAR_BEHIND = 1.3  # a student's loss over its teacher's
 
 
 class FitResult(NamedTuple):
@@ -64,9 +66,13 @@ def fit_table(
             teach(task, stack, clock.part(LEARNERS_END_BEFORE_STUDENT, STUDENT_END)) if plan.has_student else stack.best
         )
         use_fewest_levels(result.model, task.processor, task.training_rows.cells)
-        predictor, answers = _fit_answer_steps(task, stack, result.model)
+        predictor = Predictor(result.model.to(task.device), task.processor)
+        answers = _held_out_answers(task, stack, predictor)
+        predictor = _with_answer_steps(task, predictor, answers)
         scores = held_out_scores(task, predictor, answers)
-        record = record_of(task, stack, result, predictor, scores, time.monotonic() - clock.began)
+        record = record_of(
+            task, stack, result, predictor, scores, answers is stack.held_out, time.monotonic() - clock.began
+        )
         bundle = Bundle(predictor.model.cpu().eval(), predictor.processor, record)
         if directions:
             bundle = constrain(bundle, data, directions, options, deadline)
@@ -75,16 +81,28 @@ def fit_table(
     return FitResult(bundle, like_report)
 
 
-def _fit_answer_steps(task: Task, stack: Stack, model: Any) -> tuple[Predictor, QuantileFunction]:
-    """Also returns the held-out answers that the steps were fitted on, before any step."""
-    held_out, answers, is_fold = task.held_out.rows, stack.held_out, not task.data.is_validation.any()
-    predictor = Predictor(model.to(task.device), task.processor)
-    if task.plan.has_student and not is_fold:
-        answers = predictor.network_answers(held_out.cells)
-    ask = predictor.network_answers
-    evidence = Evidence(held_out, answers, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
+def _held_out_answers(task: Task, stack: Stack, predictor: Predictor) -> QuantileFunction:
+    """The answers, before any step, that calibrate and score the model.
+
+    A student is judged by its own answers for validation rows. A fold's rows have reached it through its teacher, which
+    flatters it there, so the stack's answers stand in for it. But if it is far behind them all the same, as on a table
+    without noise, its own error is what counts.
+    """
+    if not task.plan.has_student:
+        return stack.held_out
+    (cells, targets, weights), own = task.held_out.rows, predictor.network_answers(task.held_out.rows.cells)
+    if task.data.is_validation.any():
+        return own
+    labels = task.tokenizer.labels(targets, cells)
+    loss, teachers = (mean_pinball(answers.on_grid().y, labels, weights) for answers in (own, stack.held_out))
+    return own if loss > FAR_BEHIND * teachers else stack.held_out
+
+
+def _with_answer_steps(task: Task, predictor: Predictor, answers: QuantileFunction) -> Predictor:
+    ask, is_fold = predictor.network_answers, not task.data.is_validation.any()
+    evidence = Evidence(task.held_out.rows, answers, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
     steps = [step for step in STEPS if task.options.calibrate or not step.calibrates]
-    return predictor.with_steps_fitted(steps, evidence), answers
+    return predictor.with_steps_fitted(steps, evidence)
 
 
 def _warn_of_unsuited_options(task: Task) -> None:

@@ -33,7 +33,7 @@ _GATED_STEPS, _GATED_BATCH = 2.3, 0.7
 _GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
 _GATED_DECODER_TOKENS = 16  # its tokens cost less
 
-_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (410, 450, 630, 1_000), (64, 96, 96, 128)
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (410, 450, 900, 1_200), (64, 96, 96, 128)
 # These multiply the batch. A wide table's student has to add up many small effects, which takes large batches too.
 _STUDENT_COLUMNS, _STUDENT_BATCH_FACTORS = (14, 26, 150, 1_000), (1.6, 1.0, 1.0, 0.15)
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
@@ -42,6 +42,7 @@ STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "knot_scale": 0.15}
 QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
+LIKE_STUDENT_RATE = 0.2  # the same for a student
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ from typing import Literal, NamedTuple
 
 from lprm.answers.step import PRIOR_ROWS
 from lprm.errors import LprmError, counted
-from lprm.fitting.effort import EFFORTS, Effort
+from lprm.fitting.effort import EFFORTS, Effort, Search
 from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
 
 CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1 GB
-MOST_TAUGHT_ROWS = 2_000  # on more, members that train on the table itself are better than a student, and quicker
 FEWEST_TAUGHT_SECONDS = 5.0  # a shorter fit cannot pass the teacher's answers on
 FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the in-context model
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
@@ -25,7 +24,11 @@ MOST_PROTOTYPE_ROWS = 2_000
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
 SMALL_MASS, WELL_EXPLAINED, FEWEST_ROWS_APART = 0.1, 0.35, 100
 MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
+# On so few rows, processes would all see the same batches and come out alike. And a long tuning would overfit.
+MOST_ROWS_ONE_PROCESS, ROWS_PER_TUNING_STEP = 300, 13
+FEWEST_TUNED_ROWS = 100  # on fewer, the settings that the network finds are better left as they are
 N_FOLDS = 4  # beside the in-context model
+ROWS_FOR_ALL_FOLDS = 1_000  # a larger table trains members on fewer folds, which hold out as many rows
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
 CONTEXT_PRIOR_ROWS = 150  # the weight of the in-context model's own calibration, which pretraining set on many tables
 
@@ -71,6 +74,7 @@ class Plan:
     has_count_law: bool
     member_encoder: str  # of members that start from nothing
     effort: Effort
+    search: Search
     prior_rows: float  # the weight of the answers as they are, when the answer steps are fitted
     choices: tuple[Choice, ...]  # the same in words
 
@@ -89,10 +93,9 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         no_context = _first(
             {
                 "pretrained is None": table.start == "nothing",
-                "pretrained is a NIAQUE model": table.start == "niaque",
-                f"there are over {MOST_TAUGHT_ROWS:,} rows to learn from": n_rows > MOST_TAUGHT_ROWS,
+                "pretrained is a NIAQUE model": table.start == "niaque" and options.like is None,
+                f"there are over {effort.most_taught_rows:,} rows to learn from": n_rows > effort.most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
-                "time_column is set": table.validation == "time",
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
                     (options.time_budget or math.inf) < FEWEST_TAUGHT_SECONDS
                 ),
@@ -114,7 +117,8 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         usual = 1 if n_rows > 300_000 else 2 if is_gated or n_rows > 50_000 else 4
         n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), table.n_start_members)
     else:
-        n_folds, n_validated = N_FOLDS, N_FOLDS if no_members else effort.n_trained_folds
+        n_trained = min(effort.n_trained_folds, math.ceil(effort.n_trained_folds * ROWS_FOR_ALL_FOLDS / n_rows))
+        n_folds, n_validated = N_FOLDS, N_FOLDS if no_members or options.like is not None else n_trained
     member_encoder = "gated" if is_gated else "prototype"
 
     choices = [
@@ -146,9 +150,18 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         has_count_law=has_count_law,
         member_encoder=member_encoder,
         effort=effort,
+        search=_plan_search(effort, n_rows, has_student, len(chosen) > 1),
         prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,
         choices=tuple(choices),
     )
+
+
+def _plan_search(effort: Effort, n_rows: int, has_student: bool, is_stacked: bool) -> Search:
+    """Sparing the held-out rows costs about half a percent, so it is done only where they weigh the learners."""
+    if n_rows <= MOST_ROWS_ONE_PROCESS:
+        return Search(1, (n_rows >= FEWEST_TUNED_ROWS) * n_rows // ROWS_PER_TUNING_STEP, spares_held_out=False)
+    n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
+    return Search(max(1, n_processes), effort.tuning_steps, spares_held_out=is_stacked and n_processes > 1)
 
 
 def _row_choices(table: Summary) -> list[Choice]:

@@ -19,8 +19,10 @@ from lprm.hub.folders import base_name
 from lprm.hub.record import COLUMN_OPTIONS, Choice, Compute, Record, Results, TableRecord, versions
 
 
-def record_of(task: Task, stack: Stack, result: Any, predictor: Predictor, scores: Scores, seconds: float) -> Record:
-    """`result` is the student, or the learner that became the model."""
+def record_of(
+    task: Task, stack: Stack, result: Any, predictor: Predictor, scores: Scores, are_the_stacks: bool, seconds: float
+) -> Record:
+    """`result` is the student, or the learner that became the model. `are_the_stacks` is about the `scores`."""
     options, table, choices = task.options, task.data.table, list(task.plan.choices)
     weights = dict(zip(stack.learners, stack.weights.tolist(), strict=True))
     if len(weights) > 1:
@@ -49,7 +51,7 @@ def record_of(task: Task, stack: Stack, result: Any, predictor: Predictor, score
             seconds=seconds,
             rows_seen=sum(own.rows_seen for own in stack.learners.values()) + task.plan.has_student * result.rows_seen,
         ),
-        results=Results.of({table.name: scores}, _scored_rows(task), "the target's own"),
+        results=Results.of({table.name: scores}, _scored_rows(task, are_the_stacks), "the target's own"),
         importance=_importance(task, predictor),
         versions=versions(),
     )
@@ -75,12 +77,12 @@ def held_out_scores(task: Task, predictor: Predictor, answers: QuantileFunction)
     return scores + Scores(more.sums * count / len(some))
 
 
-def _scored_rows(task: Task) -> str:
+def _scored_rows(task: Task, are_the_stacks: bool) -> str:
     rows = "validation rows" if task.data.is_validation.any() else "held-out rows"
     if task.data.times is not None:
         rows = "later rows of backtests (with the level known)"
     if task.plan.has_student and not task.data.is_validation.any():
-        rows += " as its teacher answered them"
+        rows += " as its teacher answered them" if are_the_stacks else " as it answered them after its teacher saw them"
     return rows + (", which also calibrated it" if task.options.calibrate else "")
 
 

@@ -46,7 +46,7 @@ class Task:
     def processor(self) -> NiaqueProcessor:
         """Of the one table that is fitted."""
         table, base = self.data.table, self.start.niaque
-        if base is None or self.plan.has_student:
+        if base is None or (self.plan.has_student and not self.options.like):
             return NiaqueProcessor([table])
         processor = base.processor.with_tables([table])
         if self.options.like and not (table.timeline and table.timeline.trend):

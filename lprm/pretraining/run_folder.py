@@ -23,6 +23,7 @@ from lprm.training.engine import Engine
 RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
 CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
 LOCK, LEASE = ".lock", ".lease"
+_LATER_KEYS = (("train", "muon_iterations"), ("model", "rich_process"))
 _CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
 LOCK_SECONDS = 3  # a job that was just killed may still be exiting
 LEASE_SECONDS = 30.0  # a lease that is not renewed for this long belongs to a dead job
@@ -151,10 +152,14 @@ def check_writable(path: Path) -> None:
 
 
 def with_original_defaults(recipe: Recipe, path: Path) -> Recipe:
-    """A run that began before `train.muon_iterations` was a key keeps five iterations, whatever its recipe now says."""
-    began = (path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()
-    if began and "muon_iterations" not in read_yaml(path / RECIPE).get("train", {}):
-        return recipe.model_copy(update={"train": recipe.train.model_copy(update={"muon_iterations": 5})})
+    """A run that began before one of `_LATER_KEYS` existed keeps its default, whatever its recipe now says."""
+    if not ((path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()):
+        return recipe
+    stored = read_yaml(path / RECIPE)
+    for name, key in _LATER_KEYS:
+        section = getattr(recipe, name)
+        if key not in stored.get(name, {}) and (field := type(section).model_fields.get(key)):
+            recipe = recipe.model_copy(update={name: section.model_copy(update={key: field.default})})
     return recipe
 
 

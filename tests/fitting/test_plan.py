@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
-from lprm.fitting.effort import EFFORTS
 from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import CONTEXT, MEMBERS, RELATED, Mass, Summary, make_plan
 from tests.helpers import houses
@@ -18,10 +17,12 @@ from tests.helpers import houses
     [
         ({}, {}, {CONTEXT, MEMBERS}, ""),
         ({}, {"n_rows": 99}, {CONTEXT}, "under 100 rows"),
-        ({}, {"n_rows": 2_001}, {MEMBERS}, "over 2,000 rows"),
-        ({}, {"validation": "time"}, {MEMBERS}, "time_column"),
+        ({}, {"n_rows": 3_501}, {MEMBERS}, "over 3,500 rows"),
+        ({"effort": "high"}, {"n_rows": 3_501}, {CONTEXT, MEMBERS}, ""),
+        ({}, {"validation": "time"}, {CONTEXT, MEMBERS}, ""),
         ({"time_budget": 1}, {}, {MEMBERS}, "time_budget"),
-        ({"like": "t"}, {"start": "niaque"}, {MEMBERS, RELATED}, "a NIAQUE model"),
+        ({"like": "t"}, {"start": "niaque"}, {CONTEXT, MEMBERS, RELATED}, ""),
+        ({}, {"start": "niaque"}, {MEMBERS}, "a NIAQUE model"),
         ({"max_steps": 0}, {"n_rows": 5_000}, {CONTEXT}, "max_steps is 0"),
         ({"keeps_rows": True}, {}, {CONTEXT}, "keeps its rows"),
         ({"effort": "quick"}, {}, {CONTEXT}, 'effort is "quick"'),
@@ -103,5 +104,13 @@ def test_a_quick_fit_learns_and_its_folder_remembers_the_effort(estimator, tmp_p
     assert estimator.from_pretrained(tmp_path / "model").effort == "quick"
 
 
-def test_a_quick_search_is_shorter_only_where_that_saves_time():
-    assert [EFFORTS["quick"].rows_searched(n_rows) for n_rows in (1_000, 4_000, 20_000)] == [400, 1_000, 1_000]
+@given(st.integers(2, 20_000), st.sampled_from(["quick", "normal", "high"]))
+def test_no_effort_solves_more_rows_than_one_process_may_hold(n_rows, effort):
+    search = make_plan(FitOptions(effort=effort, keeps_rows=True), Summary(n_rows, 5)).search
+    assert 1 <= search.n_processes <= 20_000 / n_rows
+
+
+@pytest.mark.parametrize("n_rows", [500, 2_400, 3_500])
+def test_the_rows_that_weigh_the_learners_are_kept_out_of_the_tuning(n_rows):
+    assert make_plan(FitOptions(), Summary(n_rows, 5)).search.spares_held_out
+    assert not make_plan(FitOptions(keeps_rows=True), Summary(n_rows, 5)).search.spares_held_out

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueRegressor, locate
 from lprm.distributions.grid import KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.fitting.effort import EFFORTS
 from lprm.fitting.stacking import best_weights
 from lprm.fitting.student.synthetic_rows import synthetic_rows
 from lprm.models.heads import HEADS
@@ -77,6 +78,16 @@ def test_with_groups_a_row_is_not_scored_by_its_twins(tmp_path):
     assert record_of(model, tmp_path)["results"]["pooled"]["aad"] > 0.5  # the target is pure noise, of size 1
 
 
+@pytest.mark.slow
+def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path):
+    x = np.random.default_rng(0).random((600, 3))
+    y = x @ [1.0, 2.0, -3.0]  # which the teacher learns almost exactly
+    model = NiaqueRegressor(max_steps=0).fit(x[:200], y[:200])
+    results = record_of(model, tmp_path)["results"]
+    assert "as it answered them" in results["rows"]
+    assert results["pooled"]["crps"] == pytest.approx(model.predict_dist(x[200:]).crps(y[200:]).mean(), rel=0.35)
+
+
 @pytest.mark.parametrize(("better", "n_rows", "least", "most"), [(0, 800, 0, 0.1), (1, 800, 0.9, 1), (1, 2, 0.2, 0.6)])
 def test_the_share_follows_the_evidence(better, n_rows, least, most):
     random = np.random.default_rng(0)
@@ -87,7 +98,7 @@ def test_the_share_follows_the_evidence(better, n_rows, least, most):
 
 @pytest.mark.slow
 def test_past_its_limit_the_default_trains_as_from_scratch(monkeypatch):
-    monkeypatch.setattr("lprm.fitting.plan.MOST_TAUGHT_ROWS", 100)
+    monkeypatch.setitem(EFFORTS, "normal", EFFORTS["normal"]._replace(most_taught_rows=100))
     scratch = NiaqueRegressor(None, n_members=1, max_steps=3).fit(X, Y)
     with pytest.warns(LprmWarning, match="not used, because there are over 100 rows"):
         model = NiaqueRegressor(locate.DEFAULT_MODEL, n_members=1, max_steps=3).fit(X, Y)

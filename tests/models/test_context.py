@@ -8,14 +8,20 @@ from scipy import stats
 from lprm.corpus.sampling.context_episodes import ContextEpisodes
 from lprm.distributions.grid import INNER
 from lprm.models.context import table as tables
+from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
-from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, NOISE, Covariance, Settings, prior_variances
+from lprm.models.context.inversion import invert
+from lprm.models.context.kernel import Covariance, matrix_and_distances, prior_variances
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
-from lprm.models.context.process import Process
+from lprm.models.context.process import Likelihood, Process
+from lprm.models.context.rows import ContextRows, find_settings
+from lprm.models.context.settings import NOISE, Settings, n_settings
 from lprm.models.context.variables import MOST_VARIABLES, with_own_settings
-from lprm.models.context.warps import N_WARPS
+from lprm.models.context.warps import Warps, n_warps
+
+N_WARPS = n_warps(is_rich=True)
 
 
 @pytest.fixture(scope="module")
@@ -24,17 +30,30 @@ def network():
 
 
 def random_context(seed, n_rows=30, n_columns=4):
+    """An odd seed gives a rich process, and an even one a plain process."""
     episodes = ContextEpisodes(seed, n_rows, 1, n_columns)
     cells, is_category, targets = (torch.from_numpy(x)[None] for x in episodes.episode(0, n_rows - 1, n_columns))
-    generator = torch.Generator().manual_seed(seed)
-    shapes = (1, n_columns, N_COLUMN_SETTINGS), (1, N_TABLE_SETTINGS)
+    generator, is_rich = torch.Generator().manual_seed(seed), bool(seed % 2)
+    of_column, of_table = n_settings(is_rich)
+    shapes = [(1, n_columns, of_column), (1, of_table), *[(1, n_columns, n_columns)] * is_rich]
     settings = Settings(*(torch.randn(shape, generator=generator).double() - 1 for shape in shapes))
     weights = 0.5 + torch.rand(targets.shape, generator=generator).double()
-    return Context.of(ColumnEncoder(cells, is_category), cells, targets, weights), settings
+    encoder = ColumnEncoder(cells, is_category)
+    return Context(encoder, encoder(cells), Warps(targets, weights, N_WARPS), weights), settings
 
 
 def process_of(context, settings, rows=slice(None)):
-    return Process(context.design().rows(rows), context.warps.views[:, rows], settings, 1 / context.weights[:, rows])
+    design = Design.of(context.features.rows(rows), settings)
+    covariance = matrix_and_distances(design, design, settings.table)
+    return Process(design, settings, covariance, context.warps.views[:, rows], 1 / context.weights[:, rows])
+
+
+def tuned(network, rows, is_rich=True, n_steps=50):
+    return find_settings(network, rows, np.arange(len(rows.labels)), is_rich, n_steps, np.random.default_rng(0))
+
+
+def error(quantiles, labels):
+    return (quantiles[:, len(INNER) // 2] - labels).abs().mean()
 
 
 def smooth_rows(n_rows, seed=0):
@@ -42,37 +61,51 @@ def smooth_rows(n_rows, seed=0):
     labels = (4 * cells[:, 0] * cells[:, 1]).sin() + 0.05 * torch.from_numpy(
         stats.norm.rvs(size=n_rows, random_state=seed)
     )
-    return tables.ContextRows(cells, labels, torch.ones_like(labels), torch.zeros(3, dtype=torch.bool))
+    return ContextRows(cells, labels, torch.ones_like(labels), torch.zeros(3, dtype=torch.bool))
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_evidence_is_a_normal_density_and_its_gradient_is_autograds(seed):
     context, settings = random_context(seed)
-    settings = Settings(*(part.requires_grad_() for part in settings))
-    process, n_rows = process_of(context, settings), context.weights.shape[1]
-    evidence = n_rows * process.evidence(torch.zeros(1, N_WARPS))[0, 2]
+    likelihood = Likelihood(context.features, settings, context.warps.views, 1 / context.weights)
+    tensors, view = [part.requires_grad_() for part in settings.tensors()], context.warps.views[0, :, 2]
+    design = Design.of(context.features, settings)
+    noise = settings.table[0, NOISE].exp() / context.weights[0]
+    covariance = (Covariance(design, design, settings.table).matrix[0] + noise.diag()) * likelihood.scales[0, 2]
+    density = torch.distributions.MultivariateNormal(0 * view, (covariance + covariance.T) / 2).log_prob(view)
 
-    covariance = (process.covariance.matrix[0] + process.row_noise[0].diag()) * process.scales[0, 2]
-    density = stats.multivariate_normal(cov=covariance.detach()).logpdf(context.warps.views[0, :, 2])
-    assert evidence.item() - n_rows * (1 + np.log(2 * np.pi)) / 2 == pytest.approx(density)
+    evidence = len(view) * (likelihood.evidence(torch.zeros(1, N_WARPS))[0, 2] - (1 + np.log(2 * np.pi)) / 2)
+    assert evidence.item() == pytest.approx(density.item())
+    gradient = likelihood.gradient(torch.eye(N_WARPS).double()[[2]])
+    # The likelihood's covariance has a jitter of 1e-9 of its diagonal, and this one has none.
+    torch.testing.assert_close(gradient.tensors(), list(torch.autograd.grad(density, tensors)), atol=1e-5, rtol=1e-5)
 
-    with torch.no_grad():
-        gradient = process.evidence_gradient(torch.eye(N_WARPS).double()[[2]])
-    torch.testing.assert_close(tuple(gradient), torch.autograd.grad(evidence, settings), atol=1e-6, rtol=1e-6)
+
+def test_the_inverse_has_the_gradient_of_torchs_and_survives_a_matrix_that_rounding_has_spoiled():
+    generator = torch.Generator().manual_seed(0)
+    roots, noise = (torch.rand(shape, generator=generator).double().requires_grad_() for shape in [(2, 5, 3), (2, 5)])
+    ours = invert(roots @ roots.mT, noise).inverse
+    theirs = torch.linalg.inv(roots @ roots.mT + noise.diag_embed())
+    gradients = [torch.autograd.grad(own[:, 0].square().sum(), [roots, noise]) for own in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-5)
+
+    spoiled = torch.stack([torch.eye(3), torch.ones(3, 3) - 1e-6 * torch.eye(3)]).double()
+    inverted = invert(spoiled, torch.zeros(2, 3).double())
+    assert inverted.inverse.isfinite().all() and inverted.noise[0].max() < 1e-8 < 1e-6 < inverted.noise[1].min()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_leaving_one_out_equals_solving_without_that_row(seed):
     context, settings = random_context(seed)
-    whole, design = process_of(context, settings).leave_one_out(), context.design()
+    whole = process_of(context, settings).leave_one_out()
     for row in (0, 17):
         others = torch.arange(30) != row
-        alone = process_of(context, settings, others).predict(design.rows(~others))
+        alone = process_of(context, settings, others).predict(context.features.rows(~others))
         torch.testing.assert_close(alone.means[:, 0], whole.means[:, row])
         torch.testing.assert_close(alone.variances[:, 0], whole.variances[:, row], atol=1e-6, rtol=1e-6)
-    scaled = design.scaled(settings)
-    diagonal = Covariance(scaled, scaled, settings).matrix.diagonal(dim1=1, dim2=2)
-    torch.testing.assert_close(prior_variances(scaled, settings), diagonal)
+    design = Design.of(context.features, settings)
+    diagonal = Covariance(design, design, settings.table).matrix.diagonal(dim1=1, dim2=2)
+    torch.testing.assert_close(prior_variances(design, settings.table), diagonal)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -113,34 +146,54 @@ def test_screening_does_not_pick_the_noise_that_fits_best():
     assert 50 * np.mean(np.corrcoef(labels, kept.T)[0, 1:] ** 2) < 2  # 1 for any 48, and 4 for the best 48
 
 
-def test_the_search_goes_on_while_the_evidence_rises(network):
+def test_a_left_skew_is_undone_as_well_as_a_right_one():
+    normal = torch.special.ndtri((torch.arange(200).double()[None] + 0.5) / 200)
+
+    def best_correlation(targets):
+        views = Warps(targets, torch.ones_like(targets), N_WARPS).views[0, :, :N_WARPS]
+        return torch.corrcoef(torch.cat([normal, views.T]))[0, 1:].abs().max().item()
+
+    assert best_correlation(-normal.exp()) == pytest.approx(best_correlation(normal.exp()), abs=1e-3)
+    assert best_correlation(-normal.exp()) > 0.995
+
+
+@pytest.mark.slow
+def test_a_rich_process_follows_a_sum_of_columns(network):
+    """To a plain process, a wave along the diagonal is rough in every column."""
+    random = np.random.default_rng(0)
+    cells = random.random((1_000, 5))
+    labels = np.sin(3 * cells.sum(axis=1)) + random.normal(0, 0.1, 1_000)
+    cells, labels = torch.from_numpy(cells), torch.from_numpy(labels)
+    rows = ContextRows(cells[:500], labels[:500], torch.ones(500).double(), torch.zeros(5, dtype=torch.bool))
+    plain, rich = (
+        error(tables.SolvedTable(network, rows, tuned(network, rows, is_rich)).predict(cells[500:]), labels[500:])
+        for is_rich in (False, True)
+    )
+    assert rich < 0.8 * plain and rich < 0.095  # the noise alone gives 0.08
+
+
+def test_rows_that_the_search_may_not_see_have_no_say_in_the_settings(network):
     rows = smooth_rows(80)
-    context = rows.context(rows.encoder(), slice(None))
-    calls = []
-
-    def evidence_of(settings):
-        calls.append(context.evidence(settings))
-        return calls[-1]
-
-    with torch.no_grad():
-        climb = network.find_settings(context)[1]
-        astray = climb._replace(columns=climb.columns._replace(values=climb.columns.values - 6))
-        astray.continued(evidence_of, 80, most_steps=200)
-    assert 4 < len(calls) < 60 and calls[-1][0] > calls[0][0] + 20
+    changed = rows._replace(labels=torch.cat([rows.labels[:60], -rows.labels[60:]]))
+    first, second = (
+        find_settings(network, own, np.arange(60), True, 3, np.random.default_rng(0)) for own in (rows, changed)
+    )
+    torch.testing.assert_close(first.settings, second.settings, atol=0, rtol=0)
+    assert not torch.equal(
+        tuned(network, rows, n_steps=3).settings.table, tuned(network, changed, n_steps=3).settings.table
+    )
 
 
 @pytest.mark.slow
 def test_neighbourhoods_answer_nearly_as_well_as_one_solve(network, monkeypatch):
     rows, new = smooth_rows(300), smooth_rows(200, seed=1)
-    found = tables.find_settings(network, rows, most_rows=300)
+    found = tuned(network, rows, n_steps=10)
     whole = tables.SolvedTable(network, rows, found)
-    monkeypatch.setattr(tables, "SOLVED_ROWS", 120)
+    for limit in ("WHOLE_ROWS", "NEIGHBOURHOOD_ROWS"):
+        monkeypatch.setattr(tables, limit, 120)
     split = tables.SolvedTable(network, rows, found)
-
-    def error(quantiles, labels):
-        return (quantiles[:, len(INNER) // 2] - labels).abs().mean()
 
     assert len(split.solutions) == 5
     assert error(split.predict(new.cells), new.labels) < 1.15 * error(whole.predict(new.cells), new.labels)
     # Noise alone gives an error of 0.04. Answers that had seen their own rows would do better.
-    assert 0.038 < error(split.leave_one_out(torch.arange(300)), rows.labels) < 0.055
+    assert 0.038 < error(split.leave_one_out(torch.arange(300), True), rows.labels) < 0.055

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lprm import LprmError, NiaqueContextRegressor
 from lprm.corpus.sampling.context_episodes import ContextEpisodes
 from lprm.corpus.shards.folder import Shards
+from lprm.models.context.modeling import NiaqueContextModel
 from lprm.pretraining import trainer
-from lprm.pretraining.kinds.context import ContextBatches, ContextKind
+from lprm.pretraining.kinds.context import ContextBatches, ContextKind, ContextObjective, episode_tensors
 from lprm.pretraining.recipe import load_recipe
 from tests.helpers import about, houses, log, losses, wait_for, weights
 from tests.ranks import run_on_two_ranks
@@ -56,6 +58,28 @@ def test_real_episodes_hold_training_rows_only(shards):
 
     assert np.isin(drawn, targets("train")).sum() > 200
     assert not np.isin(drawn, np.concatenate([targets("validation"), targets("test")])).any()
+
+
+class Operations(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += 1
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.slow
+def test_a_step_reads_nothing_back_and_takes_no_more_operations_for_more_episodes():
+    """A tensor on the meta device has no values, so any read raises."""
+    config = NiaqueContextModel.config_class(width=24, n_layers=1, search_steps=2, rich_process=True)
+    objective, counts = ContextObjective(NiaqueContextModel(config)).to("meta"), []
+    for n_episodes in (12, 96):
+        inputs = episode_tensors(ContextEpisodes(0, 24, 8, 4), 0, range(n_episodes))
+        with Operations() as operations:
+            objective(**{name: tensor.to("meta") for name, tensor in inputs.items()}).backward()
+        counts.append(operations.count)
+        objective.zero_grad()
+    assert counts[0] == counts[1] > 100
 
 
 @pytest.mark.slow

@@ -34,14 +34,14 @@ def _fits(bench: Bench, step: int, n_rows: int) -> list[Fits]:
 
 def _estimator(bench: Bench, step: int, random_state: int) -> NiaqueContextRegressor:
     if not step:
-        return NiaqueContextRegressor(_untrained(bench.work / "context-untrained"), random_state)
+        return NiaqueContextRegressor(untrained(bench.work / "context-untrained"), random_state)
     run = bench.pretraining(recipe="context").model(bench.beside_development, 0).parent
     return NiaqueContextRegressor(Checkpoints(run / "checkpoints", keep=0).path(step), random_state)
 
 
-def _untrained(folder: Path) -> Path:
+def untrained(folder: Path) -> Path:
     """Every learned correction starts at zero, so a new network is the process with its hand-set priors."""
     if not folder.exists():
         with seeded(0):
-            Bundle(NiaqueContextModel(NiaqueContextConfig()), NiaqueProcessor()).save(folder)
+            Bundle(NiaqueContextModel(NiaqueContextConfig(rich_process=True)), NiaqueProcessor()).save(folder)
     return folder

@@ -4,6 +4,7 @@ import numpy as np
 
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.clock import Clock
+from lprm.fitting.effort import Search
 from lprm.fitting.learners.base import Learner
 from lprm.fitting.learners.solving import SolvedFit, solve
 
@@ -14,21 +15,25 @@ class InContext(Learner):
     def fit(self, clock: Clock) -> QuantileFunction:
         task, held_out = self.task, self.task.held_out
         clock.progress(0.0, "solving in context")
-        self._pretrained, self._own = task.start.context_model(), task.without_copies(task.training)
-        self._solved = self._solve(self._own)
-        self.model, self.rows_seen = self._solved.model, len(self._own)
+        self._pretrained, own, search = task.start.context_model(), task.without_copies(task.training), task.plan.search
+        # With groups or times, other rows would give a row away. So whole folds are left out, and not single rows.
+        by_row = not task.data.is_validation.any() and task.data.groups is None and task.data.times is None
+        self._solved = self._solve(own, search, np.searchsorted(own, held_out.indices) if by_row else own[:0])
+        self.model, self.rows_seen = self._solved.model, len(own)
+        if by_row:
+            return self._solved.held_out_answers()
         if task.data.is_validation.any():
-            return self.answers(held_out.rows.cells)
-        if task.data.groups is None and task.data.times is None:
-            return self._solved.leave_one_out(np.searchsorted(self._own, held_out.indices))
-        # Rows of its group, or later ones, would give a row away. So whole folds are left out.
-        parts = [self._solve(fold.train).answers(task.rows.cells[fold.validation]) for fold in held_out.folds]
+            return self._solved.answers(held_out.rows.cells)
+        parts = []
+        for fold in held_out.folds:
+            solved = self._solve(fold.train, search._replace(n_processes=1), own[:0])
+            parts.append(solved.answers(task.rows.cells[fold.validation]))
         return QuantileFunction.concatenate(parts)
 
     def answers(self, cells: np.ndarray) -> QuantileFunction:
-        return self._solved.answers(cells)
+        """A student averages the answers of similar rows, and so needs only one process for each."""
+        return self._solved.answers_in_turn(cells)
 
-    def _solve(self, indices: np.ndarray) -> SolvedFit:
+    def _solve(self, indices: np.ndarray, search: Search, held_out: np.ndarray) -> SolvedFit:
         task, rows = self.task, self.task.independent(indices)
-        search_rows = task.plan.effort.rows_searched(len(indices))
-        return solve(self._pretrained, task.processor, rows, search_rows, task.options.seed, task.device)
+        return solve(self._pretrained, task.processor, rows, held_out, search, task.options.seed, task.device)

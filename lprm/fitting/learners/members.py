@@ -82,6 +82,8 @@ class Members(Learner):
 class RelatedMembers(Members):
     """They start from the variables of the table `like`. That usually helps, but can mislead."""
 
+    usual_weight = 0.8
+
     def _new_member(self, index: int) -> NiaqueModel:
         base, options = self.task.start.niaque, self.task.options
         assert base

@@ -1,6 +1,8 @@
-"""Solving the in-context model for some rows: a search and a solve, with no gradient step."""
+"""Solving the in-context model for some rows: a search and a solve for each of its processes."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +12,10 @@ from lprm.answers.predictor import Predictor
 from lprm.corpus.blocks import Rows
 from lprm.distributions import grid
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.fitting.effort import Search
 from lprm.models.context.modeling import NiaqueContextModel
-from lprm.models.context.table import ContextRows, find_settings
+from lprm.models.context.rows import ContextRows, find_settings
+from lprm.models.context.table import SolvedTable
 from lprm.models.context.variables import categorical_variables, variables_of, with_own_settings
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
@@ -24,16 +28,31 @@ class SolvedFit(NamedTuple):
 
     model: NiaqueContextModel  # on the CPU
     predictor: Predictor  # on the device of the fit
-    places: np.ndarray  # where each of the given rows is among the model's
+    held_out: np.ndarray  # the places of the held-out rows among the model's. The processes take them in turn.
+    search: Search
 
     def answers(self, cells: np.ndarray) -> QuantileFunction:
         return self.predictor.network_answers(cells)
 
     @torch.no_grad()
-    def leave_one_out(self, rows: np.ndarray) -> QuantileFunction:
-        """The answers for these of the given rows, each as if it had not been in the fit."""
-        on_device = self.predictor.model
-        answers = on_device.solved().leave_one_out(torch.from_numpy(self.places[rows]).to(on_device.device))
+    def answers_in_turn(self, cells: np.ndarray) -> QuantileFunction:
+        """Each row from one process alone, which takes no longer however many there are."""
+        model, tokenizer = self.predictor.model, self.predictor.tokenizer
+        return self._in_turn(model.variables(cells, tokenizer), SolvedTable.predict)
+
+    @torch.no_grad()
+    def held_out_answers(self) -> QuantileFunction:
+        """For each held-out row, the answer of its own process as if that row had not been in the fit."""
+        rows = torch.from_numpy(self.held_out).to(self.predictor.model.device)
+        return self._in_turn(rows, partial(SolvedTable.leave_one_out, were_searched=not self.search.spares_held_out))
+
+    def _in_turn(
+        self, rows: torch.Tensor, ask: Callable[[SolvedTable, torch.Tensor], torch.Tensor]
+    ) -> QuantileFunction:
+        processes = self.predictor.model.solved()
+        answers = rows.new_empty(len(rows), len(grid.INNER), dtype=torch.float64)
+        for index, process in enumerate(processes):
+            answers[index :: len(processes)] = ask(process, rows[index :: len(processes)])
         return QuantileFunction.of_tensors(grid.complete(answers))
 
 
@@ -42,11 +61,12 @@ def solve(
     pretrained: NiaqueContextModel,
     processor: NiaqueProcessor,
     rows: Rows,
-    search_rows: int,
+    held_out: np.ndarray,
+    search: Search,
     seed: int,
     device: torch.device,
 ) -> SolvedFit:
-    """Find the process's settings for these rows of the processor's one table."""
+    """Find the settings for these rows of the processor's one table. `held_out` holds indices of those rows."""
     tokenizer = processor.tokenizer(processor.table().name)
     random = np.random.default_rng(seed)
     order = random.permutation(len(rows.targets))
@@ -60,8 +80,13 @@ def solve(
     tensors = [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in arrays]
     context = ContextRows(tensors[0], tensors[1], tensors[2], tensors[3], n_pooled=len(places) - len(own))
     network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
-    model = pretrained.with_table(places, context, find_settings(network, context, search_rows))
-    return SolvedFit(model, Predictor(model, processor, device=str(device)), order.argsort())
+    held_out, found = order.argsort()[held_out], []
+    for index in range(search.n_processes):
+        spared = held_out[index :: search.n_processes] if search.spares_held_out else held_out[:0]
+        allowed = np.setdiff1d(order, spared)
+        found.append(find_settings(network, context, allowed, pretrained.config.rich_process, search.n_steps, random))
+    model = pretrained.with_table(places, context, found)
+    return SolvedFit(model, Predictor(model, processor, device=str(device)), held_out, search)
 
 
 def _untied_labels(rows: Rows, tokenizer: Tokenizer, random: np.random.Generator) -> np.ndarray:

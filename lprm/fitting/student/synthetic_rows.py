@@ -6,9 +6,11 @@ from scipy.stats import rankdata
 
 from lprm.tables.schema import Table
 
-NEIGHBOUR_SHARE = 0.5  # of the rows, which lie between two near rows. The others are mixed from any two.
+CROSSED_SHARE = 0.7  # of the rows, which take each cell whole from one of two near rows
+KEPT_SHARES = (0.3, 0.9)  # the range of the share of those cells that come from the first
+NEIGHBOUR_SHARE = 0.5  # of the other rows, which lie between two near rows. The rest are mixed from any two.
 N_NEIGHBOURS = 8
-MOST_REAL_ROWS = 2_000  # that the rows are made from, since each is compared with every other
+MOST_REAL_ROWS = 5_000  # that the rows are made from, since each is compared with every other
 DISCRETE_SHARE = 0.5  # a column with fewer distinct values than this share of its rows is given no new values
 OVERSHOOT = 0.25  # how far a row may lie beyond its two neighbours, as a share of the way between them
 
@@ -22,8 +24,9 @@ def synthetic_rows(
 ) -> np.ndarray:
     """(count, columns). Numbers are mixed as normal scores, so each column keeps its own distribution.
 
-    Mixing near rows follows a table that lies on a thin surface, such as places along a coast. Mixing any two rows
-    fills the space between the rows of a table whose columns vary freely, and keeps their correlations.
+    Whole cells keep what the teacher knows of exact values, such as a shop's number or a day's price. Mixing near rows
+    follows a table that lies on a thin surface, such as places along a coast. Mixing any two rows fills the space
+    between the rows of a table whose columns vary freely, and keeps their correlations.
     """
     if len(cells) > MOST_REAL_ROWS:
         kept = random.permutation(len(cells))[:MOST_REAL_ROWS]
@@ -33,7 +36,8 @@ def synthetic_rows(
     jittered = rankdata(cells[shuffle := random.permutation(n_rows)], "ordinal", axis=0, nan_policy="omit")
     scores = np.nan_to_num(ndtri(jittered[shuffle.argsort()] / (n_present + 1)))  # ties are broken at random
 
-    first, near = np.arange(count) % n_rows, random.random(count) < NEIGHBOUR_SHARE
+    first, crossed = np.arange(count) % n_rows, random.random(count) < CROSSED_SHARE
+    near = crossed | (random.random(count) < NEIGHBOUR_SHARE)
     if weights is not None and np.ptp(weights) > 0:  # by their root, since a light row may be asked about too
         first = random.choice(n_rows, count, p=np.sqrt(weights) / np.sqrt(weights).sum())
     neighbours = _neighbours(cells, is_category)
@@ -46,12 +50,13 @@ def synthetic_rows(
     mixed = own * scores[first] + other * scores[second]
 
     # A category, and whether a cell is missing, come whole from one of the two rows.
-    from_second = random.random((count, n_columns)) < np.where(near[:, None], np.abs(along), other**2)
-    rows = np.where(from_second, cells[second], cells[first])
+    chances = np.where(near[:, None], np.abs(along), other**2)
+    chances[crossed] = 1 - random.uniform(*KEPT_SHARES, (crossed.sum(), 1))
+    rows = np.where(random.random((count, n_columns)) < chances, cells[second], cells[first])
     for column in np.flatnonzero(~is_category & (n_present > 1)):
         values = np.sort(cells[:, column])[: n_present[column]]
-        present = ~np.isnan(rows[:, column])
-        rows[present, column] = _at_scores(values, mixed[present, column])
+        is_mixed = ~np.isnan(rows[:, column]) & ~crossed
+        rows[is_mixed, column] = _at_scores(values, mixed[is_mixed, column])
     return rows
 
 
@@ -73,4 +78,5 @@ def _neighbours(cells: np.ndarray, is_category: np.ndarray) -> np.ndarray:
     for labels in np.nan_to_num(cells[:, is_category], nan=-1).T:
         distances += 0.25 * (labels[:, None] != labels)
     np.fill_diagonal(distances, np.inf)
-    return distances.argsort(axis=1, kind="stable")[:, : min(N_NEIGHBOURS, len(cells) - 1)]
+    count = min(N_NEIGHBOURS, len(cells) - 1)
+    return distances.argpartition(count, axis=1)[:, :count]

@@ -16,7 +16,7 @@ from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.niaque import initialization, resolution
 from lprm.training.recipe import TrainSettings, default_shape
 
-ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 6_000
+ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 9_000
 LESSONS_PER_STEP = 13  # a short training cannot use more
 MOST_STRETCH = 1.5
 
@@ -62,14 +62,24 @@ def _settings(task: Task, seed: int) -> TrainSettings:
     settings.steps = round(task.plan.effort.teaching * settings.steps)
     if options.max_steps is not None:
         settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
-    settings.learning_rate = options.learning_rate or settings.learning_rate
+    factor = hyperparameters.LIKE_STUDENT_RATE if options.like else 1
+    settings.learning_rate = options.learning_rate or factor * settings.learning_rate
     return settings
 
 
 def _new_student(task: Task, seed: int) -> NiaqueModel:
-    shape = {**hyperparameters.STUDENT_SHAPE, "head": task.options.head, **task.options.head_sizes}
-    student = initialization.new_model(default_shape().model_copy(update=shape), task.processor, seed)
-    embedding = student.members[0].embedding
-    embedding.weight.data[embedding.first_variable :] *= hyperparameters.student_start(len(task.data.table.columns))
+    """With `like`, it starts as the related model, and so keeps what that knows of rows unlike the new ones."""
+    options, base = task.options, task.start.niaque
+    head = {"head": options.head, **options.head_sizes}
+    if base and options.like:
+        source = [seed % base.model.config.n_members]
+        student = initialization.carry_over(
+            base.model, base.processor, task.processor, seed, source, options.like, **head
+        )
+    else:
+        shape = default_shape().model_copy(update=hyperparameters.STUDENT_SHAPE | head)
+        student = initialization.new_model(shape, task.processor, seed)
+        embedding = student.members[0].embedding
+        embedding.weight.data[embedding.first_variable :] *= hyperparameters.student_start(len(task.data.table.columns))
     resolution.set_resolution(student, task.processor, task.data.table.name, task.training_rows.targets)
     return student

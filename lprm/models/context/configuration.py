@@ -22,12 +22,16 @@ class NiaqueContextConfig(PreTrainedConfig):
         Of each column's state in the search for the process's settings.
     search_steps : int, default=10
         The steps of that search that are learned.
+    rich_process : bool, default=False
+        Whether the process has three distances and learned warps of the columns. A plain one has one distance.
     n_rows : int, default=0
         The training rows that the model holds. A pretrained model has none.
     n_variables : int, default=0
         Of those rows.
     n_pooled : int, default=0
         How many of those variables, the last ones, enter the process only through their shared linear term.
+    n_processes : int, default=1
+        How many processes a fitted model has. Each has settings of its own, and their answers are averaged.
     """
 
     model_type = "niaque-context"
@@ -42,6 +46,8 @@ class NiaqueContextConfig(PreTrainedConfig):
         n_variables: int = 0,
         n_pooled: int = 0,
         format_version: int = FORMAT_VERSION,
+        rich_process: bool = False,
+        n_processes: int = 1,
         **kwargs: Any,
     ) -> None:
         kwargs.pop(checksums.KEY, None)
@@ -49,9 +55,11 @@ class NiaqueContextConfig(PreTrainedConfig):
         self.n_layers = n_layers
         self.search_width = search_width
         self.search_steps = search_steps
+        self.rich_process = rich_process
         self.n_rows = n_rows
         self.n_variables = n_variables
         self.n_pooled = n_pooled
+        self.n_processes = n_processes
         self.format_version = format_version
         super().__init__(**kwargs)
 

@@ -1,126 +1,98 @@
-"""The covariance of the Gaussian process, and its gradient in the settings.
+"""The covariance of the Gaussian process, and its gradient.
 
-With r the weighted distance between two rows and A the sum of their columns' own kernels,
+With r, s and t the three weighted distances between two rows, and A the sum of their columns' own kernels,
 
-    k = smooth * Matern52(r) + rough * exp(-r) + local * exp(-4 r) + A + pairs * A^2 + 1
+    k = smooth * Matern52(r) + rough * exp(-s) + local * exp(-4 t) + A + pairs * A^2 + 1
 
-Every setting is the log of a variance. Everything is float64: a table without noise needs all those digits.
+Each distance weighs the columns in its own way. So the answer can be smooth in the weather, and at the same time
+have something in common with the other rows of its shop. Everything is float64: a table without noise needs all
+those digits. In a plain process, the three distances are one.
 """
-
-from typing import NamedTuple
 
 import torch
 
-from lprm.models.context.features import N_PLAIN_TERMS, Features
+from lprm.models.context.design import Design
+from lprm.models.context.settings import NOISE, PAIRS
 
-# A column's settings: in the distance, one for each plain term and one for its labels. In its own kernel, one for each
-# plain term, one for the slow waves, one for the fast waves, and one for its labels.
-DISTANCE_LABELS, FIRST_ADDITIVE, ADDITIVE_LABELS = 4, 5, 11
-_SETTING_OF_TERM = [5, 6, 7, 8, 9, 9, 9, 10, 10, 10, 10, 10]
-N_COLUMN_SETTINGS = 12
-SMOOTH, ROUGH, LOCAL, PAIRS, NOISE = range(5)
-N_TABLE_SETTINGS = 5
 _LEAST_SQUARED_DISTANCE = 1e-10  # keeps the square root differentiable between equal rows
 _LEAST_FLOAT32_DISTANCE = 1e-3
-
-
-class Settings(NamedTuple):
-    columns: torch.Tensor  # (tables, columns, N_COLUMN_SETTINGS)
-    table: torch.Tensor  # (tables, N_TABLE_SETTINGS)
-
-
-class Design(NamedTuple):
-    """Features as two flat matrices. A slot is the index of a feature's setting in `Settings.columns.flatten(1)`."""
-
-    distance: torch.Tensor  # (tables, rows, features)
-    additive: torch.Tensor
-    distance_slots: torch.Tensor  # (tables, features)
-    additive_slots: torch.Tensor
-
-    @classmethod
-    def of(cls, features: Features, label_columns: torch.Tensor) -> "Design":
-        n_tables, _, n_columns, _ = features.terms.shape
-        firsts = N_COLUMN_SETTINGS * torch.arange(n_columns, device=label_columns.device)[:, None]
-
-        def slots(of_terms: list[int], of_labels: int) -> torch.Tensor:
-            own = (firsts + firsts.new_tensor(of_terms)).flatten().expand(n_tables, -1)
-            return torch.cat([own, N_COLUMN_SETTINGS * label_columns + of_labels], dim=1)
-
-        pool_slots = (firsts[-1] + FIRST_ADDITIVE).expand(n_tables, features.pooled.shape[2])
-        return cls(
-            torch.cat([features.terms[..., :N_PLAIN_TERMS].flatten(2), features.labels], dim=2),
-            torch.cat([features.terms.flatten(2), features.labels, features.pooled], dim=2),
-            slots(list(range(N_PLAIN_TERMS)), DISTANCE_LABELS),
-            torch.cat([slots(_SETTING_OF_TERM, ADDITIVE_LABELS), pool_slots], dim=1),
-        )
-
-    def rows(self, chosen: slice | torch.Tensor) -> "Design":
-        return self._replace(distance=self.distance[:, chosen], additive=self.additive[:, chosen])
-
-    def scaled(self, settings: Settings) -> "Design":
-        """With each feature multiplied by its deviation. The columns share their variance, however many they are."""
-        deviations = (settings.columns.flatten(1) / 2).exp() / settings.columns.shape[1] ** 0.5
-        return self._replace(
-            distance=self.distance * deviations.gather(1, self.distance_slots)[:, None],
-            additive=self.additive * deviations.gather(1, self.additive_slots)[:, None],
-        )
+_CHUNK_CELLS = 2**18  # of a matrix that a CPU computes at once, so that the work stays in its cache
 
 
 class Covariance:
-    """Between two sets of rows, each a scaled `Design`."""
+    """Between two sets of rows. `table` is the table's settings."""
 
-    def __init__(self, left: Design, right: Design, settings: Settings, dtype: torch.dtype = torch.float64) -> None:
+    def __init__(self, left: Design, right: Design, table: torch.Tensor, dtype: torch.dtype = torch.float64) -> None:
         """The squared distances, which are differences of large numbers, are found in float64 whatever `dtype` is."""
-        self.design, self.settings = right, settings
-        self.amplitudes = settings.table.exp().to(dtype)[:, :, None, None].unbind(1)
-        smooth, rough, local, pairs, _ = self.amplitudes
-        norms = left.distance.square().sum(dim=2)[:, :, None] + right.distance.square().sum(dim=2)[:, None]
-        squared = torch.baddbmm(norms, left.distance, right.distance.mT, alpha=-2).clamp(min=_LEAST_SQUARED_DISTANCE)
-        squared = squared.to(dtype)
-        self.distances = squared.sqrt()  # (tables, left rows, right rows)
-        self._decay = (-self.distances).exp()
-        self._fast_decay = self._decay.square().square()
-        self._matern = torch.add(self.distances, squared, alpha=1 / 3).add_(1) * self._decay
+        self.design, self.amplitudes = right, table[:, :NOISE].exp().to(dtype)
+        smooth, rough, local, pairs = self.amplitudes[:, :, None, None].unbind(1)
+        squared = [_squared_distances(*pair).to(dtype) for pair in zip(left.places, right.places, strict=True)]
+        self.distances = [own.sqrt() for own in squared]  # each (tables, left rows, right rows)
+        r, *others = self.distances
+        self._decay = (-r).exp()
+        matern = torch.add(r, squared[0], alpha=1 / 3).add_(1) * self._decay
+        rough_decay, local_decay = [(-own).exp() for own in others] or [self._decay] * 2
+        self._shapes = matern, rough_decay, local_decay.square().square()
         self._additive = left.additive.to(dtype) @ right.additive.mT.to(dtype)
-        matrix = torch.addcmul(self._additive + 1, self._additive * pairs, self._additive)
-        self.matrix = (
-            matrix.addcmul_(self._matern, smooth).addcmul_(self._decay, rough).addcmul_(self._fast_decay, local)
-        )
+        self.matrix = torch.addcmul(self._additive + 1, self._additive * pairs, self._additive)
+        for shape, amplitude in zip(self._shapes, (smooth, rough, local), strict=True):
+            self.matrix.addcmul_(shape, amplitude)
 
-    def gradient(self, sensitivity: torch.Tensor) -> Settings:
-        """That of `sum(sensitivity * matrix)`, for a symmetric `sensitivity` and one set of rows. NOISE gets 0.
+    @torch.no_grad()
+    def mean_distance(self) -> torch.Tensor:
+        r, *others = self.distances
+        return (r * others[0]).mul_(others[1]).log_().div_(3).exp_() if others else r.detach()
 
-        Autograd gives the same, in three times as long.
+    def gradient(self, sensitivity: torch.Tensor) -> tuple[Design, torch.Tensor]:
+        """That of `sum(sensitivity * matrix)`, in the design and in the settings before NOISE.
+
+        It needs a symmetric `sensitivity` and one set of rows. Autograd gives the same, in three times as long.
         """
-        smooth, rough, local, pairs, _ = self.amplitudes
-        design, weighted = self.design, sensitivity * self._additive
-        additive, distance = design.additive.to(sensitivity.dtype), design.distance.to(sensitivity.dtype)
-        parts = (self._matern, self._decay, self._fast_decay)
-        sums = [*(_inner(sensitivity, part) for part in parts), _inner(weighted, self._additive)]
-        of_table = torch.stack([*sums, torch.zeros_like(sums[0])], dim=1) * self.settings.table.exp()
-
-        through_additive = weighted.mul_(2 * pairs).add_(sensitivity)
-        of_additive = ((through_additive @ additive) * design.additive).sum(dim=1)
-        # Minus the kernel's derivative in the squared distance.
-        slopes = (self._decay * (rough / 2)).addcmul_(self._fast_decay, 2 * local).div_(self.distances)
-        slopes = slopes.addcmul_((self.distances + 1).mul_(self._decay), smooth / 6).mul_(sensitivity)
-        if slopes.dtype == torch.float32:  # equal rows pull nothing, but their huge slopes would not cancel
-            slopes.masked_fill_(self.distances < _LEAST_FLOAT32_DISTANCE, 0)
-        pulls = slopes @ distance - slopes.sum(dim=2, keepdim=True) * distance
-        of_distance = 2 * (pulls * design.distance).sum(dim=1)
-
-        of_columns = torch.zeros_like(self.settings.columns).flatten(1)
-        of_columns.scatter_add_(1, design.distance_slots, of_distance).scatter_add_(
-            1, design.additive_slots, of_additive
-        )
-        return Settings(of_columns.view_as(self.settings.columns), of_table)
+        smooth, rough, local, pairs = self.amplitudes[:, :, None, None].unbind(1)
+        weighted = sensitivity * self._additive
+        sums = [*(_inner(sensitivity, shape) for shape in self._shapes), _inner(weighted, self._additive)]
+        r, s, t = self.distances * (3 // len(self.distances))
+        slopes = [  # minus the kernel's derivative in each squared distance
+            (r + 1).mul_(self._decay).mul_(smooth / 6),
+            _over(self._shapes[1] * (rough / 2), s),
+            _over(self._shapes[2] * (2 * local), t),
+        ]
+        if len(self.distances) == 1:
+            slopes = [slopes[0].add_(slopes[1]).add_(slopes[2])]
+        pulls = []
+        for slope, place in zip(slopes, self.design.places, strict=True):
+            slope, place = slope.mul_(sensitivity), place.to(slope.dtype)
+            pulls.append(4 * (slope @ place - slope.sum(dim=2, keepdim=True) * place).double())
+        of_additive = 2 * (weighted.mul_(2 * pairs).add_(sensitivity) @ self.design.additive.to(weighted.dtype))
+        return Design(tuple(pulls), of_additive.double()), (torch.stack(sums, dim=1) * self.amplitudes).double()
 
 
-def prior_variances(design: Design, settings: Settings) -> torch.Tensor:
+def matrix_and_distances(left: Design, right: Design, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The covariance and the geometric mean of the distances, without all that `Covariance.gradient` would need."""
+    n_left, n_right = left.additive.shape[1], right.additive.shape[1]
+    size = max(1, _CHUNK_CELLS // n_right if table.device.type == "cpu" else n_left)
+    chunks = (Covariance(left.rows(slice(first, first + size)), right, table) for first in range(0, n_left, size))
+    matrices, distances = zip(*((own.matrix, own.mean_distance()) for own in chunks), strict=True)
+    return torch.cat(matrices, dim=1), torch.cat(distances, dim=1)
+
+
+def prior_variances(design: Design, table: torch.Tensor) -> torch.Tensor:
     """Each row's covariance with itself, without noise: (tables, rows)."""
-    smooth, rough, local, pairs, _ = settings.table.exp()[..., None].unbind(1)
+    smooth, rough, local, pairs = table[:, : PAIRS + 1, None].exp().unbind(1)
     additive, least = design.additive.square().sum(dim=2), _LEAST_SQUARED_DISTANCE**0.5
     return smooth + rough * (1 - least) + local * (1 - 4 * least) + additive + pairs * additive.square() + 1
+
+
+def _squared_distances(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    norms = left.square().sum(dim=2)[:, :, None] + right.square().sum(dim=2)[:, None]
+    return torch.baddbmm(norms, left, right.mT, alpha=-2).clamp(min=_LEAST_SQUARED_DISTANCE)
+
+
+def _over(slopes: torch.Tensor, distances: torch.Tensor) -> torch.Tensor:
+    slopes = slopes.div_(distances)
+    if slopes.dtype == torch.float32:  # equal rows pull nothing, but their huge slopes would not cancel
+        slopes.masked_fill_(distances < _LEAST_FLOAT32_DISTANCE, 0)
+    return slopes
 
 
 def _inner(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:

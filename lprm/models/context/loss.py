@@ -4,8 +4,8 @@ import torch
 
 from lprm.distributions.grid import INNER
 from lprm.distributions.pinball import pinball
-from lprm.models.context.features import ColumnEncoder
-from lprm.models.context.network import Context, ContextNetwork
+from lprm.models.context.features import ColumnEncoder, Labels
+from lprm.models.context.network import ContextNetwork
 
 FLOOR = 0.01  # in spreads of the target: an error far below this no longer counts for more
 TAIL_SHARE = 0.1  # of the loss, which is spread evenly over the levels, so that the tails are learned too
@@ -17,11 +17,14 @@ def episode_losses(
     cells: torch.Tensor,
     targets: torch.Tensor,
     is_category: torch.Tensor,
+    label_columns: torch.Tensor,
+    label_values: torch.Tensor,
     query_cells: torch.Tensor,
     query_targets: torch.Tensor,
 ) -> torch.Tensor:
     """The log of each table's CRPS on its query rows, so that a 10% gain counts the same on easy and hard tables."""
-    context = Context.of(ColumnEncoder(cells, is_category), cells, targets, torch.ones_like(targets))
+    encoder = ColumnEncoder(cells, is_category, Labels(label_columns, label_values))
+    context = network.context(encoder, cells, targets, torch.ones_like(targets))
     solution = network.solve(context, network.find_settings(context)[0])
     quantiles, moments = network.predict(solution, query_cells)
 

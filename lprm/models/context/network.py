@@ -7,10 +7,11 @@ import torch
 from torch import nn
 
 from lprm.models.context.corrector import Corrector, Memory
+from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder, Features
-from lprm.models.context.kernel import Design, Settings
+from lprm.models.context.kernel import matrix_and_distances
 from lprm.models.context.layers import ZeroLinear, mlp, squash
-from lprm.models.context.process import Moments, Process
+from lprm.models.context.process import Likelihood, Moments, Process
 from lprm.models.context.residuals import (
     N_ROW_FACTS,
     N_TABLE_FACTS,
@@ -19,8 +20,9 @@ from lprm.models.context.residuals import (
     Residuals,
     SpreadEffects,
 )
-from lprm.models.context.search import Climb, Found, SettingsSearch, log_sizes
-from lprm.models.context.warps import N_WARPS, Warps
+from lprm.models.context.search import Found, SettingsSearch, log_sizes
+from lprm.models.context.settings import Prior, Settings
+from lprm.models.context.warps import Warps, n_warps
 
 SMALL_WIDTH = 32  # of the networks that weigh rows and warps
 
@@ -33,22 +35,13 @@ class Context(NamedTuple):
     warps: Warps
     weights: torch.Tensor  # (tables, rows)
 
-    @classmethod
-    def of(cls, encoder: ColumnEncoder, cells: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> "Context":
-        return cls(encoder, encoder(cells), Warps(targets, weights), weights)
-
-    def design(self, features: Features | None = None) -> Design:
-        return Design.of(self.features if features is None else features, self.encoder.label_columns)
-
     @torch.no_grad()
     def evidence(self, settings: Settings, rough: bool = False) -> tuple[torch.Tensor, Settings]:
         """The evidence and its gradient. Pretraining takes both as given, and so needs no second derivatives."""
-        process, log_jacobians = (
-            Process(self.design(), self.warps.views, settings, 1 / self.weights, rough),
-            self.warps.log_jacobians,
-        )
-        gradient = process.evidence_gradient(process.warp_logits(log_jacobians).softmax(dim=1))
-        return self.weights.shape[1] * process.evidence(log_jacobians).amax(dim=1), gradient
+        likelihood = Likelihood(self.features, settings, self.warps.views, 1 / self.weights, rough)
+        evidence = likelihood.evidence(self.warps.log_jacobians)
+        gradient = likelihood.gradient(likelihood.warp_logits(evidence).softmax(dim=1))
+        return self.weights.shape[1] * evidence.amax(dim=1), gradient
 
 
 class Solution(NamedTuple):
@@ -65,30 +58,38 @@ class Solution(NamedTuple):
 
 
 class ContextNetwork(nn.Module):
-    def __init__(self, width: int, n_layers: int, search_width: int, search_steps: int) -> None:
+    def __init__(self, width: int, n_layers: int, search_width: int, search_steps: int, is_rich: bool) -> None:
         super().__init__()
+        n_table_facts = N_TABLE_FACTS + n_warps(is_rich)
         self.search = SettingsSearch(search_width, search_steps)
-        self.row_noise = mlp(N_ROW_FACTS + N_TARGET_FACTS + N_TABLE_FACTS, SMALL_WIDTH, 1, last=ZeroLinear)
+        self.row_noise = mlp(N_ROW_FACTS + N_TARGET_FACTS + n_table_facts, SMALL_WIDTH, 1, last=ZeroLinear)
         self.corrector = Corrector(width, n_layers)
-        self.table = mlp(N_TABLE_FACTS + 4 + search_width + width, width, width)
-        self.warp_bias = ZeroLinear(width, N_WARPS)
+        self.table = mlp(n_table_facts + 4 + search_width + width, width, width)
+        self.warp_bias = ZeroLinear(width, n_warps(is_rich))
         self.warp_score = mlp(N_WARP_FACTS + 2, SMALL_WIDTH, 1, last=ZeroLinear)
         self.optimism = ZeroLinear(width, 1)
 
-    def find_settings(self, context: Context, rough: bool = False) -> tuple[Found, Climb]:
+    def context(
+        self, encoder: ColumnEncoder, cells: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor
+    ) -> Context:
+        return Context(encoder, encoder(cells), Warps(targets, weights, self.warp_bias.out_features), weights)
+
+    def find_settings(self, context: Context, rough: bool = False) -> tuple[Found, list[Prior]]:
         return self.search(partial(context.evidence, rough=rough), context.encoder.facts(), context.weights.shape[1])
 
     def solve(self, context: Context, found: Found) -> Solution:
         """Solve twice: the first residuals say which rows are noisy or wild, and the second solve trusts those less."""
-        design, warps = context.design(), context.warps
+        design, warps = Design.of(context.features, found.settings), context.warps
+        covariance = matrix_and_distances(design, design, found.settings.table)
+        process = partial(Process, design, found.settings, covariance, warps.views)
         n_tables, n_rows, n_columns, _ = context.features.terms.shape
         own = torch.eye(n_rows, dtype=torch.bool, device=context.weights.device)
         with torch.no_grad():
-            first = Residuals(Process(design, warps.views, found.settings, 1 / context.weights), warps)
+            first = Residuals(process(1 / context.weights), warps)
             table_facts = first.table_facts()[:, None].expand(-1, n_rows, -1)
             facts = torch.cat([first.row_facts(first.moments, own), first.target_facts(), table_facts], dim=2)
         row_noise = squash(self.row_noise(facts)[..., 0], 4).double().exp() / context.weights
-        residuals = Residuals(Process(design, warps.views, found.settings, row_noise), warps)
+        residuals = Residuals(process(row_noise), warps)
 
         memories, pooled = self.corrector.remember(
             residuals.row_facts(residuals.moments, own), residuals.target_facts()
@@ -96,16 +97,16 @@ class ContextNetwork(nn.Module):
         sizes = pooled.new_tensor(log_sizes(n_rows, n_columns)).expand(n_tables, -1)
         gain = torch.stack([found.gain.asinh() / 2, (4 * found.gain / n_rows).asinh()], dim=1).float()
         table = self.table(torch.cat([residuals.table_facts(), sizes, gain, found.columns.mean(dim=1), pooled], dim=1))
-        warp_facts = torch.cat([residuals.warp_facts(), sizes[:, None].expand(-1, N_WARPS, -1)], dim=2)
+        warp_facts = torch.cat([residuals.warp_facts(), sizes[:, None].expand(-1, len(warps.units), -1)], dim=2)
         warp_logits = residuals.warp_logits.float() + self.warp_bias(table) + 2 * self.warp_score(warp_facts)[..., 0]
-        effects = SpreadEffects(residuals, context.features, context.encoder.label_columns)
+        effects = SpreadEffects(residuals, context.features)
         optimism = self.optimism(table)[:, 0]
         return Solution(context, residuals, effects, memories, table, warp_logits.double().softmax(dim=1), optimism)
 
     def predict(self, solution: Solution, cells: torch.Tensor) -> tuple[torch.Tensor, Moments]:
         """Quantiles (tables, rows, levels) at `grid.INNER`, standardised as by the context's warps."""
         features = solution.context.encoder(cells)
-        moments = solution.residuals.process.predict(solution.context.design(features))
+        moments = solution.residuals.process.predict(features)
         return self._quantiles(solution, moments, solution.spread_effects.cell_facts(features), None), moments
 
     def leave_one_out(self, solution: Solution, rows: torch.Tensor) -> torch.Tensor:
@@ -129,9 +130,9 @@ class ContextNetwork(nn.Module):
             bias if own is None else torch.where(own, -torch.inf, bias),
         )
         means, deviations = moments.means[..., None], residuals.deviations(moments)[..., None]
-        by_warp = warps.invert(means[:, :, :N_WARPS] + deviations[:, :, :N_WARPS] * shapes[:, :, :1])
+        by_warp = warps.invert(means[:, :, :-1] + deviations[:, :, :-1] * shapes[:, :, :1])
         by_warps = (by_warp * solution.warp_weights[:, None, :, None]).sum(dim=2)
-        by_scores = warps.invert_scores(means[:, :, N_WARPS] + deviations[:, :, N_WARPS] * shapes[:, :, 1])
+        by_scores = warps.invert_scores(means[:, :, -1] + deviations[:, :, -1] * shapes[:, :, 1])
         return torch.lerp(by_warps, by_scores, share_of_scores.double()) * ~warps.is_constant[..., None]
 
 
@@ -139,6 +140,6 @@ class ContextNetwork(nn.Module):
 def _similarities(residuals: Residuals, moments: Moments) -> torch.Tensor:
     """Near in the process's distance, very near in it, and near in the answer: (tables, rows, 3, context rows)."""
     distances = (moments.distances / residuals.typical_distance[..., None]).float()
-    own, theirs = moments.means[..., N_WARPS].float(), residuals.moments.means[..., N_WARPS].float()
+    own, theirs = moments.means[..., -1].float(), residuals.moments.means[..., -1].float()
     gaps = (own[..., None] - theirs[:, None]).abs() / (theirs.std(dim=1)[:, None, None] + 1e-3)
     return -torch.stack([distances, (distances + 0.02).log() + 2, gaps], dim=2)

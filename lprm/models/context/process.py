@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import torch
 
-from lprm.models.context.kernel import NOISE, Covariance, Design, Settings, prior_variances
-from lprm.models.context.warps import N_WARPS
+from lprm.models.context.design import Design
+from lprm.models.context.features import Features
+from lprm.models.context.inversion import invert
+from lprm.models.context.kernel import Covariance, matrix_and_distances, prior_variances
+from lprm.models.context.settings import NOISE, Settings
 
-JITTER = 1e-9  # of a row's variance, added to its noise
 WARP_ROWS = 30  # the warps are weighed as if by the evidence of at most this many rows, so that none wins too early
 MOST_ROUGH_SIGNAL = 2_000  # prior variance over noise, up to which float32 gives a usable gradient
-_JITTER_TRIES, _JITTER_GROWTH = 6, 100.0
 
 
 class Moments(NamedTuple):
@@ -21,78 +22,79 @@ class Moments(NamedTuple):
     distances: torch.Tensor  # (tables, rows, context rows)
 
 
-class Process:
+class Solve:
     """The overall scale of the kernel is no setting: each view takes the one that suits it best."""
 
-    def __init__(
-        self, design: Design, views: torch.Tensor, settings: Settings, row_noise: torch.Tensor, rough: bool = False
-    ) -> None:
-        """`views` is (tables, context rows, views), and `row_noise` (tables, context rows) multiplies the noise.
-
-        A `rough` process serves only for its evidence. It is in float32, which is quicker, if its noise allows.
-        """
-        self.design, self.views, self.settings = design.scaled(settings), views, settings
-        self.noise = settings.table[:, NOISE, None].exp()
-        noise, dtype = self.noise * row_noise, torch.float64
-        if rough and (prior_variances(self.design, settings) / noise).mean() < MOST_ROUGH_SIGNAL:
-            dtype = torch.float32
-        views = views.to(dtype)
-        self.covariance = Covariance(self.design, self.design, settings, dtype)
-        self.distances = self.covariance.distances
-        factor, self.row_noise = _factorise(self.covariance.matrix, noise.to(dtype))
-        self.log_determinant = 2 * factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
-        self.inverse = torch.cholesky_inverse(factor).mT  # symmetric, and in row-major order this way
+    def __init__(self, matrix: torch.Tensor, views: torch.Tensor, noise: torch.Tensor) -> None:
+        """`views` is (tables, context rows, views): the warps, and last the normal scores."""
+        self.views = views = views.to(matrix.dtype)
+        self.inverse, self.log_determinant, self.row_noise = invert(matrix, noise.to(matrix.dtype))
         self.coefficients = self.inverse @ views
         self.scales = (self.coefficients * views).mean(dim=1).clamp(min=1e-12)  # (tables, views)
 
     def evidence(self, log_jacobians: torch.Tensor) -> torch.Tensor:
         """The log marginal likelihood under each warp, for each row and up to a constant: (tables, warps)."""
-        n_rows = self.views.shape[1]
-        return log_jacobians - (self.scales[:, :N_WARPS].log() + self.log_determinant[:, None] / n_rows) / 2
+        return log_jacobians - (self.scales[:, :-1].log() + self.log_determinant[:, None] / self.views.shape[1]) / 2
 
-    def warp_logits(self, log_jacobians: torch.Tensor) -> torch.Tensor:
-        evidence = self.evidence(log_jacobians)
+    def warp_logits(self, evidence: torch.Tensor) -> torch.Tensor:
         return min(WARP_ROWS, self.views.shape[1]) * (evidence - evidence.amax(dim=1, keepdim=True))
 
-    def evidence_gradient(self, warp_weights: torch.Tensor) -> Settings:
-        """Of the whole evidence, averaged over the warps. In the kernel matrix it is (a a' / scale - inverse) / 2."""
-        pulls = (
-            self.coefficients[..., :N_WARPS] * (warp_weights.to(self.scales) / self.scales[:, :N_WARPS]).sqrt()[:, None]
-        )
-        sensitivity = torch.baddbmm(self.inverse, pulls, pulls.mT, beta=-0.5, alpha=0.5)
-        gradient = self.covariance.gradient(sensitivity)
-        gradient.table[:, NOISE] = (sensitivity.diagonal(dim1=1, dim2=2) * self.row_noise).sum(dim=1)
-        return gradient
 
-    def free_workspace(self) -> None:
-        """Drop the matrices that only `evidence_gradient` needs, which are most of the memory."""
-        del self.covariance
+class Process(Solve):
+    """A solve that answers for rows."""
+
+    def __init__(
+        self,
+        design: Design,
+        settings: Settings,
+        covariance: tuple[torch.Tensor, torch.Tensor],
+        views: torch.Tensor,
+        row_noise: torch.Tensor,
+    ) -> None:
+        """`covariance` is from `matrix_and_distances`. `row_noise` (tables, context rows) multiplies the noise."""
+        self.design, self.settings, self.noise = design, settings, settings.table[:, NOISE, None].exp()
+        matrix, self.distances = covariance
+        super().__init__(matrix, views, self.noise * row_noise)
 
     def leave_one_out(self) -> Moments:
-        """For each context row, the answer as if that row had not been in the fit. The settings still saw it."""
+        """For each context row, the answer as if that row had not been in the solve."""
         precisions = self.inverse.diagonal(dim1=1, dim2=2)
         means = self.views - self.coefficients / precisions[..., None]
         return Moments(means, (1 / precisions - self.row_noise).clamp(min=0), self.distances)
 
-    def predict(self, queries: Design) -> Moments:
-        queries = queries.scaled(self.settings)
-        across = Covariance(queries, self.design, self.settings)
-        explained = ((across.matrix @ self.inverse) * across.matrix).sum(dim=2)
-        variances = (prior_variances(queries, self.settings) - explained).clamp(min=0)
-        return Moments(across.matrix @ self.coefficients, variances, across.distances)
+    def predict(self, features: Features) -> Moments:
+        queries, table = Design.of(features, self.settings), self.settings.table
+        across, distances = matrix_and_distances(queries, self.design, table)
+        explained = ((across @ self.inverse) * across).sum(dim=2)
+        variances = (prior_variances(queries, table) - explained).clamp(min=0)
+        return Moments(across @ self.coefficients, variances, distances)
 
 
-def _factorise(matrix: torch.Tensor, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The Cholesky factor of the matrix with noise on its diagonal, and that noise: more, if rounding needs it."""
-    diagonal = matrix.diagonal(dim1=1, dim2=2)
-    jitter = JITTER * diagonal.detach()
-    for _ in range(_JITTER_TRIES):
-        noisy = matrix.clone()
-        noisy.diagonal(dim1=1, dim2=2).add_(noise + jitter)
-        factor, failed = torch.linalg.cholesky_ex(noisy.mT)
-        if not failed.any():
-            break
-        jitter = torch.where(failed[:, None] > 0, _JITTER_GROWTH * jitter, jitter)
-    # By the last try the diagonal has grown tenfold. Only weights that are not finite get past that, and the training
-    # loop reports the loss that they give.
-    return factor, noise + jitter
+class Likelihood(Solve):
+    """A solve that serves only for its evidence, and for the gradient of that in the settings."""
+
+    @torch.no_grad()
+    def __init__(
+        self, features: Features, settings: Settings, views: torch.Tensor, row_noise: torch.Tensor, rough: bool = False
+    ) -> None:
+        """A `rough` one is in float32, which is quicker, if its noise allows."""
+        with torch.enable_grad():
+            self._settings = [part.detach().requires_grad_() for part in settings.tensors()]
+            self._design = Design.of(features, Settings(*self._settings))
+        noise, dtype = settings.table[:, NOISE, None].exp() * row_noise, torch.float64
+        if rough and (prior_variances(self._design, settings.table) / noise).mean() < MOST_ROUGH_SIGNAL:
+            dtype = torch.float32
+        self.covariance = Covariance(self._design, self._design, settings.table, dtype)
+        super().__init__(self.covariance.matrix, views, noise)
+
+    @torch.no_grad()
+    def gradient(self, warp_weights: torch.Tensor) -> Settings:
+        """Of the whole evidence, averaged over the warps. In the kernel matrix it is (a a' / scale - inverse) / 2."""
+        pulls = self.coefficients[..., :-1] * (warp_weights.to(self.scales) / self.scales[:, :-1]).sqrt()[:, None]
+        sensitivity = torch.baddbmm(self.inverse, pulls, pulls.mT, beta=-0.5, alpha=0.5)
+        of_design, of_amplitudes = self.covariance.gradient(sensitivity)
+        outputs, pulls_on_them = ([*own.places, own.additive] for own in (self._design, of_design))
+        gradient = Settings(*torch.autograd.grad(outputs, self._settings, pulls_on_them, materialize_grads=True))
+        gradient.table[:, :NOISE] = of_amplitudes
+        gradient.table[:, NOISE] = (sensitivity.diagonal(dim1=1, dim2=2) * self.row_noise).sum(dim=1)
+        return gradient

@@ -5,11 +5,12 @@ import math
 import torch
 
 from lprm.models.context.features import ABSENT, RANK, Features
-from lprm.models.context.kernel import ADDITIVE_LABELS, DISTANCE_LABELS, FIRST_ADDITIVE
 from lprm.models.context.process import Moments, Process
-from lprm.models.context.warps import N_WARPS, Warps
+from lprm.models.context.settings import ADDITIVE_LABELS, DISTANCE_LABELS, FIRST_ADDITIVE
+from lprm.models.context.warps import Warps
 
-N_ROW_FACTS, N_TARGET_FACTS, N_CELL_FACTS, N_TABLE_FACTS, N_WARP_FACTS = 8, 9, 6, 17, 3
+N_ROW_FACTS, N_TARGET_FACTS, N_CELL_FACTS, N_WARP_FACTS = 8, 9, 6, 3
+N_TABLE_FACTS = 8  # and the weight of each warp
 _MEAN_ABSOLUTE_NORMAL = math.sqrt(2 / math.pi)
 _SHRINKAGE_ROWS = 8.0  # a cell's effect on the size of the errors is shrunk as if by this many rows without one
 
@@ -27,14 +28,14 @@ class Residuals:
         errors = (warps.views - self.moments.means) / (self.moments.variances + process.noise).sqrt()[..., None]
         self.scales = errors.abs().mean(dim=1, keepdim=True) / _MEAN_ABSOLUTE_NORMAL + 1e-9  # (tables, 1, views)
         self.errors = errors / self.scales
-        self.warp_logits = process.warp_logits(warps.log_jacobians).detach()
+        self.warp_logits = process.warp_logits(process.evidence(warps.log_jacobians)).detach()
         self.warp_weights = self.warp_logits.softmax(dim=1)
         self.pooled = self.over_warps(self.errors)
         self.typical_distance = process.distances.detach().mean(dim=(1, 2))[:, None] + 1e-6
 
     def over_warps(self, of_views: torch.Tensor) -> torch.Tensor:
         """(tables, rows, views) gives (tables, rows): the mean over the warps, weighted by their evidence."""
-        return (of_views[..., :N_WARPS] * self.warp_weights[:, None]).sum(dim=2)
+        return (of_views[..., :-1] * self.warp_weights[:, None]).sum(dim=2)
 
     def deviations(self, moments: Moments) -> torch.Tensor:
         """Of the target in each view, noise included: (tables, rows, views)."""
@@ -45,14 +46,12 @@ class Residuals:
         """What is known of a row without its target. `own` marks (rows, context rows) where a row meets itself."""
         deviations = self.deviations(moments)
         band = moments.means[..., None] + deviations[..., None] * deviations.new_tensor([-1.0, 0.0, 1.0])
-        low, median, high = (
-            (self.warps.invert(band[:, :, :N_WARPS]) * self.warp_weights[:, None, :, None]).sum(2).unbind(2)
-        )
-        by_scores, width = self.warps.invert_scores(band[:, :, N_WARPS]), (high - low) / 2 + 1e-9
+        low, median, high = (self.warps.invert(band[:, :, :-1]) * self.warp_weights[:, None, :, None]).sum(2).unbind(2)
+        by_scores, width = self.warps.invert_scores(band[:, :, -1]), (high - low) / 2 + 1e-9
         distances = moments.distances if own is None else moments.distances.masked_fill(own, torch.inf)
         facts = [
             self.over_warps(moments.means).asinh(),
-            moments.means[..., N_WARPS].asinh(),
+            moments.means[..., -1].asinh(),
             (moments.variances / self.process.noise).log1p().asinh(),
             ((by_scores[..., 1] - median) / width).asinh(),
             ((by_scores[..., 2] - by_scores[..., 0]) / (2 * width) + 0.05).log() / 2,
@@ -65,7 +64,7 @@ class Residuals:
     @torch.no_grad()
     def target_facts(self) -> torch.Tensor:
         """What each context row's target adds."""
-        warps, pooled, of_scores = self.warps, self.pooled, self.errors[..., N_WARPS]
+        warps, pooled, of_scores = self.warps, self.pooled, self.errors[..., -1]
         below, up_to = warps.shares_below(warps.targets)
         facts = [
             pooled.asinh(),
@@ -73,7 +72,7 @@ class Residuals:
             (pooled.abs() + 0.05).log() + 0.5,
             of_scores.asinh(),
             (of_scores.abs() + 0.05).log() + 0.5,
-            warps.views[..., N_WARPS],
+            warps.views[..., -1],
             2 * (up_to - below).sqrt(),
             (warps.targets == warps.ordered[:, :1]).double(),
             (warps.targets == warps.ordered[:, -1:]).double(),
@@ -87,7 +86,7 @@ class Residuals:
         deviations = self.deviations(self.moments)
         facts = [
             self.over_warps(deviations).log().mean(dim=1).clamp(min=-9) / 2 + 0.5,
-            deviations[..., N_WARPS].log().mean(dim=1).clamp(min=-9) / 2 + 0.5,
+            deviations[..., -1].log().mean(dim=1).clamp(min=-9) / 2 + 0.5,
             3 * fitted_share,
             4 * (pooled.square().mean(dim=1) + 0.1).log().asinh(),
             3 * lower_median(pooled),
@@ -100,9 +99,9 @@ class Residuals:
     @torch.no_grad()
     def warp_facts(self) -> torch.Tensor:
         """How well each warp did: (tables, warps, N_WARP_FACTS)."""
-        medians = self.warps.invert(self.moments.means[:, :, :N_WARPS, None])[..., 0]
+        medians = self.warps.invert(self.moments.means[:, :, :-1, None])[..., 0]
         misses = ((medians - self.warps.targets[..., None]).abs().mean(dim=1) + 1e-9).log()
-        kurtosis = (self.errors[..., :N_WARPS].square().mean(dim=1) + 0.1).log()
+        kurtosis = (self.errors[..., :-1].square().mean(dim=1) + 0.1).log()
         facts = [self.warp_logits.asinh(), (30 * (misses - misses.amin(dim=1, keepdim=True))).asinh(), 3 * kurtosis]
         return torch.stack(facts, dim=2).float()
 
@@ -111,8 +110,8 @@ class SpreadEffects:
     """How the size of the residuals goes with each column, from one small regression for each of its features."""
 
     @torch.no_grad()
-    def __init__(self, residuals: Residuals, features: Features, label_columns: torch.Tensor) -> None:
-        n_tables, _, n_columns, _ = features.terms.shape
+    def __init__(self, residuals: Residuals, features: Features) -> None:
+        (n_tables, _, n_columns, _), label_columns = features.terms.shape, features.label_columns
         columns = torch.arange(n_columns, device=label_columns.device)
         owners = torch.cat([columns.repeat_interleave(3).expand(n_tables, -1), label_columns], dim=1)
         self.membership = (owners[..., None] == columns).float()  # (tables, features, columns)
@@ -123,7 +122,7 @@ class SpreadEffects:
         self.slopes = (flat * self.sizes[..., None]).sum(dim=1, keepdim=True) / self.norms
         self.significance = ((self.slopes.square() * self.norms) @ self.membership + 0.5).log()
 
-        variances = residuals.process.settings.columns.exp().float()
+        variances = residuals.process.settings.column_variances().float()
         of_labels = variances[..., [DISTANCE_LABELS, ADDITIVE_LABELS]] * (self.membership.sum(1) > 3)[..., None]
         used = features.terms[..., :ABSENT].square().mean(dim=1).float()
         additive = slice(FIRST_ADDITIVE, FIRST_ADDITIVE + ABSENT)

@@ -8,17 +8,19 @@ import torch
 from torch import nn
 
 from lprm.models.context.features import N_COLUMN_FACTS
-from lprm.models.context.kernel import N_COLUMN_SETTINGS, N_TABLE_SETTINGS, Settings
 from lprm.models.context.layers import ZeroLinear, mlp, normalised, squash
+from lprm.models.context.settings import (
+    COLUMN_PRECISION,
+    COLUMN_PRIOR,
+    SETTING_RANGE,
+    TABLE_PRECISION,
+    TABLE_PRIOR,
+    Prior,
+    Settings,
+)
 
-# The hand-set priors, in the order of `kernel.py`. Pretraining learns how to depart from them.
-COLUMN_PRIOR = (-1.6, -1.6, -1.2, -1.5, -1.5, -2.0, -2.5, -2.5, -2.0, -2.5, -3.0, -2.5)
-TABLE_PRIOR = (0.0, -3.0, -4.0, -4.0, -1.5)
-COLUMN_PRECISION, TABLE_PRECISION = 0.3, 0.1
 FIRST_STEP = 0.9
-SETTING_RANGE = (-16.0, 8.0)
 GROWTH, SHRINKAGE, MOST_GAIN = 1.2, 0.5, 2.0  # of a setting's step, when its gradient keeps its sign and when it turns
-LEAST_GAIN, LEAST_NATS = 0.002, 1.0  # of evidence, for each row and in all, that keep an open-ended search going
 TRAINED_ROWS = 640  # the networks are told of no more rows than pretraining has shown them
 
 Evidence = Callable[[Settings], tuple[torch.Tensor, Settings]]  # the log marginal likelihood, and its gradient
@@ -30,54 +32,28 @@ class Ascent(NamedTuple):
     values: torch.Tensor
     gains: torch.Tensor
     last_direction: torch.Tensor
+    hand_set: Prior
+    prior: Prior  # as the network last advised
 
     @classmethod
-    def starting_at(cls, values: torch.Tensor) -> "Ascent":
-        return cls(values, torch.ones_like(values), torch.zeros_like(values))
+    def starting_at(cls, values: torch.Tensor, prior: Prior) -> "Ascent":
+        return cls(values, torch.ones_like(values), torch.zeros_like(values), prior, prior)
 
-    def step(self, gradient: torch.Tensor, prior: torch.Tensor, precision: float, advice: torch.Tensor) -> "Ascent":
+    def step(self, gradient: torch.Tensor, advice: torch.Tensor) -> "Ascent":
         """`advice` is the network's change to the prior's mean, to its log precision and to the log step size."""
         shift, log_precision, log_rate = advice.double().chunk(3, dim=-1)
-        uphill = gradient - precision * squash(log_precision, 3).exp() * (self.values - prior - 2 * shift)
+        prior = Prior(self.hand_set.means + 2 * shift, self.hand_set.precisions * squash(log_precision, 3).exp())
+        uphill = gradient + prior.gradient(self.values)
         direction = uphill / (1 + uphill.square()).sqrt()
         agreement = direction.detach() * self.last_direction  # from -1 to 1
         gains = self.gains * torch.where(agreement > 0, GROWTH, 1 / SHRINKAGE) ** agreement
         gains = gains.clamp(max=MOST_GAIN)
         values = self.values + FIRST_STEP * gains * squash(log_rate, 1.5).exp() * direction
-        return Ascent(values.clamp(*SETTING_RANGE), gains, direction.detach())
+        return Ascent(values.clamp(*SETTING_RANGE), gains, direction.detach(), self.hand_set, prior)
 
-    def describe(self, gradient: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
-        return torch.cat([gradient.asinh(), (4 * gradient).tanh(), (self.values - prior) / 3], dim=-1).float()
-
-
-class Climb(NamedTuple):
-    """A search in progress, with the network's latest advice for the columns' settings and for the table's."""
-
-    columns: Ascent
-    table: Ascent
-    advice: tuple[torch.Tensor, ...] = ()
-
-    @property
-    def settings(self) -> Settings:
-        return Settings(self.columns.values, self.table.values)
-
-    def step(self, gradient: Settings) -> "Climb":
-        column_prior, table_prior = _priors(gradient.table)
-        return self._replace(
-            columns=self.columns.step(gradient.columns, column_prior, COLUMN_PRECISION, self.advice[0]),
-            table=self.table.step(gradient.table, table_prior, TABLE_PRECISION, self.advice[1]),
-        )
-
-    def continued(self, evidence_of: Evidence, n_rows: int, most_steps: int) -> "Climb":
-        """Go on under the same advice, until two steps in a row have hardly raised the evidence. For one table."""
-        climb, history = self, list[float]()
-        for _ in range(most_steps):
-            evidence, gradient = evidence_of(climb.settings)
-            history.append(float(evidence))
-            if len(history) > 2 and max(history[-2:]) - max(history[:-2]) < max(LEAST_GAIN * n_rows, LEAST_NATS):
-                break
-            climb = climb.step(gradient)
-        return climb
+    def describe(self, gradient: torch.Tensor) -> torch.Tensor:
+        departures = (self.values - self.hand_set.means) / 3
+        return torch.cat([gradient.asinh(), (4 * gradient).tanh(), departures], dim=-1).float()
 
 
 class Found(NamedTuple):
@@ -91,36 +67,36 @@ class SettingsSearch(nn.Module):
 
     def __init__(self, width: int, n_steps: int) -> None:
         super().__init__()
+        n_column_settings, n_table_settings = len(COLUMN_PRIOR), len(TABLE_PRIOR)
         self.n_steps = n_steps
         self.first = mlp(N_COLUMN_FACTS + 2, width, width)
-        self.start = ZeroLinear(width, N_COLUMN_SETTINGS)
-        self.from_column = nn.Linear(3 * N_COLUMN_SETTINGS, width)
-        self.from_table = nn.Linear(3 * N_TABLE_SETTINGS + 1, width)
+        self.start = ZeroLinear(width, n_column_settings)
+        self.from_column = nn.Linear(3 * n_column_settings, width)
+        self.from_table = nn.Linear(3 * n_table_settings + 1, width)
         self.mix = mlp(3 * width, 2 * width, width)
-        self.column_advice = ZeroLinear(width, 3 * N_COLUMN_SETTINGS)
-        self.table_advice = ZeroLinear(width, 3 * N_TABLE_SETTINGS)
+        self.column_advice = ZeroLinear(width, 3 * n_column_settings)
+        self.table_advice = ZeroLinear(width, 3 * n_table_settings)
 
-    def forward(self, evidence_of: Evidence, facts: torch.Tensor, n_rows: int) -> tuple[Found, Climb]:
-        """Take the learned steps. `facts` describe the columns."""
+    def forward(self, evidence_of: Evidence, facts: torch.Tensor, n_rows: int) -> tuple[Found, list[Prior]]:
+        """Take the learned steps. `facts` describe the columns. The priors are those of the last step."""
         n_tables, n_columns, _ = facts.shape
         sizes = facts.new_tensor(log_sizes(n_rows, n_columns)).expand(n_tables, n_columns, -1)
         state = self.first(torch.cat([facts, sizes], dim=2).float())
-        column_prior, table_prior = _priors(facts)
-        climb = Climb(
-            Ascent.starting_at(column_prior + self.start(normalised(state))),
-            Ascent.starting_at(table_prior.expand(n_tables, -1)),
-        )
+        column_prior = Prior(facts.new_tensor(COLUMN_PRIOR), facts.new_tensor(COLUMN_PRECISION))
+        table_prior = Prior(facts.new_tensor(TABLE_PRIOR), facts.new_tensor(TABLE_PRECISION))
+        columns = Ascent.starting_at(column_prior.means + self.start(normalised(state)), column_prior)
+        table = Ascent.starting_at(table_prior.means.expand(n_tables, -1), table_prior)
         history = []
         for step in range(self.n_steps):
-            evidence, gradient = evidence_of(climb.settings)
+            evidence, gradient = evidence_of(Settings(columns.values, table.values))
             history.append(evidence)
             progress = state.new_full((n_tables, 1), step / self.n_steps)
-            of_table = self.from_table(torch.cat([climb.table.describe(gradient.table, table_prior), progress], dim=1))
-            of_columns = self.from_column(climb.columns.describe(gradient.columns, column_prior))
-            state = self._update(state, of_columns, of_table)
-            advice = self.column_advice(normalised(state)), self.table_advice(normalised(state).mean(dim=1))
-            climb = climb._replace(advice=advice).step(gradient)
-        return Found(climb.settings, normalised(state), history[-1] - history[0]), climb
+            of_table = self.from_table(torch.cat([table.describe(gradient.table), progress], dim=1))
+            state = self._update(state, self.from_column(columns.describe(gradient.columns)), of_table)
+            columns = columns.step(gradient.columns, self.column_advice(normalised(state)))
+            table = table.step(gradient.table, self.table_advice(normalised(state).mean(dim=1)))
+        found = Found(Settings(columns.values, table.values), normalised(state), history[-1] - history[0])
+        return found, [columns.prior, table.prior]
 
     def _update(self, state: torch.Tensor, of_columns: torch.Tensor, of_table: torch.Tensor) -> torch.Tensor:
         state = state + of_columns + of_table[:, None]
@@ -131,7 +107,3 @@ class SettingsSearch(nn.Module):
 
 def log_sizes(n_rows: int, n_columns: int) -> list[float]:
     return [math.log(min(n_rows, TRAINED_ROWS) / 100), math.log(n_columns / 8)]
-
-
-def _priors(like: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    return like.new_tensor(COLUMN_PRIOR), like.new_tensor(TABLE_PRIOR)

@@ -12,17 +12,22 @@ _WARPS = (
     *((_LEAST, -gap, gap / 4) for gap in (3.0, 1.2, 0.5, 0.15, 0.04)),  # ever stronger logarithms, for a right skew
     (_GREATEST, 0.7, 0.2),  # for a left skew
     *((_MEDIAN, 0.0, unit) for unit in (1.5, 0.3)),  # for heavy tails on both sides
+    *((_GREATEST, gap, gap / 4) for gap in (3.0, 0.15, 0.04)),  # for a slight left skew, and for strong ones
 )
-N_WARPS = len(_WARPS)
+_N_PLAIN_WARPS = 9  # a plain process has only the first ones
 MOST_SPREADS = 40.0  # a target further than this from the median counts as if it were there
 TRIMMED_SHARE = 0.01  # of the rows on each side, which do not set the spread. At least one does not, from 10 rows on.
 
 
-class Warps:
-    """The views of the context rows' targets: `N_WARPS` warps, and then their normal scores."""
+def n_warps(is_rich: bool) -> int:
+    return len(_WARPS) if is_rich else _N_PLAIN_WARPS
 
-    def __init__(self, targets: torch.Tensor, weights: torch.Tensor) -> None:
-        """Both are float64 (tables, rows)."""
+
+class Warps:
+    """The views of the context rows' targets: `count` warps, and then their normal scores."""
+
+    def __init__(self, targets: torch.Tensor, weights: torch.Tensor, count: int) -> None:
+        """Both tensors are float64 (tables, rows)."""
         n_rows, (ordered, order) = targets.shape[1], targets.sort(dim=1)
         trimmed = max(int(n_rows >= 10), int(TRIMMED_SHARE * n_rows))
         self.center = ordered[:, n_rows // 2, None]
@@ -33,7 +38,7 @@ class Warps:
         self.scale = spread.masked_fill(self.is_constant, 1.0)
         self.targets, self.ordered = self.standardise(targets), self.standardise(ordered).contiguous()
 
-        anchors, offsets, self.units = targets.new_tensor(_WARPS).T
+        anchors, offsets, self.units = targets.new_tensor(_WARPS[:count]).T
         self.origins = (self.ordered[:, [0, n_rows // 2, -1]][:, anchors.long()] + offsets)[:, None]
         inner = (self.targets[..., None] - self.origins) / self.units  # (tables, rows, warps)
         warped = inner.asinh()
@@ -41,7 +46,8 @@ class Warps:
         self.deviations = warped.std(dim=1, keepdim=True, correction=0).clamp(min=1e-12)
         self.ends = warped.amin(dim=1, keepdim=True), warped.amax(dim=1, keepdim=True)
         slopes = 1 / (self.units * self.deviations * (1 + inner.square()).sqrt())
-        self.log_jacobians = slopes.log().mean(dim=1)  # (tables, warps), for each row
+        self.log_slopes = slopes.log()  # (tables, rows, warps)
+        self.log_jacobians = self.log_slopes.mean(dim=1)
 
         cumulative = torch.nn.functional.pad(weights.gather(1, order).cumsum(dim=1), (1, 0)) / weights.sum(1, True)
         self._cumulative = cumulative  # (tables, rows + 1)
@@ -55,7 +61,7 @@ class Warps:
         return ((targets - self.center) / self.scale).clamp(-MOST_SPREADS, MOST_SPREADS)
 
     def views_of(self, standardised: torch.Tensor) -> torch.Tensor:
-        """(tables, rows) gives (tables, rows, N_WARPS + 1)."""
+        """(tables, rows) gives (tables, rows, warps + 1)."""
         warped = (((standardised[..., None] - self.origins) / self.units).asinh() - self.means) / self.deviations
         below, up_to = self.shares_below(standardised)
         return torch.cat([warped, torch.special.ndtri(((below + up_to) / 2).clamp(1e-4, 1 - 1e-4))[..., None]], dim=2)
@@ -69,7 +75,7 @@ class Warps:
         return below, up_to
 
     def invert(self, warped: torch.Tensor) -> torch.Tensor:
-        """(tables, rows, N_WARPS, levels) as standardised targets. Beyond the data each inverse goes on straight."""
+        """(tables, rows, warps, levels) as standardised targets. Beyond the data each inverse goes on straight."""
         deviations, means, low, high, origins = (
             part[..., None].to(warped.dtype) for part in (self.deviations, self.means, *self.ends, self.origins)
         )

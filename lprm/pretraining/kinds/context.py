@@ -13,6 +13,7 @@ from lprm.corpus.sampling.slices import even_slice, even_slices
 from lprm.corpus.shards.folder import Shards
 from lprm.hub.folders import Bundle
 from lprm.models.context.corrector import HEAD_SIZE
+from lprm.models.context.features import Labels
 from lprm.models.context.layers import ZeroLinear
 from lprm.models.context.loss import episode_losses
 from lprm.models.context.modeling import NiaqueContextModel
@@ -34,6 +35,7 @@ class ContextShape(ModelSection):
     n_layers: int = Field(default=2, ge=1, le=64)
     search_width: int = Field(default=48, ge=4, le=1_024)
     search_steps: int = Field(default=10, ge=2, le=100)
+    rich_process: bool = False
 
 
 class ContextData(DataSection):
@@ -105,7 +107,9 @@ def episode_tensors(episodes: ContextEpisodes, step: int, positions: range) -> T
         "query_cells": cells[:, n_context:],
         "query_targets": targets[:, n_context:],
     }
-    return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()}
+    tensors = {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()}
+    labels = Labels.of(tensors["cells"], tensors["is_category"])
+    return tensors | {"label_columns": labels.columns, "label_values": labels.values}
 
 
 class ContextKind(Kind):

@@ -1,0 +1,1 @@
+"""CRPS beside TabICLv2's published figures."""
