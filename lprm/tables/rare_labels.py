@@ -15,7 +15,9 @@ from lprm.tables.screening import unexplained
 from lprm.tables.training_data import TrainingData
 
 MANY_LABELS = 200  # in one column. A network learns the noise of so many sooner than the effects of the other columns.
-SIGNAL_TO_NOISE = 1.0  # the least, of the mean of a label's rows, for it to be kept among so many
+# The least, of the mean of a label's rows, for it to be kept among so many. It is above 1 because some of that signal
+# is a joint effect of other columns, which a network finds without the label.
+SIGNAL_TO_NOISE = 2.0
 MOST_ROWS = 100_000  # that measure the signal and the noise
 
 
