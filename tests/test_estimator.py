@@ -184,7 +184,7 @@ def test_like_keeps_the_variables_of_a_related_table(fitted, saved):
         quick(pretrained=None, n_members=2, max_steps=40),
     )
     scores = [model.fit(few, y).predict_dist(many).crps(truth).mean() for model in (related, scratch)]
-    assert scores[0] < 0.8 * scores[1] and related.model_.config.n_members == 2
+    assert scores[0] < 0.8 * scores[1] and related.model_.config.width == fitted.model_.config.width
     assert related.like_report_ == {
         "matched": ["City", "garden", "LIVING_AREA", "sold"],
         "new": ["floors"],

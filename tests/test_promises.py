@@ -1,6 +1,7 @@
 """The promises of a prediction, as properties."""
 
 from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -32,13 +33,14 @@ rows = st.lists(
 @pytest.fixture(
     scope="module", params=["fitted", "read", "in context", pytest.param("distilled", marks=pytest.mark.slow)]
 )
-def model(request):
+def model(request, quick_student_steps):
     """Every way to fit keeps the promises."""
     frame = houses(600)
     if request.param == "in context":
         return NiaqueContextRegressor().fit(frame[:90].drop(columns="price"), frame.price[:90])
     if request.param == "read":
-        return NiaqueRegressor(n_members=2, max_steps=0).fit(frame.drop(columns="price"), frame.price)
+        with mock.patch("lprm.fitting.hyperparameters.QUICK_STUDENT_STEPS", quick_student_steps):
+            return NiaqueRegressor(n_members=2, max_steps=0).fit(frame.drop(columns="price"), frame.price)
     return request.getfixturevalue(request.param)
 
 

@@ -84,6 +84,8 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
     effort = EFFORTS[options.effort]
+    # The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds in so many rows.
+    most_taught_rows = effort.most_taught_rows if options.head == "quantile" else EFFORTS["quick"].most_taught_rows
     no_context: str | None  # why that learner is left out, if it is
     no_members: str | None
     if options.keeps_rows or not takes_steps:
@@ -94,7 +96,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
             {
                 "pretrained is None": table.start == "nothing",
                 "pretrained is a NIAQUE model": table.start == "niaque" and options.like is None,
-                f"there are over {effort.most_taught_rows:,} rows to learn from": n_rows > effort.most_taught_rows,
+                f"there are over {most_taught_rows:,} rows to learn from": n_rows > most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
                     (options.time_budget or math.inf) < FEWEST_TAUGHT_SECONDS

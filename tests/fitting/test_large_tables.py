@@ -18,7 +18,7 @@ def products(n_rows, seed):
 
 @pytest.mark.slow
 def test_two_gated_members_learn_a_product_and_pool_over_a_missing_cell(tmp_path):
-    model, (X, y) = NiaqueRegressor(max_steps=150).fit(*products(MOST_PROTOTYPE_ROWS + 1, 0)), products(1000, 1)
+    model, (X, y) = NiaqueRegressor(None, max_steps=150).fit(*products(MOST_PROTOTYPE_ROWS + 1, 0)), products(1000, 1)
     assert (model.model_.config.encoder, model.model_.config.n_members) == ("gated", 2)
     assert np.sqrt(np.mean((model.predict(X) - y) ** 2)) < 0.45  # the noise is 0.3, and the product 1
     for rows in (X, X.assign(c=X.c.where(X.index == 0))):

@@ -18,6 +18,7 @@ from tests.helpers import houses
         ({}, {}, {CONTEXT, MEMBERS}, ""),
         ({}, {"n_rows": 99}, {CONTEXT}, "under 100 rows"),
         ({}, {"n_rows": 3_501}, {MEMBERS}, "over 3,500 rows"),
+        ({"head": "mixture"}, {"n_rows": 2_001}, {MEMBERS}, "over 2,000 rows"),
         ({"effort": "high"}, {"n_rows": 3_501}, {CONTEXT, MEMBERS}, ""),
         ({}, {"validation": "time"}, {CONTEXT, MEMBERS}, ""),
         ({"time_budget": 1}, {}, {MEMBERS}, "time_budget"),

@@ -79,7 +79,7 @@ def test_with_groups_a_row_is_not_scored_by_its_twins(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path):
+def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path, real_quick_student):
     x = np.random.default_rng(0).random((600, 3))
     y = x @ [1.0, 2.0, -3.0]  # which the teacher learns almost exactly
     model = NiaqueRegressor(max_steps=0).fit(x[:200], y[:200])

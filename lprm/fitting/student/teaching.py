@@ -62,7 +62,8 @@ def _settings(task: Task, seed: int) -> TrainSettings:
     settings.steps = round(task.plan.effort.teaching * settings.steps)
     if options.max_steps is not None:
         settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
-    factor = hyperparameters.LIKE_STUDENT_RATE if options.like else 1
+    base = task.start.niaque if options.like else None  # it only needs adapting, unless the head is new
+    factor = hyperparameters.LIKE_STUDENT_RATE if base and base.model.config.head == options.head else 1
     settings.learning_rate = options.learning_rate or factor * settings.learning_rate
     return settings
 

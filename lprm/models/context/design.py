@@ -7,6 +7,7 @@ import torch
 from lprm.models.context import settings as place
 from lprm.models.context.features import ABSENT, N_PLAIN_TERMS, N_RAMPS, RANK, Features
 from lprm.models.context.settings import Settings
+from lprm.models.matmul import matmul
 
 _SETTING_OF_TERM = [5, 6, 7, 8, 9, 9, 9, 10, 10, 10, 10, 10]  # in a column's own kernel
 _RAMP_HEIGHT = 12**0.5 / N_RAMPS  # at which the ramps add up to the standardised rank
@@ -63,7 +64,7 @@ def _place(
 ) -> torch.Tensor:
     numbers = (terms * deviations[:, None, :, :N_PLAIN_TERMS]).mT  # (tables, rows, terms, columns)
     if mixing is not None:
-        numbers = numbers + (numbers.flatten(1, 2) @ mixing).view(numbers.shape)
+        numbers = numbers + matmul(numbers.flatten(1, 2), mixing).view(numbers.shape)
     return torch.cat([numbers.flatten(2), _of_labels(features, deviations[..., place.DISTANCE_LABELS])], dim=2)
 
 
