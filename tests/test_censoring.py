@@ -47,7 +47,8 @@ def test_a_third_censored_costs_little(how):
         recorded = np.where(sides, limit, times)
 
     def crps(*targets, **options):
-        return NiaqueContextRegressor().fit(X, *targets, **options).predict_dist(X_new).crps(times_new).mean()
+        model = NiaqueContextRegressor(effort="quick").fit(X, *targets, **options)
+        return model.predict_dist(X_new).crps(times_new).mean()
 
     assert crps(recorded, censored=sides) < 1.05 * crps(times)
     assert how == "floor" or crps(recorded) > 1.1 * crps(times)

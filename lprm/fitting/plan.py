@@ -13,7 +13,7 @@ from lprm.hub.record import Choice
 
 CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
 
-MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1 GB
+MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
 FEWEST_TAUGHT_SECONDS = 5.0  # a shorter fit cannot pass the teacher's answers on
 FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the in-context model
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in

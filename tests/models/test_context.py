@@ -108,6 +108,17 @@ def test_leaving_one_out_equals_solving_without_that_row(seed):
     torch.testing.assert_close(prior_variances(design, settings.table), diagonal)
 
 
+def test_without_noise_a_new_row_is_no_less_certain_than_one_that_is_left_out():
+    cells = torch.rand(1, 600, 2, generator=torch.Generator().manual_seed(0)).double()
+    encoder, weights = ColumnEncoder(cells, torch.zeros(1, 2, dtype=torch.bool)), torch.ones(1, 600).double()
+    context = Context(encoder, encoder(cells), Warps(cells.sum(dim=2), weights, N_WARPS), weights)
+    columns = torch.full((1, 2, 12), -16.0).double()
+    columns[..., 5] = 8  # a straight line with a huge variance, as the search finds for such a table
+    process = process_of(context, Settings(columns, torch.tensor([[0.0, -16, -16, 0, -16]]).double()), slice(500))
+    new = process.predict(context.features.rows(slice(500, None))).variances
+    assert new.median().item() == pytest.approx(process.leave_one_out().variances.median().item(), rel=0.5)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_each_warp_is_inverted(seed):
     warps = random_context(seed)[0].warps

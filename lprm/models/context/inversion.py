@@ -11,13 +11,13 @@ JITTERS = (1e-9, 1e-5, 0.1)
 
 class Inverted(NamedTuple):
     inverse: torch.Tensor  # (tables, rows, rows)
-    log_determinant: torch.Tensor  # (tables,). It carries no gradient.
+    factor: torch.Tensor  # Cholesky's lower one. It carries no gradient.
     noise: torch.Tensor  # (tables, rows), with the jitter
 
 
 def invert(matrix: torch.Tensor, noise: torch.Tensor) -> Inverted:
-    inverse, log_determinant, jitter = _Inversion.apply(matrix, noise)
-    return Inverted(inverse, log_determinant, noise + jitter)
+    inverse, factor, jitter = _Inversion.apply(matrix, noise)
+    return Inverted(inverse, factor, noise + jitter)
 
 
 class _Inversion(torch.autograd.Function):
@@ -40,10 +40,9 @@ class _Inversion(torch.autograd.Function):
             identity = torch.eye(matrix.shape[1], dtype=matrix.dtype, device=matrix.device)
             root = torch.linalg.solve_triangular(factor, identity, upper=False)
             inverse = root.mT @ root
-        log_determinant = 2 * factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
         ctx.save_for_backward(inverse)
-        ctx.mark_non_differentiable(log_determinant, jitter)
-        return inverse, log_determinant, jitter
+        ctx.mark_non_differentiable(factor, jitter)
+        return inverse, factor, jitter
 
     @staticmethod
     def backward(ctx: Any, of_inverse: torch.Tensor, *unused: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

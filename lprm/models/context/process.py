@@ -28,7 +28,8 @@ class Solve:
     def __init__(self, matrix: torch.Tensor, views: torch.Tensor, noise: torch.Tensor) -> None:
         """`views` is (tables, context rows, views): the warps, and last the normal scores."""
         self.views = views = views.to(matrix.dtype)
-        self.inverse, self.log_determinant, self.row_noise = invert(matrix, noise.to(matrix.dtype))
+        self.inverse, self.factor, self.row_noise = invert(matrix, noise.to(matrix.dtype))
+        self.log_determinant = 2 * self.factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
         self.coefficients = self.inverse @ views
         self.scales = (self.coefficients * views).mean(dim=1).clamp(min=1e-12)  # (tables, views)
 
@@ -65,9 +66,15 @@ class Process(Solve):
     def predict(self, features: Features) -> Moments:
         queries, table = Design.of(features, self.settings), self.settings.table
         across, distances = matrix_and_distances(queries, self.design, table)
-        explained = ((across @ self.inverse) * across).sum(dim=2)
-        variances = (prior_variances(queries, table) - explained).clamp(min=0)
-        return Moments(across @ self.coefficients, variances, distances)
+        if self.inverse.requires_grad:
+            means, explained = across @ self.coefficients, ((across @ self.inverse) * across).sum(dim=2)
+        else:  # without noise, products with the inverse lose every digit of the variance. The factor keeps them.
+            both = torch.cat([across.mT, self.views], dim=2)
+            whitened, views = torch.linalg.solve_triangular(self.factor, both, upper=False).split(
+                [across.shape[1], self.views.shape[2]], dim=2
+            )
+            means, explained = whitened.mT @ views, whitened.square().sum(dim=1)
+        return Moments(means, (prior_variances(queries, table) - explained).clamp(min=0), distances)
 
 
 class Likelihood(Solve):
