@@ -81,6 +81,17 @@ def test_the_evidence_is_a_normal_density_and_its_gradient_is_autograds(seed):
     torch.testing.assert_close(gradient.tensors(), list(torch.autograd.grad(density, tensors)), atol=1e-5, rtol=1e-5)
 
 
+def test_the_gradient_holds_where_the_jitter_is_the_only_noise():
+    cells = torch.rand(1, 200, 2, generator=torch.Generator().manual_seed(0)).double()
+    encoder, weights = ColumnEncoder(cells, torch.zeros(1, 2, dtype=torch.bool)), torch.ones(1, 200).double()
+    context = Context(encoder, encoder(cells), Warps(cells.sum(dim=2), weights, N_WARPS), weights)
+    table = torch.tensor([[16.0, -16, -16, -16, -16]]).double()
+    columns, step = torch.full((1, 2, 12), -6.0).double(), 0.1 * torch.eye(5).double()[0]
+    (low, _), (_, gradient), (high, _) = (context.evidence(Settings(columns, table + k * step)) for k in (-1, 0, 1))
+    # Within half a nat, since the warps are averaged in one and not in the other. Leaving the jitter out gives dozens.
+    assert gradient.table[0, 0].item() == pytest.approx((high - low).item() / 0.2, abs=0.5)
+
+
 def test_the_inverse_has_the_gradient_of_torchs_and_survives_a_matrix_that_rounding_has_spoiled():
     generator = torch.Generator().manual_seed(0)
     roots, noise = (torch.rand(shape, generator=generator).double().requires_grad_() for shape in [(2, 5, 3), (2, 5)])

@@ -92,6 +92,7 @@ class Likelihood(Solve):
         if rough and (prior_variances(self._design, settings.table) / noise).mean() < MOST_ROUGH_SIGNAL:
             dtype = torch.float32
         self.covariance = Covariance(self._design, self._design, settings.table, dtype)
+        self._noise = noise.to(dtype)  # without the jitter
         super().__init__(self.covariance.matrix, views, noise)
 
     @torch.no_grad()
@@ -99,9 +100,13 @@ class Likelihood(Solve):
         """Of the whole evidence, averaged over the warps. In the kernel matrix it is (a a' / scale - inverse) / 2."""
         pulls = self.coefficients[..., :-1] * (warp_weights.to(self.scales) / self.scales[:, :-1]).sqrt()[:, None]
         sensitivity = torch.baddbmm(self.inverse, pulls, pulls.mT, beta=-0.5, alpha=0.5)
+        diagonal, variances = (own.diagonal(dim1=1, dim2=2) for own in (sensitivity, self.covariance.matrix))
+        of_noise = (diagonal * self._noise).sum(dim=1)
+        # The jitter grows with a row's variance. Without this, a table with no noise would inflate that without end.
+        diagonal.mul_(1 + (self.row_noise - self._noise) / variances)
         of_design, of_amplitudes = self.covariance.gradient(sensitivity)
         outputs, pulls_on_them = ([*own.places, own.additive] for own in (self._design, of_design))
         gradient = Settings(*torch.autograd.grad(outputs, self._settings, pulls_on_them, materialize_grads=True))
         gradient.table[:, :NOISE] = of_amplitudes
-        gradient.table[:, NOISE] = (sensitivity.diagonal(dim1=1, dim2=2) * self.row_noise).sum(dim=1)
+        gradient.table[:, NOISE] = of_noise
         return gradient
