@@ -14,6 +14,8 @@ from lprm.hub.record import Choice
 CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
+# The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds by itself on more rows.
+MOST_TAUGHT_ROWS_BY_LIKELIHOOD = 2_000
 FEWEST_TAUGHT_SECONDS = 5.0  # a shorter fit cannot pass the teacher's answers on
 FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the in-context model
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
@@ -84,8 +86,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
     effort = EFFORTS[options.effort]
-    # The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds in so many rows.
-    most_taught_rows = effort.most_taught_rows if options.head == "quantile" else EFFORTS["quick"].most_taught_rows
+    most_taught_rows = effort.most_taught_rows if options.head == "quantile" else MOST_TAUGHT_ROWS_BY_LIKELIHOOD
     no_context: str | None  # why that learner is left out, if it is
     no_members: str | None
     if options.keeps_rows or not takes_steps:
@@ -161,7 +162,8 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
 def _plan_search(effort: Effort, n_rows: int, has_student: bool, is_stacked: bool) -> Search:
     """Sparing the held-out rows costs about half a percent, so it is done only where they weigh the learners."""
     if n_rows <= MOST_ROWS_ONE_PROCESS:
-        return Search(1, (n_rows >= FEWEST_TUNED_ROWS) * n_rows // ROWS_PER_TUNING_STEP, spares_held_out=False)
+        n_steps = n_rows // ROWS_PER_TUNING_STEP if n_rows >= FEWEST_TUNED_ROWS else 0
+        return Search(1, n_steps, spares_held_out=False)
     n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
     return Search(max(1, n_processes), effort.tuning_steps, spares_held_out=is_stacked and n_processes > 1)
 

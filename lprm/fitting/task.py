@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +15,11 @@ from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import Plan
 from lprm.fitting.related import aligned_table
 from lprm.fitting.start import Start
+from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
 from lprm.tables.training_data import TrainingData
+from lprm.training.niaque import initialization
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,15 @@ class Task:
         if self.options.like and not (table.timeline and table.timeline.trend):
             return processor.with_tables([aligned_table(base, processor, self.training_rows, self.options.like)])
         return processor
+
+    def related_network(self, member: int, seed: int, **head: Any) -> NiaqueModel:
+        """One member of the pretrained model, with what it knows of the table `like` carried over to this one."""
+        base = self.start.niaque
+        assert base
+        source = [member % base.model.config.n_members]
+        return initialization.carry_over(
+            base.model, base.processor, self.processor, seed, source, self.options.like, **head
+        )
 
     @property
     def tokenizer(self) -> Tokenizer:

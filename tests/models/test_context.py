@@ -11,7 +11,7 @@ from lprm.models.context import table as tables
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
-from lprm.models.context.inversion import invert
+from lprm.models.context.inversion import JITTERS, invert
 from lprm.models.context.kernel import Covariance, matrix_and_distances, prior_variances
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
@@ -38,8 +38,17 @@ def random_context(seed, n_rows=30, n_columns=4):
     shapes = [(1, n_columns, of_column), (1, of_table), *[(1, n_columns, n_columns)] * is_rich]
     settings = Settings(*(torch.randn(shape, generator=generator).double() - 1 for shape in shapes))
     weights = 0.5 + torch.rand(targets.shape, generator=generator).double()
+    return context_of(cells, is_category, targets, weights), settings
+
+
+def context_of(cells, is_category, targets, weights):
     encoder = ColumnEncoder(cells, is_category)
-    return Context(encoder, encoder(cells), Warps(targets, weights, N_WARPS), weights), settings
+    return Context(encoder, encoder(cells), Warps(targets, weights, N_WARPS), weights)
+
+
+def noiseless_context(n_rows):
+    cells = torch.rand(1, n_rows, 2, generator=torch.Generator().manual_seed(0)).double()
+    return context_of(cells, torch.zeros(1, 2, dtype=torch.bool), cells.sum(dim=2), torch.ones(1, n_rows).double())
 
 
 def process_of(context, settings, rows=slice(None)):
@@ -70,21 +79,19 @@ def test_the_evidence_is_a_normal_density_and_its_gradient_is_autograds(seed):
     likelihood = Likelihood(context.features, settings, context.warps.views, 1 / context.weights)
     tensors, view = [part.requires_grad_() for part in settings.tensors()], context.warps.views[0, :, 2]
     design = Design.of(context.features, settings)
-    noise = settings.table[0, NOISE].exp() / context.weights[0]
-    covariance = (Covariance(design, design, settings.table).matrix[0] + noise.diag()) * likelihood.scales[0, 2]
+    matrix = Covariance(design, design, settings.table).matrix[0]
+    noise = settings.table[0, NOISE].exp() / context.weights[0] + JITTERS[0] * matrix.diagonal()
+    covariance = (matrix + noise.diag()) * likelihood.scales[0, 2]
     density = torch.distributions.MultivariateNormal(0 * view, (covariance + covariance.T) / 2).log_prob(view)
 
     evidence = len(view) * (likelihood.evidence(torch.zeros(1, N_WARPS))[0, 2] - (1 + np.log(2 * np.pi)) / 2)
     assert evidence.item() == pytest.approx(density.item())
     gradient = likelihood.gradient(torch.eye(N_WARPS).double()[[2]])
-    # The likelihood's covariance has a jitter of 1e-9 of its diagonal, and this one has none.
-    torch.testing.assert_close(gradient.tensors(), list(torch.autograd.grad(density, tensors)), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(gradient.tensors(), list(torch.autograd.grad(density, tensors)), atol=1e-6, rtol=1e-6)
 
 
 def test_the_gradient_holds_where_the_jitter_is_the_only_noise():
-    cells = torch.rand(1, 200, 2, generator=torch.Generator().manual_seed(0)).double()
-    encoder, weights = ColumnEncoder(cells, torch.zeros(1, 2, dtype=torch.bool)), torch.ones(1, 200).double()
-    context = Context(encoder, encoder(cells), Warps(cells.sum(dim=2), weights, N_WARPS), weights)
+    context = noiseless_context(200)
     table = torch.tensor([[16.0, -16, -16, -16, -16]]).double()
     columns, step = torch.full((1, 2, 12), -6.0).double(), 0.1 * torch.eye(5).double()[0]
     (low, _), (_, gradient), (high, _) = (context.evidence(Settings(columns, table + k * step)) for k in (-1, 0, 1))
@@ -120,9 +127,7 @@ def test_leaving_one_out_equals_solving_without_that_row(seed):
 
 
 def test_without_noise_a_new_row_is_no_less_certain_than_one_that_is_left_out():
-    cells = torch.rand(1, 600, 2, generator=torch.Generator().manual_seed(0)).double()
-    encoder, weights = ColumnEncoder(cells, torch.zeros(1, 2, dtype=torch.bool)), torch.ones(1, 600).double()
-    context = Context(encoder, encoder(cells), Warps(cells.sum(dim=2), weights, N_WARPS), weights)
+    context = noiseless_context(600)
     columns = torch.full((1, 2, 12), -16.0).double()
     columns[..., 5] = 8  # a straight line with a huge variance, as the search finds for such a table
     process = process_of(context, Settings(columns, torch.tensor([[0.0, -16, -16, 0, -16]]).double()), slice(500))

@@ -11,6 +11,7 @@ import numpy as np
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.distributions.pinball import pinball
 from lprm.estimator_base import DistributionRegressor
+from lprm.evaluation.metrics import levels_of
 from tools.lprm101.context import untrained
 from tools.results import Origin, Results
 from tools.scoringbench.tables import fold_of
@@ -36,9 +37,8 @@ def measure(store: Results, method: str, folder: Path, table: str, index: int, l
         answers = model.fit(fold.X, fold.y).predict_dist(fold.X_test)
         quantiles, seconds = answers.quantiles(LEVELS), time.process_time() - began
     figures = {"crps": 2 * float(pinball(fold.y_test[:, None] - quantiles, LEVELS).mean()), "seconds": seconds}
-    # A row on a point mass counts by the share of that mass which lies within the interval's levels.
-    above = answers.cdf(fold.y_test)
-    below = above - answers.probability(fold.y_test)
+    # A row on a point mass gets a random level within that mass.
+    below, above = levels_of(answers, fold.y_test)[..., 0]
     levels = below + (above - below) * np.random.default_rng(index).random(len(above))
     figures |= {f"coverage{size}": 100 * float(np.mean(np.abs(levels - 0.5) <= size / 200)) for size in (80, 95)}
     store.add(method, index, origin, {table: figures})

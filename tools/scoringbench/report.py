@@ -29,8 +29,9 @@ def ratios(ours: pd.Series, in_context: pd.Series, published: pd.Series) -> pd.S
 
 def write(page: Path, store: Results, published: pd.Series) -> None:
     rows, worst, versions = [], [], []
+    anchor = by_fold(store, IN_CONTEXT)
     for method in METHODS:
-        if (figures := by_fold(store, method)).empty or (anchor := by_fold(store, IN_CONTEXT)).empty:
+        if (figures := by_fold(store, method)).empty or anchor.empty:
             continue
         own, means = ratios(figures.crps, anchor.crps, published), figures.groupby(level=0).mean()
         rows.append(

@@ -85,12 +85,7 @@ class RelatedMembers(Members):
     usual_weight = 0.8
 
     def _new_member(self, index: int) -> NiaqueModel:
-        base, options = self.task.start.niaque, self.task.options
-        assert base
-        processors, source = (base.processor, self.task.processor), [index % base.model.config.n_members]
-        return initialization.carry_over(
-            base.model, *processors, options.seed + index, source, options.like, **self._head
-        )
+        return self.task.related_network(index, self.task.options.seed + index, **self._head)
 
     def _settings(self, member: NiaqueModel) -> TrainSettings:
         """If everything is pretrained, it only needs adapting. A new head would have to learn from nothing."""

@@ -70,13 +70,9 @@ def _settings(task: Task, seed: int) -> TrainSettings:
 
 def _new_student(task: Task, seed: int) -> NiaqueModel:
     """With `like`, it starts as the related model, and so keeps what that knows of rows unlike the new ones."""
-    options, base = task.options, task.start.niaque
-    head = {"head": options.head, **options.head_sizes}
-    if base and options.like:
-        source = [seed % base.model.config.n_members]
-        student = initialization.carry_over(
-            base.model, base.processor, task.processor, seed, source, options.like, **head
-        )
+    head = {"head": task.options.head, **task.options.head_sizes}
+    if task.options.like:
+        student = task.related_network(seed, seed, **head)
     else:
         shape = default_shape().model_copy(update=hyperparameters.STUDENT_SHAPE | head)
         student = initialization.new_model(shape, task.processor, seed)

@@ -21,10 +21,7 @@ REACHES = slice(5, 5 + N_DISTANCES)  # of the table: all the weights of one dist
 RICH_TABLE_PRIOR = ((0.0, 0.1),) * N_DISTANCES  # a mean and a precision for each
 RELEVANCE = 12  # of a column: all its settings, so that one step can switch it off
 WEIGHTS = slice(13, 13 + N_DISTANCES)  # how much more it counts in each distance
-ROUGH_STAIRS, ADDITIVE_STAIRS = (
-    16,
-    17,
-)  # its ramps in the rough distance and in its own kernel, where the answer can jump
+ROUGH_STAIRS, ADDITIVE_STAIRS = 16, 17  # its ramps, which let the answer jump: in that distance, and in its own kernel
 SLOPES = slice(18, 18 + N_RAMPS)  # of the warp of its rank, along each ramp
 STEPS = slice(SLOPES.stop, SLOPES.stop + N_RAMPS)  # the height of each ramp in the stairs
 RICH_COLUMN_PRIOR = (*[(0.0, 0.3)] * 4, (-1.5, 0.25), (-2.5, 0.25), *[(0.0, 1.0)] * N_RAMPS, *[(0.0, 0.5)] * N_RAMPS)
