@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lprm import LprmError, LprmWarning, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from lprm.fitting.folds import make_folds
-from lprm.hub.folders import Bundle
 from lprm.tables.dataset import TableOptions, prepare
 from lprm.training.engine import Engine
 from tests.helpers import houses
@@ -193,16 +192,6 @@ def test_like_keeps_the_variables_of_a_related_table(fitted, saved):
     }
     old, new = ({c.name: c.quantiles for c in model.processor_.table().columns} for model in (fitted, related))
     assert new["LIVING_AREA"] == old["Living area"]
-
-
-@pytest.mark.slow
-def test_fine_tuning_starts_each_member_from_its_own(saved):
-    tuned = quick(pretrained=saved, n_members=4, max_steps=1, learning_rate=1e-12).fit(X, Y).model_
-    base = Bundle.load(saved).model
-    for index, member in enumerate(tuned.members):
-        weights = [network.encoder.blocks[1].output.weight.flatten() for network in (member, *base.members)]
-        likeness = torch.corrcoef(torch.stack(weights))[0, 1:]
-        assert likeness.argmax() == index % 2 and likeness.max() > 0.6
 
 
 @pytest.mark.slow

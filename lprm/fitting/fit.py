@@ -20,7 +20,7 @@ from lprm.fitting.inputs import FitInputs
 from lprm.fitting.learners import LEARNERS
 from lprm.fitting.monotone.lattice import constrain
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, make_plan
+from lprm.fitting.plan import CONTEXT, OWN, make_plan
 from lprm.fitting.preparation import as_planned, prepare, summarise
 from lprm.fitting.recording import held_out_scores, record_of
 from lprm.fitting.stacking import Stack
@@ -49,13 +49,18 @@ def fit_table(
     progress: Progress = lambda done, status: None,
     token: str | None = None,
     inherited: Mapping[str, Any] | None = None,
+    start: Start | None = None,
 ) -> FitResult:
-    """Fit a model to one table. `token` is for a pretrained model on the Hub. See `prepare` for `inherited`."""
+    """Fit a model to one table. `token` is for a pretrained model on the Hub. See `prepare` for `inherited`.
+
+    A `start` takes the place of `options.pretrained`.
+    """
     options = options.checked()
     deadline = time.monotonic() + (options.time_budget or math.inf)
-    start = Start.load(options, token)
+    start = start or Start.load(options, token)
     options, data, directions, like_report = prepare(inputs, options, start, inherited or {})
-    plan = make_plan(options, summarise(data, start), list(LEARNERS))
+    candidates = [OWN if start.niaque else CONTEXT] if start.is_alone else list(LEARNERS)
+    plan = make_plan(options, summarise(data, start), candidates)
     data = as_planned(data, plan, start, options)
     task, clock = Task(options, plan, start, data), Clock(deadline, progress)
 

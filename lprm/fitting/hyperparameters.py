@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lprm.corpus.sampling.augmentation import Noise
+from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.training.recipe import TrainSettings
 
 # Each of the tuples below has a value for each of these table sizes. In between, it is interpolated on a log scale.
@@ -40,6 +41,8 @@ TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time
 # With the gated encoder, a student loses under half as much of its teacher's accuracy as with the prototype encoder.
 STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "knot_scale": 0.15}
 QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
+
+_USUAL_WIDTH, _USUAL_DEPTH = 128, 4  # of the largest trunks that the rates above were chosen for
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
 LIKE_STUDENT_RATE = 0.2  # the same for a student
@@ -104,6 +107,18 @@ def gated(n_rows: int, n_columns: int, seed: int) -> Hyperparameters:
         noise=_GATED_NOISE,
         stopping=Stopping(40, least_gain=0.002, overrun=1.0),  # so many validation rows show a plateau clearly
         shape={"encoder": "gated", "width": 64 if n_rows <= 15_000 else 96 if n_rows <= 50_000 else 128},
+    )
+
+
+def for_trunk(settings: TrainSettings, trunk: NiaqueConfig) -> TrainSettings:
+    """The settings with a lower rate for a large trunk. The embeddings keep theirs.
+
+    A step of Muon changes a layer's output in proportion to the root of its width, and the layers' changes add up.
+    """
+    depth = trunk.n_blocks * trunk.n_layers
+    excess = max(1.0, (trunk.width / _USUAL_WIDTH) ** 0.5 * depth / _USUAL_DEPTH)
+    return settings.model_copy(
+        update={"learning_rate": settings.learning_rate / excess, "embedding_rate": settings.embedding_rate * excess}
     )
 
 

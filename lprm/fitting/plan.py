@@ -11,7 +11,8 @@ from lprm.fitting.effort import EFFORTS, Effort, Search
 from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
 
-CONTEXT, MEMBERS, RELATED = "in-context model", "trained members", "members from the related table"
+CONTEXT, MEMBERS = "in-context model", "trained members"
+OWN, RELATED = "members from the pretrained model", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
 # The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds by itself on more rows.
@@ -81,7 +82,7 @@ class Plan:
     choices: tuple[Choice, ...]  # the same in words
 
 
-def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, MEMBERS, RELATED)) -> Plan:
+def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, RELATED, MEMBERS, OWN)) -> Plan:
     """Choose among `learners`. One that is not named in this file joins every fit that has a student."""
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
@@ -96,7 +97,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         no_context = _first(
             {
                 "pretrained is None": table.start == "nothing",
-                "pretrained is a NIAQUE model": table.start == "niaque" and options.like is None,
+                "it is not among the learners": CONTEXT not in learners,
                 f"there are over {most_taught_rows:,} rows to learn from": n_rows > most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
@@ -112,13 +113,15 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
             }
         )
     has_student = not no_context and not options.keeps_rows
-    used = {CONTEXT: not no_context, MEMBERS: not no_members, RELATED: options.like is not None}
+    has_own = table.start == "niaque" and options.like is None and not no_members
+    used = {CONTEXT: not no_context, MEMBERS: not no_members, OWN: has_own, RELATED: options.like is not None}
     chosen = tuple(name for name in learners if used.get(name, has_student))
 
-    is_gated = table.start != "niaque" and n_rows > MOST_PROTOTYPE_ROWS
+    is_gated = n_rows > MOST_PROTOTYPE_ROWS
     if no_context:
         usual = 1 if n_rows > 300_000 else 2 if is_gated or n_rows > 50_000 else 4
-        n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), table.n_start_members)
+        n_related = table.n_start_members if options.like is not None else 1
+        n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), n_related)
     else:
         n_trained = min(effort.n_trained_folds, math.ceil(effort.n_trained_folds * ROWS_FOR_ALL_FOLDS / n_rows))
         n_folds, n_validated = N_FOLDS, N_FOLDS if no_members or options.like is not None else n_trained
@@ -139,7 +142,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     elif options.keeps_rows:
         choices.append(_choice("Model", f"the {CONTEXT}, which holds the training rows"))
     elif table.start == "niaque":
-        choices.append(_choice("Model", f"{counted(n_folds, 'member')} with the shape of the pretrained model"))
+        choices.append(_choice("Model", f"the {counted(n_folds, 'member')} of the best learner"))
     else:
         why = f"there are {'over' if is_gated else 'at most'} {MOST_PROTOTYPE_ROWS:,} rows to learn from"
         choices.append(_choice("Model", f"{counted(n_folds, 'member')} with the {member_encoder} encoder", why))

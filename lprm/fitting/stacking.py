@@ -33,12 +33,15 @@ class Stack:
         answers = [own.fit(clock.part(*ends[place : place + 2])) for place, own in enumerate(learners.values())]
         cells, targets, row_weights = task.held_out.rows
         labels, n_shares = task.tokenizer.labels(targets, cells), N_SHARES if task.plan.has_student else 1
-        weights = best_weights(answers, labels, usual / usual.sum(), row_weights, n_shares)
+        weights = best_weights(answers, labels, usual / (usual.sum() or 1), row_weights, n_shares)
         return cls(learners, weights, blend([own for own, w in zip(answers, weights, strict=True) if w], weights))
 
     @property
     def best(self) -> Learner:
         return list(self.learners.values())[self.weights.argmax()]
+
+    def weight_of(self, learner: str) -> float:
+        return dict(zip(self.learners, self.weights, strict=True)).get(learner, 0.0)
 
     def answers(self, cells: np.ndarray) -> QuantileFunction:
         pairs = zip(self.learners.values(), self.weights, strict=True)

@@ -16,6 +16,12 @@ from lprm.tables.schema import Table
 class Start:
     kind: Literal["nothing", "context", "niaque"]
     given: Bundle | None = None  # the user's own model
+    is_alone: bool = False  # whether no other learner may join it
+
+    @classmethod
+    def alone(cls, given: Bundle) -> "Start":
+        """For measuring a model: in a stack, the other learners would hide how good it is."""
+        return cls("context" if isinstance(given.model, NiaqueContextModel) else "niaque", given, is_alone=True)
 
     @classmethod
     def load(cls, options: FitOptions, token: str | None = None) -> "Start":

@@ -47,13 +47,11 @@ class Task:
 
     @cached_property
     def processor(self) -> NiaqueProcessor:
-        """Of the one table that is fitted."""
+        """Of the one table that is fitted. Its embedding and scaling are the usual ones, whatever the start's are."""
         table, base = self.data.table, self.start.niaque
-        if base is None or (self.plan.has_student and not self.options.like):
-            return NiaqueProcessor([table])
-        processor = base.processor.with_tables([table])
-        if self.options.like and not (table.timeline and table.timeline.trend):
-            return processor.with_tables([aligned_table(base, processor, self.training_rows, self.options.like)])
+        processor = NiaqueProcessor([table])
+        if base and self.options.like and not (table.timeline and table.timeline.trend):
+            return NiaqueProcessor([aligned_table(base, processor, self.training_rows, self.options.like)])
         return processor
 
     def related_network(self, member: int, seed: int, **head: Any) -> NiaqueModel:

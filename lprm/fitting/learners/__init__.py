@@ -3,10 +3,11 @@
 from lprm.fitting import plan
 from lprm.fitting.learners.base import Learner
 from lprm.fitting.learners.in_context import InContext
-from lprm.fitting.learners.members import Members, RelatedMembers
+from lprm.fitting.learners.members import Members, OwnMembers, RelatedMembers
 
 LEARNERS: dict[str, type[Learner]] = {
     plan.CONTEXT: InContext,
     plan.RELATED: RelatedMembers,
     plan.MEMBERS: Members,
+    plan.OWN: OwnMembers,
 }

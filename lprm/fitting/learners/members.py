@@ -18,7 +18,7 @@ from lprm.training.recipe import TrainSettings, default_shape
 
 
 class Members(Learner):
-    """They start from random weights, or from the trunk of the user's own model."""
+    """They start from random weights."""
 
     usual_weight, usual_time = 0.2, 1.0
 
@@ -50,12 +50,16 @@ class Members(Learner):
     @cached_property
     def hyperparameters(self) -> Hyperparameters:
         options, plan = self.task.options, self.task.plan
-        choose = hyperparameters.gated if plan.member_encoder == "gated" else hyperparameters.usual
+        choose = hyperparameters.gated if self._encoder == "gated" else hyperparameters.usual
         chosen = choose(len(self.task.training), len(self.task.data.table.columns), options.seed)
         factor = 1 if plan.has_student else plan.effort.member_steps
         chosen.settings.steps = options.max_steps or factor * chosen.settings.steps
         chosen.settings.learning_rate = options.learning_rate or chosen.settings.learning_rate
         return chosen
+
+    @property
+    def _encoder(self) -> str:
+        return self.task.plan.member_encoder
 
     @property
     def _head(self) -> dict[str, Any]:
@@ -64,11 +68,8 @@ class Members(Learner):
         return {"head": "quantile"} if self.task.plan.has_student else {"head": options.head, **options.head_sizes}
 
     def _new_member(self, index: int) -> NiaqueModel:
-        task, base, seed = self.task, self.task.start.niaque, self.task.options.seed + index
+        task, seed = self.task, self.task.options.seed + index
         changes = {"knot_scale": self.hyperparameters.knot_scale, **self._head}
-        if base:
-            source = index % base.model.config.n_members
-            return initialization.warm_start(base.model, source, task.processor, seed, **changes)
         changes |= {"width": hyperparameters.TAUGHT_WIDTH} if task.plan.has_student else {}
         changes |= self.hyperparameters.shape
         return initialization.new_model(default_shape().model_copy(update=changes), task.processor, seed)
@@ -79,7 +80,35 @@ class Members(Learner):
         return self.hyperparameters.settings
 
 
-class RelatedMembers(Members):
+class OwnMembers(Members):
+    """They start from the trunk of the user's own model, and have to earn their weight."""
+
+    usual_weight = 0.0
+
+    @property
+    def _base(self) -> NiaqueModel:
+        assert self.task.start.niaque
+        return self.task.start.niaque.model
+
+    @property
+    def _encoder(self) -> str:
+        """The settings of new gated members are for large tables."""
+        return self.task.plan.member_encoder if self._base.config.encoder == "gated" else "prototype"
+
+    def _new_member(self, index: int) -> NiaqueModel:
+        source, seed = index % self._base.config.n_members, self.task.options.seed + index
+        changes = {"knot_scale": self.hyperparameters.knot_scale, **self._head}
+        return initialization.warm_start(self._base, source, self.task.processor, seed, **changes)
+
+    def _settings(self, member: NiaqueModel) -> TrainSettings:
+        return self._for_its_size(super()._settings(member))
+
+    def _for_its_size(self, settings: TrainSettings) -> TrainSettings:
+        is_stated = self.task.options.learning_rate is not None
+        return settings if is_stated else hyperparameters.for_trunk(settings, self._base.config)
+
+
+class RelatedMembers(OwnMembers):
     """They start from the variables of the table `like`. That usually helps, but can mislead."""
 
     usual_weight = 0.8
@@ -89,7 +118,7 @@ class RelatedMembers(Members):
 
     def _settings(self, member: NiaqueModel) -> TrainSettings:
         """If everything is pretrained, it only needs adapting. A new head would have to learn from nothing."""
-        settings, base = self.hyperparameters.settings, self.task.start.niaque
-        if base and base.model.has_head_of(member.config):
+        settings = self.hyperparameters.settings
+        if self._base.has_head_of(member.config):
             settings.learning_rate *= hyperparameters.LIKE_RATE
-        return settings
+        return self._for_its_size(settings)

@@ -8,6 +8,7 @@ from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
+from lprm.fitting.plan import RELATED
 from lprm.fitting.stacking import Stack
 from lprm.fitting.student.distillation import Lessons, distil
 from lprm.fitting.student.synthetic_rows import synthetic_rows
@@ -19,6 +20,7 @@ from lprm.training.recipe import TrainSettings, default_shape
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 9_000
 LESSONS_PER_STEP = 13  # a short training cannot use more
 MOST_STRETCH = 1.5
+LEAST_RELATED_WEIGHT = 0.25  # in the stack. With less, the related model is a worse start than random weights.
 
 
 class Student(NamedTuple):
@@ -30,10 +32,16 @@ class Student(NamedTuple):
 def teach(task: Task, stack: Stack, clock: Clock) -> Student:
     """Train `n_members` networks, or one, and join them."""
     seed, n_students, students = task.options.seed, task.options.n_members or 1, []
-    lessons = _lessons(task, stack, _settings(task, seed).steps)
+    is_related = stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
+    lessons = _lessons(task, stack, _usual_settings(task, seed).steps)
     for index in range(n_students):
-        settings = _settings(task, seed + index)
-        students.append(student := _new_student(task, settings.seed))
+        students.append(student := _new_student(task, seed + index, is_related))
+        settings = _usual_settings(task, seed + index)
+        if task.options.learning_rate:
+            settings.learning_rate = task.options.learning_rate
+        elif is_related and (base := task.start.niaque):  # it only needs adapting, unless the head is new
+            settings.learning_rate *= hyperparameters.LIKE_STUDENT_RATE if base.model.has_head_of(student.config) else 1
+            settings = hyperparameters.for_trunk(settings, student.config)
         distil(student, lessons, settings, task.device, clock.part(index / n_students, (index + 1) / n_students))
     recipe = hyperparameters.recorded(settings) | {"best_step": settings.steps}
     model = initialization.joined(students, seed).to(task.device)
@@ -56,22 +64,19 @@ def _typical_width(answers: QuantileFunction) -> float:
     return float(np.median(np.diff(answers.at([-1.0, 1.0]))))
 
 
-def _settings(task: Task, seed: int) -> TrainSettings:
+def _usual_settings(task: Task, seed: int) -> TrainSettings:
     options, sizes = task.options, (len(task.training), len(task.data.table.columns))
     settings = hyperparameters.student_settings(*sizes, seed)
     settings.steps = round(task.plan.effort.teaching * settings.steps)
     if options.max_steps is not None:
         settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
-    base = task.start.niaque if options.like else None  # it only needs adapting, unless the head is new
-    factor = hyperparameters.LIKE_STUDENT_RATE if base and base.model.config.head == options.head else 1
-    settings.learning_rate = options.learning_rate or factor * settings.learning_rate
     return settings
 
 
-def _new_student(task: Task, seed: int) -> NiaqueModel:
-    """With `like`, it starts as the related model, and so keeps what that knows of rows unlike the new ones."""
+def _new_student(task: Task, seed: int, is_related: bool) -> NiaqueModel:
+    """One that starts as the related model keeps what that knows of rows unlike the new ones."""
     head = {"head": task.options.head, **task.options.head_sizes}
-    if task.options.like:
+    if is_related:
         student = task.related_network(seed, seed, **head)
     else:
         shape = default_shape().model_copy(update=hyperparameters.STUDENT_SHAPE | head)

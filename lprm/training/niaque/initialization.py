@@ -4,9 +4,14 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import torch
+
 from lprm.models.configuration_niaque import NiaqueConfig
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
+from lprm.tables.schema import N_QUANTILES
+from lprm.tables.vocabulary import variable_keys
 from lprm.training.engine import seeded
 from lprm.training.recipe import ModelSettings
 
@@ -47,7 +52,34 @@ def carry_over(
         tables = [old.vocabulary.tables[like] if table < 0 else table for table in tables]
     with seeded(seed):
         members = range(model.config.n_members) if members is None else members
-        return model.rebuilt(members, tables, variables, categories, **changes)
+        copied = model.rebuilt(members, tables, variables, categories, **changes)
+        return copied if copied.config.embedding == new.embedding else _with_tuned_embedding(copied, new, variables)
+
+
+def _with_tuned_embedding(paper: NiaqueModel, processor: NiaqueProcessor, variables: Sequence[int]) -> NiaqueModel:
+    """The same trunk under the tuned embedding. `variables` has -1 for each that is new, and so starts afresh.
+
+    The paper's token ends in the logarithm of the raw value. That takes a long run to learn from, if a column is far
+    from 0 or varies little. A known variable gets that number from its knots instead, exactly at its 17 quantiles.
+    """
+    config = copy.deepcopy(paper.config)
+    config.update({"embedding": "tuned", "embedding_size": config.embedding_size + 1, "n_knots": N_QUANTILES})
+    model, quantiles = NiaqueModel(config), np.zeros((config.n_variables, N_QUANTILES))
+    for table in processor.tables.values():
+        for column, key in variable_keys(table):
+            quantiles[processor.vocabulary.variables[key]] = table.columns[column].quantiles.get(key[2], 0.0)
+    knots = torch.tensor(np.sign(quantiles) * np.log1p(np.abs(quantiles)) / config.knot_scale, dtype=torch.float32)
+    is_known = torch.tensor(variables, dtype=torch.long) >= 0
+    for new, old in zip(model.members, paper.members, strict=True):
+        new.encoder.load_state_dict(old.encoder.state_dict())
+        new.head.load_state_dict(old.head.state_dict())
+        first, vectors = new.embedding.first_variable, torch.nn.functional.pad(old.embedding.weight.data, (0, 1))
+        known = torch.zeros(config.n_variables, new.embedding.span, config.embedding_size)
+        known[:, 0], known[:, -N_QUANTILES:, -1] = vectors[first:], knots
+        new.embedding.weight.data[:first] = vectors[:first]
+        new.embedding.weight.data[first:].view_as(known)[is_known] = known[is_known]
+    model.resolution = paper.resolution
+    return model
 
 
 def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed: int, **changes: Any) -> NiaqueModel:
@@ -57,9 +89,8 @@ def warm_start(model: NiaqueModel, member: int, processor: NiaqueProcessor, seed
     weights do. So each matrix is rescaled to the norm of a random one and mixed with it, and the biases are reset.
     This is known as "shrink and perturb".
     """
-    known = processor.vocabulary
-    with seeded(seed):
-        warm = model.rebuilt([member], [-1], [-1] * len(known.variables), [-1] * len(known.categories), **changes)
+    warm = carry_over(model, NiaqueProcessor(), processor, seed, [member], **changes)
+    with seeded(seed + 1):
         fresh = NiaqueModel(warm.config)
     for (name, trained), new in zip(warm.named_parameters(), fresh.parameters(), strict=True):
         if ".encoder." in name or (".head." in name and model.has_head_of(warm.config)):
