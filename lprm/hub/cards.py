@@ -3,16 +3,18 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from lprm import locate
+from lprm import __version__, locate
+from lprm.errors import counted
 from lprm.evaluation import plots
 from lprm.figures import figure
 from lprm.hub.disclosure import what_is_kept
-from lprm.hub.record import Record, Results
+from lprm.hub.record import Record
 from lprm.models.base import LprmModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
@@ -40,20 +42,21 @@ def write_card(
         "source": as_source,
         "literal": as_literal,
         "count": "{:,.0f}".format,
+        "counted": counted,
         "figure": figure,
     }
     model_type = model.config.model_type  # its template, if it has one, fills in the blocks of the common one
     body = environment.select_template([f"card_{model_type}.md.jinja", "card.md.jinja"]).render(
         name=name,
         title=title,
+        version=__version__,
         config=model.config,
         n_parameters=sum(parameter.numel() for parameter in model.parameters()),
         tables=tables,
         kept=what_is_kept(tables, model.n_stored_rows),
         example=_example_row(tables[0]) if tables else None,
         record=record,
-        recipe=record
-        and yaml.safe_dump(record.recipe, sort_keys=False, default_flow_style=False).replace("```", "'''"),
+        recipe=record and _as_yaml(record.recipe),
         results=results,
         plot=plotted and locate.PLOT,
         most=MAX_LISTED,
@@ -80,6 +83,13 @@ def as_literal(value: object) -> str:
     return repr(value).replace("`", r"\x60").replace("<", r"\x3c")
 
 
+def _as_yaml(recipe: dict[str, Any]) -> str:
+    """Text that cannot close the block of code around it, without any long list of the tables' weights."""
+    if len((data := recipe.get("data", {})).get("weights", {})) > MAX_LISTED:
+        recipe = recipe | {"data": data | {"weights": f"see {locate.RECORD}"}}
+    return yaml.safe_dump(recipe, sort_keys=False, default_flow_style=False).replace("```", "'''")
+
+
 def _example_row(table: Table) -> dict[str, object]:
     """Rough medians and first labels: no row of the user's."""
     row: dict[str, object] = {}
@@ -97,7 +107,6 @@ def _example_row(table: Table) -> dict[str, object]:
 
 
 def _metadata(title: str, model_type: str, record: Record | None) -> ModelCardData:
-    results = record.results if record else None
     base = record.base_model if record else None
     return ModelCardData(
         model_name=title,
@@ -105,19 +114,26 @@ def _metadata(title: str, model_type: str, record: Record | None) -> ModelCardDa
         pipeline_tag="tabular-regression",
         tags=[model_type, "tabular", "probabilistic-regression", "quantile-regression"],
         base_model=base if base and "/" in base else None,
-        eval_results=_eval_results(results) if results else None,
+        eval_results=(record and _eval_results(record)) or None,
     )
 
 
-def _eval_results(results: Results) -> list[EvalResult]:
+def _eval_results(record: Record) -> list[EvalResult]:
+    entries = []  # the data's type and name, and the metric's type, name and value
+    if heldout := record.heldout:
+        data = "held-out-tables", "Tables that pretraining never saw"
+        entries.append((*data, "crps_ratio", "CRPS over the baseline's", heldout.crps))
+    if results := record.results:
+        data = "own-tables", "Validation rows of the model's own tables"
+        entries += [(*data, key, label, results.pooled[key]) for key, label in _METRICS.items()]
     return [
         EvalResult(
             task_type="tabular-regression",
-            dataset_type="own-tables",
-            dataset_name="Validation rows of the model's own tables",
+            dataset_type=data_type,
+            dataset_name=data_name,
             metric_type=key,
             metric_name=label,
-            metric_value=float(f"{results.pooled[key]:.5g}"),
+            metric_value=float(f"{value:.5g}"),
         )
-        for key, label in _METRICS.items()
+        for data_type, data_name, key, label, value in entries
     ]
