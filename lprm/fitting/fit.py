@@ -20,7 +20,7 @@ from lprm.fitting.inputs import FitInputs
 from lprm.fitting.learners import LEARNERS
 from lprm.fitting.monotone.lattice import constrain
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, OWN, make_plan
+from lprm.fitting.plan import CONTEXT, make_plan
 from lprm.fitting.preparation import as_planned, prepare, summarise
 from lprm.fitting.recording import held_out_scores, record_of
 from lprm.fitting.stacking import Stack
@@ -59,8 +59,7 @@ def fit_table(
     deadline = time.monotonic() + (options.time_budget or math.inf)
     start = start or Start.load(options, token)
     options, data, directions, like_report = prepare(inputs, options, start, inherited or {})
-    candidates = [OWN if start.niaque else CONTEXT] if start.is_alone else list(LEARNERS)
-    plan = make_plan(options, summarise(data, start), candidates)
+    plan = make_plan(options, summarise(data, start), start.candidates(LEARNERS))
     data = as_planned(data, plan, start, options)
     task, clock = Task(options, plan, start, data), Clock(deadline, progress)
 
@@ -116,6 +115,6 @@ def _warn_of_unsuited_options(task: Task) -> None:
         task.processor, name, task.training_rows.targets
     ):
         resolution.warn_of_discrete(options.head, [name])
-    if task.start.given and task.start.kind == "context" and CONTEXT not in task.plan.learners:
+    if task.start.context and CONTEXT not in task.plan.learners:
         reason = next(line.reason for line in task.plan.choices if line.choice == CONTEXT)
         warn(f"The in-context model {options.pretrained} is not used, because {reason}.")

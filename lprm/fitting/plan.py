@@ -12,6 +12,7 @@ from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
 
 CONTEXT, MEMBERS = "in-context model", "trained members"
+OWN_CONTEXT = "pretrained in-context model"
 OWN, RELATED = "members from the pretrained model", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
@@ -83,7 +84,7 @@ class Plan:
 
 
 def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, RELATED, MEMBERS, OWN)) -> Plan:
-    """Choose among `learners`. One that is not named in this file joins every fit that has a student."""
+    """Choose among `learners`. One that is not named in this function joins every fit that has a student."""
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
     effort = EFFORTS[options.effort]
@@ -97,7 +98,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         no_context = _first(
             {
                 "pretrained is None": table.start == "nothing",
-                "it is not among the learners": CONTEXT not in learners,
+                "the pretrained model is measured alone": list(learners) == [OWN],
                 f"there are over {most_taught_rows:,} rows to learn from": n_rows > most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (

@@ -1,11 +1,13 @@
 """The pretrained models that a fit starts from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from lprm import locate
 from lprm.errors import LprmError
 from lprm.fitting.options import FitOptions
+from lprm.fitting.plan import CONTEXT, OWN, OWN_CONTEXT
 from lprm.hub.folders import Bundle
 from lprm.migrations import reader
 from lprm.models.context.modeling import NiaqueContextModel
@@ -45,11 +47,15 @@ class Start:
     def niaque(self) -> Bundle | None:
         return self.given if self.kind == "niaque" else None
 
-    def context_model(self) -> NiaqueContextModel:
-        """The user's in-context model, or else the one in the package."""
-        if self.given and self.kind == "context":
-            return self.given.model.trunk()
-        return NiaqueContextModel.from_pretrained("default")
+    @property
+    def context(self) -> Bundle | None:
+        return self.given if self.kind == "context" else None
+
+    def candidates(self, learners: Iterable[str]) -> list[str]:
+        """Those of the learners that the plan may choose from."""
+        if self.is_alone:
+            return [OWN if self.niaque else CONTEXT]
+        return [name for name in learners if name != OWN_CONTEXT or self.context]
 
     def related_table(self, like: str | None) -> Table | None:
         if like is None:

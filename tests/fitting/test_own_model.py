@@ -9,13 +9,14 @@ from lprm.answers.predictor import Predictor
 from lprm.fitting.fit import fit_table
 from lprm.fitting.inputs import FitInputs
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, MEMBERS, OWN
+from lprm.fitting.plan import CONTEXT, MEMBERS, OWN, OWN_CONTEXT
 from lprm.fitting.start import Start
 from lprm.hub.folders import Bundle
 from lprm.tables.processor import NiaqueProcessor
 from lprm.training.niaque import initialization
 from lprm.training.recipe import ModelSettings
 from tests.helpers import houses
+from tools.lprm101.context import untrained as untrained_context
 
 FRAME, NEW = houses(120, seed=3), houses(400, seed=4)
 X, Y = FRAME.drop(columns="price"), FRAME.price
@@ -72,3 +73,9 @@ def test_an_untrained_model_joins_the_teacher_and_does_no_harm(untrained, tmp_pa
     assert f"Learners: {CONTEXT}, {MEMBERS}, {OWN}." in str(own.plan_)
     scores = [model.predict_dist(NEW).crps(NEW.price).mean() for model in (own, default)]
     assert scores[0] < 1.02 * scores[1]
+
+
+def test_an_in_context_model_teaches_beside_the_one_in_the_package(tmp_path):
+    own = NiaqueRegressor(untrained_context(tmp_path / "own"), max_steps=0).fit(X[:40], Y[:40])
+    assert list(own._record.recipe["weights"]) == [CONTEXT, OWN_CONTEXT]
+    assert list(NiaqueRegressor(max_steps=0).fit(X[:40], Y[:40])._record.recipe["weights"]) == [CONTEXT]
