@@ -104,7 +104,8 @@ def test_shards_are_scored_like_their_file_on_the_benchmarks_scale(cli, run, sha
     whole.to_csv(file, index=False)
     for model in ("model", run / "model"):
         with pytest.warns(LprmWarning, match="does not know them") if model == "model" else nullcontext():
-            on_shards, on_file = (json.loads(cli("evaluate", model, data, "--json")[1]) for data in (shards, file))
+            on_shards = json.loads(cli("evaluate", model, shards, "--json")[1])
+        on_file = json.loads(cli("evaluate", model, file, "--json", "--table", "houses")[1])
         assert on_shards["tables"]["houses"]["crps"] == pytest.approx(
             on_file["crps"] * 10 / np.ptp(whole.target), rel=1e-5
         )

@@ -45,11 +45,11 @@ def carry_over(
 ) -> NiaqueModel:
     """A copy of `model` for the tables of `new`, which keeps the embeddings of those that `old` also has.
 
-    A new table starts with the table embedding of `like`, if that is given. `changes` are keys of the config.
+    With `like`, every table starts with the table embedding of that one. `changes` are keys of the config.
     """
     tables, variables, categories = new.vocabulary.ids_in(old.vocabulary)
     if like is not None:
-        tables = [old.vocabulary.tables[like] if table < 0 else table for table in tables]
+        tables = [old.vocabulary.tables[like]] * len(tables)
     with seeded(seed):
         members = range(model.config.n_members) if members is None else members
         copied = model.rebuilt(members, tables, variables, categories, **changes)
