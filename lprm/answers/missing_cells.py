@@ -35,10 +35,12 @@ class MissingCells(Step):
             return
         tokenizer, rows = self.tokenizer, evidence.training.fair_sample(10 * N_ROWS, seed=0)
         labels, whole = tokenizer.labels(rows.targets, rows.cells), evidence.ask(rows.cells)
+        needed = [tokenizer.exposure_column]  # and what places a row in a panel
+        needed += [self.table.series_index(), self.table.time_index()] if self.table.panel else []
         candidates = [
             index
             for index, column in enumerate(self.table.columns)
-            if column.missing <= RARELY_MISSING and index != tokenizer.exposure_column
+            if column.missing <= RARELY_MISSING and index not in needed
         ]
         candidates.sort(key=lambda index: -_relevance(rows.cells[:, index], labels))
         spreads, n_rows = np.zeros(len(tokenizer.columns)), min(N_ROWS, len(labels))

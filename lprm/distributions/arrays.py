@@ -58,6 +58,12 @@ def probit(below: Array, above: Array) -> Array:
     return ndtri(np.minimum(below, above).clip(min=1e-299)) * np.sign(above - below)
 
 
+@_traceable
+def take(table: np.ndarray, places: Array) -> Array:
+    """`table[places]`, for a constant vector and places that may be floats."""
+    return table[places.astype(np.int64)]
+
+
 def running_sum(steps: Array) -> Array:
     """The sums of each row's first 0, 1, 2, ... steps."""
     return side_by_side(np.zeros((1, 1)), steps.cumsum(axis=1))

@@ -289,6 +289,7 @@ _FUNCTIONS: dict[Any, Callable[..., Array]] = {
     np.sort: _sort,
     arrays.probit: lambda below, above: special.depth_of(np.minimum(below, above)) * np.sign(below - above),
     arrays.interpolate: _interpolate,
+    arrays.take: lambda table, places: look_up(table, places.astype(np.int64)),
     arrays.side_by_side: _side_by_side,
     np.concatenate: lambda parts, axis=0: op("Concat", *_alike(parts), axis=axis),
     np.diff: lambda matrix: matrix[:, 1:] - matrix[:, :-1],

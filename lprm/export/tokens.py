@@ -25,6 +25,9 @@ class Slots(NamedTuple):
 
 def slots_of(cells: Array, tokenizer: Tokenizer) -> Slots:
     x = cells[:, tokenizer.columns]
+    if tokenizer.table.panel:
+        for slot, values in zip(tokenizer.series_slots, tokenizer.table.series_variables(cells), strict=True):
+            x = np.where(np.arange(len(tokenizer.columns)) == slot, values[:, None], x)
     present, x = ~np.isnan(x), np.nan_to_num(x)
     slots = np.arange(len(tokenizer.columns))
     for part in dict.fromkeys(part for _, part in tokenizer.dates):

@@ -13,6 +13,7 @@ from lprm.migrations import pickles
 from lprm.tables.cells.numbers import Mark
 from lprm.tables.cells.text import name_key
 from lprm.tables.cells.zones import UTC
+from lprm.tables.panel import Forecasts, Panel, Places
 from lprm.tables.profiles import Profile
 from lprm.tables.timeline import Timeline
 
@@ -183,6 +184,7 @@ class Table(_Stored):
     monotone: Monotone | None = None
     profiles: dict[str, Profile] = {}  # by column. Only a fine-tuned model has any.
     timeline: Timeline | None = None
+    panel: Panel | None = None  # of a table of many series. Its timeline then has no trend.
     recalibration: Recalibration | None = None
     steps: dict[str, dict[str, Any]] = {}  # by name, the numbers of any answer step that has no field of its own
     hides_cells: bool = False  # whether rare values, labels and words were kept out of all this
@@ -203,8 +205,47 @@ class Table(_Stored):
         """Where the time is among the columns."""
         return None if self.timeline is None else [column.name for column in self.columns].index(self.timeline.column)
 
+    def series_index(self) -> int | None:
+        """Where the series is among the columns."""
+        return None if self.panel is None else [column.name for column in self.columns].index(self.panel.column)
+
+    def has_trend(self) -> bool:
+        """Whether the network learns only what a forecast of the level leaves."""
+        return bool(self.panel or (self.timeline and self.timeline.trend))
+
+    def without_backtests(self) -> "Table":
+        """As it is once its fit is over."""
+        return self.model_copy(update={"panel": self.panel and self.panel.model_copy(update={"backtests": None})})
+
+    def places(self, cells: np.ndarray) -> Places:
+        """For a panel."""
+        assert self.panel
+        periods = self.panel.periods(cells[:, self.time_index()])
+        series, horizon = cells[:, self.series_index()], self._forecasts(cells)[1].horizon
+        return Places(series, periods, np.where(np.isnan(series), periods.clip(min=1), horizon))
+
+    def series_variables(self, cells: np.ndarray) -> list[np.ndarray]:
+        """For a panel, the values of `panel.VARIABLES`. They are missing for a new series."""
+        assert self.panel
+        is_new = np.isnan(cells[:, self.series_index()])
+        return [np.where(is_new, np.nan, values) for values in self.panel.variables(*self._forecasts(cells))]
+
+    def _forecasts(self, cells: np.ndarray) -> tuple[np.ndarray, Forecasts]:
+        """Each row's series and its forecast. The first series stands in for a new one."""
+        assert self.panel
+        series = np.nan_to_num(cells[:, self.series_index()])
+        return series, self.panel.forecast(series, self.panel.periods(cells[:, self.time_index()]))
+
     def level_and_unit(self, cells: np.ndarray) -> tuple[Any, Any]:
         """A row's label is `level + unit *` what the network learns. Without a trend, they are 0 and 1."""
+        if panel := self.panel:
+            named = {own.name: cells[:, index] for index, own in enumerate(self.columns) if own.name in panel.effects}
+            rate, error = panel.rate_and_error(*self._forecasts(cells), panel.effect(named))
+            is_new, label_map = np.isnan(cells[:, self.series_index()]), self.target.label_map()
+            rate, error = (
+                np.where(is_new, *pair) for pair in zip(panel.newcomer.rate_and_error(), (rate, error), strict=True)
+            )
+            return (rate - label_map.center) / label_map.scale, error / label_map.scale  # a panel's power is 1
         if self.timeline is None or self.timeline.trend is None:
             return 0.0, 1.0
         times = np.nan_to_num(cells[:, self.time_index()], nan=self.timeline.last)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lprm.distributions.label_map import Exposure, LabelMap
 from lprm.tables.cells.dates import PARTS
+from lprm.tables.panel import VARIABLES
 from lprm.tables.schema import N_QUANTILES, Table, TargetKind
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE, Tokens, Unpacked
 from lprm.tables.vocabulary import Vocabulary, variable_keys
@@ -15,6 +16,7 @@ Embedding = Literal["tuned", "paper"]
 TargetScaling = Literal["standard", "range"]
 MAX_LABEL = 1e4  # standardised targets are clipped here: the pinball loss keeps its gradient, and stays finite
 MAX_Z = 1e15  # standardised cells are clipped here, so that their squares fit float32
+PANEL_ZERO_GAP = 0.3  # as `LabelMap.zero`, but in each row's own unit, since the series of a panel differ in size
 
 
 class Tokenizer:
@@ -32,12 +34,17 @@ class Tokenizer:
         # The network is shown no time after the last of training. What happens from there on is the trend's to say.
         time_index = table.time_index()
         self.time_slots = [slot for slot, (i, key) in enumerate(variables) if i == time_index and key[2] == "value"]
+        self.series_slots = [slot for slot, (index, _) in enumerate(variables) if index == table.series_index()]
         self.categorical = [
             (slot, np.array([vocabulary.categories[key, label] for label in table.columns[index].categories], np.int32))
             for slot, (index, key) in enumerate(variables)
             if key[2] == "category"
         ]
         quantiles = [table.columns[index].quantiles.get(key[2], [0.0] * N_QUANTILES) for index, key in variables]
+        if table.panel:
+            quantiles[self.series_slots[0] : self.series_slots[-1] + 1] = map(
+                table.panel.quantiles.__getitem__, VARIABLES
+            )
         q = np.array(quantiles).reshape(-1, N_QUANTILES)  # (variables, quantiles)
         self.centers = q[:, [N_QUANTILES // 2]]
         # The interquartile range or, where most cells are equal, the next wider range that is not empty.
@@ -65,7 +72,16 @@ class Tokenizer:
     def labels(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """What the network learns in place of these rows' targets, in float64."""
         labels = self.label_map.labels(targets, self.exposure_of(cells))
+        if self.table.panel and self.target_kind == "amount" and self.label_map.low == 0:
+            return self.table.detrended(labels, cells) - PANEL_ZERO_GAP * (targets == 0)
         return labels if self.table.timeline is None else self.table.detrended(labels, cells)
+
+    def variable_cells(self, cells: np.ndarray) -> np.ndarray:
+        """(variables, rows): the cell that each variable is read from, or what a panel knows of the row's series."""
+        x = np.ascontiguousarray(cells.T[self.columns])
+        if self.table.panel:
+            x[self.series_slots] = self.table.series_variables(cells)
+        return x
 
     def exposure_of(self, cells: np.ndarray) -> Exposure:
         """Each row's exposure, or 1 if the target has none. Made-up rows that leave it empty get the typical one."""
@@ -88,7 +104,7 @@ class Tokenizer:
 
     def unpacked(self, cells: np.ndarray, targets: np.ndarray | None, weights: np.ndarray | None) -> Unpacked:
         n_rows = len(cells)
-        x = np.ascontiguousarray(cells.T[self.columns])  # (variables, rows)
+        x = self.variable_cells(cells)
         words = np.empty((n_rows, len(x), 4), np.int32)
         words.reshape(n_rows, 4 * len(x))[:] = self.blank_words.ravel()
         absent = np.isnan(x)

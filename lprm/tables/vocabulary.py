@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lprm.tables.panel import VARIABLES
 from lprm.tables.schema import Table
 
 VariableKey = tuple[str, str, str]  # family, column, part
@@ -12,13 +13,16 @@ def variable_keys(table: Table) -> list[tuple[int, VariableKey]]:
 
     Under a count law the exposure is none, since it only multiplies the rate. As a variable it could give the count
     away, as a short time at risk does a death.
+
+    In a panel, what is known of a series stands in place of its name, and the horizon in place of the time itself.
     """
-    unseen = table.exposure_index() if table.target.has_count_law else None
+    parts = [["category"] if column.kind == "category" else list(column.quantiles) for column in table.columns]
+    if table.target.has_count_law and (exposure := table.exposure_index()) is not None:
+        parts[exposure] = []
+    if (series := table.series_index()) is not None and (time := table.time_index()) is not None:
+        parts[series], parts[time] = list(VARIABLES), [part for part in parts[time] if part != "value"]
     return [
-        (index, (table.family, key, part))
-        for index, (key, column) in enumerate(zip(table.column_keys(), table.columns, strict=True))
-        for part in (["category"] if column.kind == "category" else column.quantiles)
-        if index != unseen
+        (index, (table.family, key, part)) for index, key in enumerate(table.column_keys()) for part in parts[index]
     ]
 
 
@@ -32,7 +36,7 @@ class Vocabulary:
         for table in tables:
             for index, key in variable_keys(table):
                 self.variables.setdefault(key, len(self.variables))
-                for label in table.columns[index].categories:
+                for label in table.columns[index].categories if key[2] == "category" else ():
                     self.categories.setdefault((key, label), len(self.categories))
 
     def ids_in(self, old: "Vocabulary") -> tuple[list[int], list[int], list[int]]:
