@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     ask: Ask  # the finished model
     prior_rows: float = PRIOR_ROWS  # how many rows' evidence it takes to outweigh the answers as they are
     held_out_is_training: bool = False  # whether the held-out rows are among the training rows, as a fold's are
+    groups: tuple[str, Array] | None = None  # the name of any `group_column`, and a code for each held-out row
 
 
 @dataclass(frozen=True)

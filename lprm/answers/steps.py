@@ -13,6 +13,7 @@ from lprm.answers.missing_cells import MissingCells
 from lprm.answers.monotone import MonotoneConstraints
 from lprm.answers.recalibration.step import Margin, RecentCorrection
 from lprm.answers.step import Ask, Step
+from lprm.answers.totals.step import SharedErrors
 from lprm.answers.trend import AddedTrend
 from lprm.distributions.arrays import Array
 from lprm.distributions.quantile_function import QuantileFunction
@@ -29,6 +30,7 @@ STEPS: list[type[Step]] = [
     CountTails,
     Masses,
     Exposure,
+    SharedErrors,
     MonotoneConstraints,  # last, since any later change could break them
 ]
 

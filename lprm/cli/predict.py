@@ -12,6 +12,8 @@ from lprm.errors import LprmError
 if TYPE_CHECKING:
     import numpy as np
 
+    from lprm.distributions.distribution import Distribution
+
 
 def predict(
     model: options.Model,
@@ -24,6 +26,8 @@ def predict(
     flag_outside: Annotated[
         bool, Option("--flag-outside", help="Add whether each row is outside what training saw.")
     ] = False,
+    total: Annotated[bool, Option("--total", help="Answer for the sum of the rows, and not for each.")] = False,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="With --total: one sum for each of its values.")] = None,
     out: Annotated[Path | None, Option(help="A CSV file, in place of standard output.")] = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -35,8 +39,12 @@ def predict(
     sheet: options.Sheet = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write the mean and quantiles of each row as CSV."""
+    """Write the mean and quantiles of each row, or of their totals, as CSV."""
     options.check_exists(file)
+    if by is not None and not total:
+        raise LprmError("--by says which rows are summed, so it needs --total. To copy a column, use --keep.")
+    if total and (keep or flag_outside):
+        raise LprmError("--keep and --flag-outside are about single rows, so they do not go with --total.")
 
     from lprm.answers.predictor import Predictor
     from lprm.hub.folders import Bundle
@@ -53,16 +61,24 @@ def predict(
     )
     predictor = Predictor(bundle.model, bundle.processor, matched.table.name, device)
 
-    def answer(cells: "np.ndarray", *_: object) -> "dict[str, np.ndarray]":
-        distribution = predictor.predict(cells)
+    def summary(distribution: "Distribution") -> "dict[str, np.ndarray]":
         columns = {"mean": distribution.mean()}
         columns |= {f"q{level}": own for level, own in zip(levels, distribution.quantiles(levels).T, strict=True)}
         if exceeds is not None:
             columns["p_exceeds"] = distribution.exceedance(exceeds)
+        return columns
+
+    def answer(cells: "np.ndarray", *_: object) -> "dict[str, np.ndarray]":
+        columns = summary(distribution := predictor.predict(cells))
         if predictor.table.target.censoring:
             columns["p_unobserved"] = distribution.unobserved()
         if flag_outside:
             columns["outside"] = predictor.table.is_outside(cells).sum(axis=1) > 0
         return columns
 
-    csv_output.write_answers(matched, predictor, keep or [], out, answer)
+    if total:
+        from lprm.cli.totals import write_totals
+
+        write_totals(matched, predictor, by, out, summary)
+    else:
+        csv_output.write_answers(matched, predictor, keep or [], out, answer)

@@ -80,6 +80,8 @@ def fit_table(
         bundle = Bundle(predictor.model.cpu().eval(), predictor.processor, record)
         if directions:
             bundle = constrain(bundle, data, directions, options, deadline)
+    processor = bundle.processor.with_changed([bundle.processor.table().without_backtests()])
+    bundle = Bundle(bundle.model, processor, bundle.record)
     steps = steps_of(bundle.processor.tokenizer(data.table.name), bundle.model)
     record.plan.append(Choice(topic="Answer steps", choice=", ".join(step.name for step in steps)))
     return FitResult(bundle, like_report)
@@ -104,7 +106,10 @@ def _held_out_answers(task: Task, stack: Stack, predictor: Predictor) -> Quantil
 
 def _with_answer_steps(task: Task, predictor: Predictor, answers: QuantileFunction) -> Predictor:
     ask, is_fold = predictor.network_answers, not task.data.is_validation.any()
-    evidence = Evidence(task.held_out.rows, answers, task.all_training_rows, ask, task.plan.prior_rows, is_fold)
+    codes, column = task.data.groups, task.options.group_column
+    groups = None if codes is None or column is None else (str(column), codes[task.held_out.indices])
+    training, prior_rows = task.all_training_rows, task.plan.prior_rows
+    evidence = Evidence(task.held_out.rows, answers, training, ask, prior_rows, is_fold, groups)
     steps = [step for step in STEPS if task.options.calibrate or not step.calibrates]
     return predictor.with_steps_fitted(steps, evidence)
 

@@ -50,7 +50,7 @@ class Task:
         """Of the one table that is fitted. Its embedding and scaling are the usual ones, whatever the start's are."""
         table, base = self.data.table, self.start.niaque
         processor = NiaqueProcessor([table])
-        if base and self.options.like and not (table.timeline and table.timeline.trend):
+        if base and self.options.like and not table.has_trend():
             return NiaqueProcessor([aligned_table(base, processor, self.training_rows, self.options.like)])
         return processor
 
