@@ -14,7 +14,7 @@ def variables_of(cells: np.ndarray, tokenizer: Tokenizer) -> np.ndarray:
     """(rows, columns) gives (rows, variables). A table without columns gets one variable that says nothing."""
     if not len(tokenizer.columns):
         return np.zeros((len(cells), 1))
-    variables = cells[:, tokenizer.columns].clip(-LARGEST_CELL, LARGEST_CELL)
+    variables = tokenizer.variable_cells(cells).T.clip(-LARGEST_CELL, LARGEST_CELL)
     for slot, part in tokenizer.dates:
         present = ~np.isnan(variables[:, slot])
         variables[present, slot] = PARTS[part](variables[present, slot])
