@@ -16,7 +16,8 @@ def tables(
     """List the tables of some shards, one name on each line."""
     from lprm.corpus.shards.folder import Shards
 
-    names = [name for name, entry in Shards(shards).entries.items() if role in (None, entry.role)]
+    opened = Shards(shards)
+    names = [name for name, own in zip(opened.names, opened.column("role"), strict=True) if role in (None, own)]
     if not names:
         raise LprmError(f'No table in {shards} has the role "{role}".')
     echo(console.printable("\n".join(names)))

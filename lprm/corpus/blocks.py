@@ -47,6 +47,11 @@ class Blocks:
     table: np.ndarray  # (blocks,) index into `tables`
     rows: np.ndarray  # (blocks,)
     read: Callable[[int], Rows]
+    known_widths: np.ndarray | None = None  # (tables,), where looking at each table would mean reading it
+
+    def widths(self) -> np.ndarray:
+        """The number of columns of each table."""
+        return np.array([len(own.columns) for own in self.tables]) if self.known_widths is None else self.known_widths
 
     @classmethod
     def in_memory(cls, table: Table, rows: Rows, chosen: np.ndarray, block_rows: int = 16_384) -> "Blocks":

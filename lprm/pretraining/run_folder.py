@@ -134,13 +134,7 @@ class RunFolder:
     def _describe_shards(self) -> dict[str, Any]:
         if self.shards is None:
             return {"fingerprint": None, "tables": {}}
-        checksums, index = [0] * len(self.shards.tables), self.shards.manifest.blocks
-        for table, crc32 in zip(index.table, index.crc32, strict=True):
-            checksums[table] = (31 * checksums[table] + crc32) % 2**32
-        return {
-            "fingerprint": self.shards.fingerprint,
-            "tables": dict(zip(self.shards.entries, checksums, strict=True)),
-        }
+        return {"fingerprint": self.shards.fingerprint, "tables": self.shards.checksums()}
 
 
 def check_writable(path: Path) -> None:

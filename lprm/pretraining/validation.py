@@ -18,7 +18,7 @@ def for_each_table(work: Callable[[str], T | None], shards: Shards, world: World
 
     Every rank gets all the results, in the shards' order. A table for which `work` returns None is left out.
     """
-    names = [name for name, entry in shards.entries.items() if entry.rows["validation"]]
+    names = [name for name, n_rows in zip(shards.names, shards.n_rows("validation"), strict=True) if n_rows]
     own = {name: work(name) for name in names[world.rank :: world.size]}
     merged = {name: result for part in world.gather(own) for name, result in part.items() if result is not None}
     return {name: merged[name] for name in names if name in merged}

@@ -19,6 +19,7 @@ import pytest
 import yaml
 
 from lprm import extras
+from lprm.corpus.shards.folder import Shards
 from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources import sites
 from lprm.corpus.sources.config import Source, load_corpus
@@ -251,15 +252,16 @@ def test_one_warning_lists_what_is_lacking_and_the_rest_is_sharded(site, cli, mo
     assert status == 0 and said.count("warning:") == 1 and "8 of 9 tables" in said and "50 rows of 1 table " in said
     for name, (_, cause) in lacking.items():
         assert cause in next(line for line in said.splitlines() if line.startswith(f'  "{name}"'))
-    (entry,) = json.loads((tmp_path / "shards/manifest.json").read_text())["tables"]
-    assert (entry["table"]["name"], entry["table"]["inputs"], entry["source"]) == ("t", ["x"], "keel: t")
+    (entry,) = Shards(tmp_path / "shards").entries.values()
+    assert (entry.table.name, entry.table.inputs, entry.source) == ("t", ["x"], "keel: t")
 
 
 def test_a_column_to_drop_that_the_site_lacks_is_named(site, tmp_path):
     site.pages["/keel/t.zip"] = keel(TABLE)
     with pytest.warns(LprmWarning, match='came without "id", which it should drop'):
         sources = resolve_sources([Source(fetch="keel/t", target="y", drop=["id", "LEAK"])])
-    assert write_shards(sources, tmp_path / "shards", workers=1).tables[0].table.inputs == ["x"]
+    write_shards(sources, tmp_path / "shards", workers=1)
+    assert Shards(tmp_path / "shards").tables[0].inputs == ["x"]
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refused", "silent"])
@@ -300,9 +302,9 @@ def test_a_folder_of_prepared_tables_stands_in_for_the_sites(site, cli, tmp_path
     with pytest.warns(LprmWarning, match="Could not get"):
         status, _, said = cli("shard", "lprm101", "--role", "held_out", "--data-dir", tmp_path, "--out", tmp_path / "s")
     assert status == 0 and said.count("warning:") == 1 and "20 of 21 tables" in said and '"Yprop41"' in said
-    (entry,) = json.loads((tmp_path / "s/manifest.json").read_text())["tables"]
-    assert entry["rows"] == {"train": 50, "validation": 6, "test": 4} and entry["role"] == "held_out"
-    assert entry["source"] == "https://archive.ics.uci.edu/dataset/242" and entry["license"] == "CC BY 4.0"
+    (entry,) = Shards(tmp_path / "s").entries.values()
+    assert entry.rows == {"train": 50, "validation": 6, "test": 4} and entry.role == "held_out"
+    assert entry.source == "https://archive.ics.uci.edu/dataset/242" and entry.license == "CC BY 4.0"
     assert not site.log and not (tmp_path / "cache").exists()
 
 

@@ -58,7 +58,7 @@ def test_plain_datasets_reads_them(shards):
 @pytest.mark.slow
 def test_bytes_depend_on_the_seed_and_not_on_workers_or_chunks(corpus, shards, tmp_path, monkeypatch):
     assert shard(corpus, tmp_path / "parallel", workers=2).fingerprint == Shards(shards).fingerprint
-    assert shard(corpus, tmp_path / "seeded", seed=1).manifest.shards != Shards(shards).manifest.shards
+    assert shard(corpus, tmp_path / "seeded", seed=1).checksums() != Shards(shards).checksums()
     monkeypatch.setattr(statistics, "SAMPLE_ROWS", 150)
     whole = shard(corpus, tmp_path / "whole")
     monkeypatch.setattr(layout, "CHUNK_CELLS", 333)
@@ -67,7 +67,7 @@ def test_bytes_depend_on_the_seed_and_not_on_workers_or_chunks(corpus, shards, t
 
 def test_small_shards_hold_the_same_rows(corpus, shards, tmp_path):
     many = shard(corpus, tmp_path / "many", shard_bytes=1)
-    assert len(many.manifest.shards) == 9
+    assert len(list(many.folder.glob("*.tar"))) == 9
     np.testing.assert_array_equal(own_targets(many), own_targets(Shards(shards)))
 
 

@@ -1,6 +1,6 @@
 """How much each table counts in pretraining."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +9,30 @@ from lprm.corpus.blocks import Blocks, Rows
 from lprm.errors import LprmError, suggestion
 
 
-def quotas(blocks: Blocks, temperature: float = 1.0, weights: Mapping[str, float] | None = None) -> np.ndarray:
-    """Each table's number of rows in an epoch, in proportion to `size ** (1 / temperature)` or to the weights."""
+def quotas(
+    blocks: Blocks,
+    temperature: float = 1.0,
+    weights: Mapping[str, float] | None = None,
+    factors: np.ndarray | float = 1.0,
+) -> np.ndarray:
+    """Each table's number of rows in an epoch, in proportion to `size ** (1 / temperature)` or to the weights.
+
+    `factors`, the weights of the tables' folders, multiply either.
+    """
     sizes = np.bincount(blocks.table, blocks.rows, len(blocks.tables))
-    shares = stated_weights(blocks, weights) if weights else (sizes / sizes.max()) ** (1 / temperature)
+    shares = factors * (stated_weights(blocks, weights) if weights else (sizes / sizes.max()) ** (1 / temperature))
     return np.maximum(np.rint(sizes.sum() * shares / shares.sum()), shares > 0).astype(np.int64)
 
 
 def stated_weights(blocks: Blocks, weights: Mapping[str, float]) -> np.ndarray:
-    names = [table.name for table in blocks.tables]
+    return named_weights([table.name for table in blocks.tables], weights)
+
+
+def named_weights(names: Sequence[str], weights: Mapping[str, float]) -> np.ndarray:
     for name in weights.keys() - set(names):
-        raise LprmError(f'data.weights names "{name}", which is not in the shards. {suggestion(name, names)}')
+        raise LprmError(
+            f'data.weights names "{name}", which is not in the shards, or is held out. {suggestion(name, names)}'
+        )
     shares = np.array([weights.get(name, 1.0) for name in names])
     if not shares.any():
         raise LprmError("data.weights leaves out every table.")

@@ -58,7 +58,7 @@ class Order:
         self.epoch_rows = int(quotas.sum())
         counts = np.bincount(blocks.table, minlength=len(blocks.tables))
         self._by_table = np.split(np.argsort(blocks.table, kind="stable"), np.cumsum(counts)[:-1])
-        self._widths = np.array([len(table.columns) + 2 for table in blocks.tables])  # in tokens, with the label
+        self._widths = blocks.widths() + 2  # in tokens, with the label
         self.fits_one_window = bool(blocks.rows @ self._widths[blocks.table] <= window_cells)
         self._keys = [hashing.key_of(seed, stream) for stream in (_EPOCH, _BLOCKS, _ROWS)]
         self._epoch, self._windows = -1, list[Window]()

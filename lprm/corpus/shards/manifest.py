@@ -1,11 +1,15 @@
-"""`manifest.json`: what a folder of shards holds, and where."""
+"""`manifest.json`, which lists the files of a folder of shards, and the description of one table."""
+
+from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
+from lprm import storage
 from lprm.corpus.sources.config import Role
 from lprm.tables.schema import Table
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 
 
@@ -19,27 +23,28 @@ class Entry(BaseModel):
     target_range: tuple[float, float]  # of all rows, wild ones too: for the metrics' [0, 10] scale, never for training
 
 
-class Shard(BaseModel):
+class File(BaseModel):
     file: str
     size: int
     sha256: str
 
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(file=path.name, size=path.stat().st_size, sha256=storage.digest(path))
 
-class BlockIndex(BaseModel):
-    """Where each block is. The lists are parallel, with one item for each block."""
 
-    table: list[int] = []
-    split: list[int] = []
-    rows: list[int] = []
-    shard: list[int] = []
-    offset: list[int] = []
-    size: list[int] = []
-    crc32: list[int] = []
+class Part(BaseModel):
+    """Some tables that were written together. A part never changes: appending adds new ones."""
+
+    seed: int
+    index: File
+    entries: File
+    tars: list[File]
+
+    def files(self) -> list[File]:
+        return [self.index, self.entries, *self.tars]
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    seed: int
-    tables: list[Entry] = []
-    shards: list[Shard] = []
-    blocks: BlockIndex = BlockIndex()
+    parts: list[Part]

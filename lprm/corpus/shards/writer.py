@@ -1,28 +1,39 @@
-"""Writing a corpus as WebDataset tars with a manifest."""
+"""Writing a corpus as shards: batches are encoded into a work folder, and then assembled. The same call resumes."""
 
-import io
-import json
 import multiprocessing
 import os
-import re
-import tarfile
-import zlib
-from collections.abc import Callable, Generator, Sequence
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, closing
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple
 
 from lprm import storage
-from lprm.corpus.shards.encoding import Encoded, encode_family
-from lprm.corpus.shards.manifest import MANIFEST, Manifest, Shard
+from lprm.corpus.shards import appending
+from lprm.corpus.shards.assembly import OUR_FILES, assemble
+from lprm.corpus.shards.batches import Batch, key_of, plan_batches, state_of
+from lprm.corpus.shards.encoding import encode_batch
+from lprm.corpus.shards.folder import Shards
+from lprm.corpus.shards.manifest import MANIFEST, Manifest
+from lprm.corpus.shards.report import Report
+from lprm.corpus.shards.work import Work
 from lprm.corpus.sources.config import Source
-from lprm.errors import LprmError, warn
-from lprm.tables.splits import SPLITS
+from lprm.errors import LprmError, listing
 
 SHARD_BYTES = 256 << 20
 MAX_DEFAULT_WORKERS = 4  # each holds a sample and a chunk, a few hundred MB
-_OUR_FILES = re.compile(rf"{MANIFEST}|({'|'.join(SPLITS)})-\d+\.tar")
+
+
+class Written(NamedTuple):
+    """What one call added to the shards."""
+
+    n_tables: int = 0
+    n_rows: int = 0
+    n_waiting: int = 0  # tables that other tasks have yet to encode. Until then, nothing is added.
 
 
 def write_shards(
@@ -33,82 +44,153 @@ def write_shards(
     overwrite: bool = False,
     shard_bytes: int = SHARD_BYTES,
     on_table: Callable[[int], None] = lambda n_done: None,
-) -> Manifest:
-    """The same sources and seed give the same bytes, whatever the number of workers."""
-    storage.check_folder(out, overwrite, _OUR_FILES.fullmatch)
-    families: dict[str, list[Source]] = {}
-    for source in sources:
-        if source.file and not source.file.is_file():
-            raise LprmError(f'No such file: {source.file} (table "{source.name}").')
-        families.setdefault(source.family or source.name, []).append(source)
-    workers = min(workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS), len(families))
+    append: bool = False,
+    task: tuple[int, int] | None = None,
+) -> Written:
+    """The same sources and seed give the same shards, whatever the workers, tasks and kills.
 
-    manifest = Manifest(seed=seed)
-    with storage.new_folder(out) as folder:
-        scratches = [folder / f"{index}.blocks" for index in range(len(families))]
-        results = _encode_all(list(families.values()), seed, scratches, workers)
-        with ExitStack() as stack:
-            stack.callback(results.close)
-            writers = [stack.enter_context(closing(_Tars(folder, split, shard_bytes, manifest))) for split in range(3)]
-            for encoded, scratch in zip(results, scratches, strict=True):
-                first = len(manifest.tables)
-                manifest.tables += encoded.entries
-                with scratch.open("rb") as file:
-                    for entry, split, rows, size in encoded.blocks:
-                        writers[split].add(first + entry, rows, file.read(size))
-                scratch.unlink()
-                for message in encoded.warnings:
-                    warn(message)
-                on_table(len(manifest.tables))
-        for shard in manifest.shards:
-            shard.sha256, shard.size = storage.digest(folder / shard.file), (folder / shard.file).stat().st_size
-        (folder / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
-    return manifest
+    With `task` as (i, n), this is call i of n that share the work, counted from 0. The last to finish writes `out`.
+    """
+    if append and overwrite:
+        raise LprmError("--append adds to the shards, and --overwrite replaces them. Pass only one.")
+    work, plan = Work(out), key_of(seed, [str(append), *map(state_of, sources)])
+    if (task or work.folder.exists()) and Report.read(out).plan == plan:  # a late task, or a kill while cleaning up
+        work.remove(())
+        return Written()
+    job = _Job.planned(sources, out, work, plan, seed, overwrite, append)
+
+    index, n_tasks = task or (0, 1)
+    own = [batch for batch in job.batches[index::n_tasks] if not work.is_done(batch.key)]
+    n_done = len(sources) - sum(batch.n_tables() for batch in own)
+    for n_tables in _encode_all(own, work, workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)):
+        on_table(n_done := n_done + n_tables)
+
+    with work.lease():
+        keys = {plan, *(batch.key for batch in job.batches)}
+        if task and Report.read(out).plan == plan:
+            work.remove(keys)
+            return Written()
+        if n_waiting := sum(batch.n_tables() for batch in job.batches if not work.is_done(batch.key)):
+            if not task:
+                raise LprmError(f"Another command has removed files from {work.folder}. Run this one again.")
+            return Written(n_waiting=n_waiting)
+        try:
+            written, report = job.finish(shard_bytes)
+        except _NoTableError:
+            work.remove(keys)
+            raise
+        work.remove(keys)
+    report.warn(out)
+    return written
 
 
-def _encode_all(
-    families: list[list[Source]], seed: int, scratches: list[Path], workers: int
-) -> Generator[Encoded, None, None]:
-    if workers == 1:
-        yield from map(encode_family, families, repeat(seed), scratches)
+class _NoTableError(LprmError):
+    """All tables were set aside, so the work folder has nothing to resume from."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    sources: Sequence[Source]
+    out: Path
+    work: Work
+    plan: str  # the key of the whole command
+    seed: int
+    overwrite: bool
+    append: bool
+    batches: list[Batch]
+    refused: Report  # the sources whose names are taken
+
+    @classmethod
+    def planned(
+        cls, sources: Sequence[Source], out: Path, work: Work, plan: str, seed: int, overwrite: bool, append: bool
+    ) -> "_Job":
+        new, refused, known = sources, Report(), {}
+        if append and (out / MANIFEST).exists():
+            for folder in (out, work.folder):
+                storage.check_writable(out, folder)
+            new, refused = appending.new_sources(sources, shards := Shards(out))
+            known = appending.known_columns(new, shards)
+        else:
+            _check_free(out, overwrite)
+        return cls(sources, out, work, plan, seed, overwrite, append, plan_batches(new, seed, known), refused)
+
+    def finish(self, shard_bytes: int) -> tuple[Written, Report]:
+        """Assemble the batches, and put them into `out` in one step: by its rename, or by that of its manifest."""
+        names, n_tables, n_rows, reports = [], {}, 0, [self.refused]
+        for batch in self.batches:
+            index, report = self.work.load(batch.key, ["name", "train", "validation", "test"])
+            names += index["name"].to_pylist()
+            n_tables[batch.key] = len(index)
+            n_rows += sum(int(column.to_numpy().sum()) for column in index.columns[1:])
+            reports.append(report)
+        report = Report.joined(self.plan, reports)
+        if len(report.set_aside) == len(self.sources):
+            raise _NoTableError(f"No table could be sharded:{report.causes()}")
+
+        if self.append and (self.out / MANIFEST).exists():  # perhaps only since the plan was made
+            self._add(names, n_tables, report, shard_bytes)
+        else:
+            _check_free(self.out, self.overwrite)
+            staging = self._staging(f"{shard_bytes}")
+            parts = assemble(self.work, n_tables, staging, [], self.seed, shard_bytes)
+            with storage.new_folder(self.out) as folder:
+                _move_files(staging, folder)
+                report.write(folder)
+                storage.write_text(folder / MANIFEST, Manifest(parts=parts).model_dump_json())
+        return Written(len(names), n_rows), report
+
+    def _add(self, names: list[str], n_tables: dict[str, int], report: Report, shard_bytes: int) -> None:
+        shards = Shards(self.out)
+        if taken := [name for name in names if name in shards.numbers]:
+            raise LprmError(f"Another command has just added {listing(taken, 3)} to {self.out}. Run this one again.")
+        if names:
+            earlier = appending.earlier_parts(self.out, staging := self._staging(f"{shard_bytes}-{shards.fingerprint}"))
+            parts = assemble(self.work, n_tables, staging, earlier, self.seed, shard_bytes)
+            _move_files(staging, self.out)
+            storage.write_text(self.out / MANIFEST, Manifest(parts=earlier + parts).model_dump_json())
+        still_open = Report.read(self.out).without({source.name for source in self.sources})
+        Report.joined(self.plan, [still_open, report]).write(self.out)
+
+    def _staging(self, state: str) -> Path:
+        (folder := self.work.folder / f"{state}-{self.plan}").mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+def _check_free(out: Path, overwrite: bool) -> None:
+    if not overwrite and (out / MANIFEST).exists():
+        raise LprmError(f"{out} already exists. Choose another name, or pass --append or --overwrite.")
+    storage.check_folder(out, overwrite, lambda name: OUR_FILES.fullmatch(name) or name.startswith(storage.PARTIAL))
+
+
+def _move_files(staging: Path, folder: Path) -> None:
+    for path in list(staging.iterdir()):
+        if OUR_FILES.fullmatch(path.name):
+            shutil.move(path, folder / path.name)
+
+
+def _encode_all(batches: list[Batch], work: Work, workers: int) -> Iterator[int]:
+    """Yields the number of tables of each batch when it is saved."""
+    if (workers := min(workers, len(batches))) <= 1:
+        yield from map(encode_batch, batches, repeat(work))
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
     try:
-        yield from pool.map(encode_family, families, repeat(seed), scratches)
+        yield from pool.map(encode_batch, batches, repeat(work))
+    except BrokenProcessPool as error:
+        raise LprmError(
+            "A worker process was killed, perhaps for lack of memory. Run the command again with fewer --workers, "
+            "and it goes on from here."
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-class _Tars:
-    """The tars of one split. A sample is a safetensors block, and a JSON file that names its table."""
+def _end_with_parent() -> None:
+    """A worker whose parent was killed would otherwise wait for more work for ever."""
 
-    def __init__(self, folder: Path, split: int, shard_bytes: int, manifest: Manifest) -> None:
-        self.folder, self.split, self.shard_bytes, self.manifest = folder, split, shard_bytes, manifest
-        self.tar: tarfile.TarFile | None = None
-        self.n_tars = self.shard = 0
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
 
-    def add(self, table: int, rows: int, block: bytes) -> None:
-        if self.tar is None or self.tar.offset >= self.shard_bytes:
-            self.close()
-            name = f"{SPLITS[self.split]}-{self.n_tars:05}.tar"
-            self.tar = tarfile.TarFile(self.folder / name, "w", format=tarfile.USTAR_FORMAT)
-            self.n_tars, self.shard = self.n_tars + 1, len(self.manifest.shards)
-            self.manifest.shards.append(Shard(file=name, size=0, sha256=""))
-        index = self.manifest.blocks
-        key, offset = f"{len(index.rows):09}", self.tar.offset + tarfile.BLOCKSIZE
-        about = {"table": self.manifest.tables[table].table.name, "split": SPLITS[self.split], "rows": rows}
-        for suffix, content in (("safetensors", block), ("json", json.dumps(about).encode())):
-            member = tarfile.TarInfo(f"{key}.{suffix}")
-            member.size = len(content)
-            self.tar.addfile(member, io.BytesIO(content))
-        index.table.append(table)
-        index.split.append(self.split)
-        index.rows.append(rows)
-        index.shard.append(self.shard)
-        index.offset.append(offset)
-        index.size.append(len(block))
-        index.crc32.append(zlib.crc32(block))
-
-    def close(self) -> None:
-        if self.tar is not None:
-            self.tar.close()
+    threading.Thread(target=watch, daemon=True).start()

@@ -37,6 +37,26 @@ class Chunk:
     locale: Locale
 
 
+class Chunks:
+    """A source's chunks, for several passes. One of at most `most_cells` is read only once."""
+
+    def __init__(self, source: Source, seed: int, most_cells: int) -> None:
+        self.source, self.seed, self.most_cells = source, seed, most_cells
+        self.report = ParseReport()  # of the last reading
+        self._kept: list[Chunk] = []
+
+    def __iter__(self) -> Iterator[Chunk]:
+        if self._kept:
+            yield from self._kept
+            return
+        self.report, kept, n_cells = ParseReport(), list[Chunk](), 0
+        for chunk in labelled_chunks(self.source, self.seed, self.report):
+            n_cells += chunk.features.size + len(chunk.targets)
+            kept = [*kept, chunk] if n_cells <= self.most_cells else []
+            yield chunk
+        self._kept = kept
+
+
 def labelled_chunks(source: Source, seed: int, report: ParseReport) -> Iterator[Chunk]:
     n_rows = n_dropped = 0
     format, has_targets = NumberFormat(), False

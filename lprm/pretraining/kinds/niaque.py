@@ -1,5 +1,8 @@
 """The kind `niaque`: one network that learns the rows of all tables, with embeddings for each table."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,7 +19,7 @@ from lprm.corpus.sampling.mixture import quotas, weighted_by_range
 from lprm.corpus.sampling.order import Order
 from lprm.corpus.sampling.stream import Stream
 from lprm.corpus.shards.folder import Shards
-from lprm.errors import LprmError, listing, warn
+from lprm.errors import LprmError, counted, listing, warn
 from lprm.evaluation.metrics import Scores, score
 from lprm.evaluation.scoring import score_table
 from lprm.hub.folders import Bundle
@@ -30,6 +33,7 @@ from lprm.pretraining.starting_model import StartingModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table, Target
 from lprm.tables.target_kinds import masses_of
+from lprm.tables.vocabulary import Vocabulary
 from lprm.training.niaque import resolution
 from lprm.training.niaque.initialization import carry_over, new_model, shape_of
 from lprm.training.niaque.objective import NiaqueObjective
@@ -39,6 +43,9 @@ from lprm.training.world import World
 HEAD_KEYS = {"head", *(key for head in HEADS.values() for key in head.keys)}
 RESOLUTION_ROWS = 2_000  # of each table
 CALIBRATION_ROWS = 10_000  # of each table
+MAX_TABLES = 20_000  # each is described in every checkpoint, and scored at every validation
+MAX_EMBEDDING_NUMBERS = 500_000_000  # 8 GB with their gradients and Adam's two moments: half of a V100
+_FOR_MORE_TABLES = 'Train the in-context model (the recipe "context"), which takes any number'
 
 
 class NiaqueShape(ModelSettings, ModelSection):
@@ -80,7 +87,19 @@ class NiaqueKind(Kind):
 
     def __init__(self, recipe: NiaqueRecipe, shards: Shards) -> None:
         super().__init__(recipe, shards)
-        self.order = row_order(recipe, shards.blocks("train"))
+        if len(shards.names) > MAX_TABLES:
+            raise LprmError(
+                f"The shards have {len(shards.names):,} tables, and a NIAQUE model has embeddings for at most "
+                f"{MAX_TABLES:,}. {_FOR_MORE_TABLES}."
+            )
+        if repeated := [name for name, count in Counter(shards.names).items() if count > 1]:
+            raise LprmError(
+                f"More than one folder of --data has a table named {listing(repeated, 3)}, and a NIAQUE model knows "
+                "its tables by name. Give each its own name, and shard again."
+            )
+        blocks = replace(shards.blocks("train"), tables=list(shards.tables))  # the stream looks them up all the time
+        check_capacity(blocks.tables, recipe.model)
+        self.order = row_order(recipe, blocks, shards.weights)
 
     @classmethod
     def continued_recipe(cls, recipe: NiaqueRecipe, base: StartingModel) -> NiaqueRecipe:
@@ -145,6 +164,7 @@ class NiaqueKind(Kind):
         known, shape = base.processor, self.recipe.model
         tables = known.tables | {table.name: table for table in self.shards.tables}
         processor = known.with_tables(list(tables.values()))
+        check_capacity(list(tables.values()), shape)
         model = carry_over(base.model, known, processor, self.recipe.train.seed, **shape.model_dump(include=HEAD_KEYS))
         absent = [name for name in known.tables if name not in self.shards.entries]
         if absent and not base.model.has_head_of(shape):
@@ -163,9 +183,21 @@ def new_processor(recipe: NiaqueRecipe, blocks: Blocks) -> NiaqueProcessor:
     return NiaqueProcessor(blocks.tables, recipe.model.embedding, recipe.data.target_scaling)
 
 
-def row_order(recipe: NiaqueRecipe, blocks: Blocks) -> Order:
-    blocks = weighted_by_range(blocks, recipe.data.range_weighting)
-    return Order(blocks, quotas(blocks, recipe.data.temperature, recipe.data.weights), recipe.train.seed)
+def check_capacity(tables: Sequence[Table], shape: ModelSettings) -> None:
+    """Refuse tables whose embedding matrix would not fit on a GPU."""
+    vocabulary, span = Vocabulary(tables), 3 + shape.n_knots if shape.embedding == "tuned" else 1
+    n_rows = len(vocabulary.tables) + len(vocabulary.categories) + span * len(vocabulary.variables)
+    if (size := n_rows * (shape.embedding_size or shape.width) * shape.n_members) > MAX_EMBEDDING_NUMBERS:
+        raise LprmError(
+            f"The embeddings of {counted(len(tables), 'table')} would have {size:,} numbers, and the limit is "
+            f"{MAX_EMBEDDING_NUMBERS:,}, or about {len(tables) * MAX_EMBEDDING_NUMBERS // size:,} such tables. "
+            f"{_FOR_MORE_TABLES}, lower model.embedding_size, or give related tables one family."
+        )
+
+
+def row_order(recipe: NiaqueRecipe, blocks: Blocks, folder_weights: np.ndarray | float = 1.0) -> Order:
+    blocks, data = weighted_by_range(blocks, recipe.data.range_weighting), recipe.data
+    return Order(blocks, quotas(blocks, data.temperature, data.weights, folder_weights), recipe.train.seed)
 
 
 def row_stream(recipe: NiaqueRecipe, order: Order, processor: NiaqueProcessor, world: World) -> Stream:

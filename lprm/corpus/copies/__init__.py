@@ -1,0 +1,1 @@
+"""Finding copies of held-out tables among the tables to train on."""
