@@ -82,7 +82,7 @@ class NiaqueProcessor:
         frame : pandas, polars or Arrow table
             The rows. Columns are matched by name, and a column that is not there counts as missing.
         table : str, optional
-            Which of the model's tables the rows belong to. By default the only one, or the one with these columns.
+            Which of the model's tables the rows belong to. It is needed if the model knows several.
 
         Returns
         -------
@@ -93,7 +93,7 @@ class NiaqueProcessor:
         Raises
         ------
         LprmError
-            If the table cannot be told, or the frame has none of its columns.
+            If the table is not named or not known, or the frame has none of its columns.
         """
         frame = as_frame(frame)
         known, report = self.table(table, frame), ParseReport()
@@ -106,13 +106,13 @@ class NiaqueProcessor:
             inputs["parsed"] = ParsedRows(self.tokenizer(known.name), cells)
         return inputs
 
-    def restore(self, quantiles: "torch.Tensor", table: str | None = None) -> np.ndarray:
+    def restore(self, quantiles: "torch.Tensor | np.ndarray", table: str | None = None) -> np.ndarray:
         """Convert the model's output to the target's units.
 
         Parameters
         ----------
-        quantiles : torch.Tensor
-            Standardised quantiles of any shape, as the model returns them.
+        quantiles : torch.Tensor or numpy.ndarray
+            Standardised quantiles of any shape, as the model or `Trainer.predict` returns them.
         table : str, optional
             The table that they were predicted for. It is needed if the model knows several.
 
@@ -132,7 +132,8 @@ class NiaqueProcessor:
                 f'The answers for "{known.name}" have monotone constraints, which the network alone does not obey. '
                 "Use NiaqueRegressor.from_pretrained(folder).predict_quantiles(X)."
             )
-        return self.tokenizer(known.name).label_map.targets(quantiles.detach().cpu().double().numpy())
+        labels = quantiles if isinstance(quantiles, np.ndarray) else quantiles.detach().cpu().double().numpy()
+        return self.tokenizer(known.name).label_map.targets(labels.astype(np.float64))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The tokenizers are a cache, and are made again."""
@@ -144,9 +145,10 @@ class NiaqueProcessor:
         Parameters
         ----------
         name : str, optional
-            The table's name. It may be left out if the model knows one table, or if `frame` tells which is meant.
+            The table's name. It may be left out only if the model knows one table.
         frame : pandas.DataFrame, optional
-            Rows of the table. The table that has the most columns in it is chosen, if over half of them are there.
+            The rows in question, for the error to list the tables that have such columns. They never choose the
+            table, because one that the model has not seen may have the same columns.
 
         Returns
         -------
@@ -156,7 +158,7 @@ class NiaqueProcessor:
         Raises
         ------
         LprmError
-            If there is no such table, or if several could be meant.
+            If there is no such table, or if the model knows several and none is named.
         """
         if not self.tables:
             raise LprmError("This model is a trunk: it knows no tables. Fine-tune it on yours first.")
@@ -164,15 +166,41 @@ class NiaqueProcessor:
             if name not in self.tables:
                 raise LprmError(f'The model knows no table "{name}". {suggestion(name, self.tables)}')
             return self.tables[name]
-        candidates = list(self.tables.values())
-        if len(candidates) > 1 and frame is not None:
-            present = {name_key(column) for column in frame.columns}
-            found = [sum(name_key(column.name) in present for column in table.columns) for table in candidates]
-            best = [t for t, n in zip(candidates, found, strict=True) if n == max(found) and 2 * n > len(t.columns)]
-            candidates = best or candidates
-        if len(candidates) > 1:
-            raise LprmError(f"Say which table this is, with --table or table=: {listing(t.name for t in candidates)}.")
-        return candidates[0]
+        if len(self.tables) == 1:
+            return next(iter(self.tables.values()))
+        alike = [] if frame is None else self._tables_with_columns_of(frame)
+        choices = f"These columns are like those of {listing(alike)}" if alike else f"It knows {listing(self.tables)}"
+        raise LprmError(
+            f"Say which table this is, with --table or table=: the model knows {len(self.tables):,}. {choices}. "
+            "If the rows are of a table that it never saw, fine-tune it on that table first."
+        )
+
+    def _tables_with_columns_of(self, frame: pd.DataFrame) -> list[str]:
+        """The names of those that have over half of their columns in the frame, the best match first."""
+        present = {name_key(column) for column in frame.columns}
+        found = {name: sum(name_key(own.name) in present for own in t.columns) for name, t in self.tables.items()}
+        alike = [name for name, table in self.tables.items() if 2 * found[name] > len(table.columns)]
+        return sorted(alike, key=lambda name: -found[name])
+
+    def knows(self, table: Table) -> bool:
+        """Tell whether a table of some shards can be the model's table of that name.
+
+        Unrelated corpora share names such as "train" and "data", so the name alone does not show that.
+
+        Parameters
+        ----------
+        table : Table
+            The description in the shards.
+
+        Returns
+        -------
+        bool
+            True if it has all the columns that the model uses, and the ranges of the two targets overlap.
+        """
+        if (known := self.tables.get(table.name)) is None:
+            return False
+        has_columns = {name_key(column.name) for column in known.columns} <= set(map(name_key, table.inputs))
+        return has_columns and table.target.low <= known.target.high and known.target.low <= table.target.high
 
     def tokenizer(self, name: str) -> Tokenizer:
         """Get the tokenizer of one table.

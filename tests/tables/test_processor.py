@@ -108,10 +108,11 @@ def test_cells_go_back_to_a_frame_without_loss():
     np.testing.assert_array_equal(parse_cells(cells_to_frame(cells, table), table, ParseReport()), cells)
 
 
-def test_columns_tell_which_table_or_the_user_must():
+def test_columns_never_choose_the_table():
     tables = [fit_table(name, frame, TARGET) for name, frame in (("a", FRAME), ("b", FRAME), ("houses", houses(30)))]
     processor = NiaqueProcessor(tables)
-    assert processor.table(frame=houses(2)).name == "houses"
+    with pytest.raises(LprmError, match=r'Say which table.*like those of "houses"\.'):
+        processor(houses(2))
     with pytest.raises(LprmError, match=r'Say which table.*"a", "b"\.'):
         processor(FRAME)
     with pytest.raises(LprmError, match='Did you mean "houses"'):
