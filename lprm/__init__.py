@@ -9,6 +9,9 @@ from lprm.migrations import pickles
 
 if TYPE_CHECKING:
     from lprm.context_estimator import NiaqueContextRegressor
+    from lprm.custom_training.collator import NiaqueCollator
+    from lprm.custom_training.dataset import NiaqueDataset
+    from lprm.custom_training.new_table import add_table
     from lprm.distributions.distribution import Distribution
     from lprm.estimator import NiaqueRegressor
     from lprm.evaluation.scorer import crps_scorer
@@ -26,23 +29,29 @@ __all__ = [
     "LprmError",
     "LprmWarning",
     "MixtureHead",
+    "NiaqueCollator",
     "NiaqueConfig",
     "NiaqueContextRegressor",
+    "NiaqueDataset",
     "NiaqueModel",
     "NiaqueProcessor",
     "NiaqueRegressor",
     "QuantileHead",
+    "add_table",
     "crps_scorer",
 ]
 
 # Imported on first use: torch and transformers take seconds, which `lprm --help` must not pay.
 _HOMES = {
     "Distribution": "lprm.distributions.distribution",
+    "NiaqueCollator": "lprm.custom_training.collator",
     "NiaqueConfig": "lprm.models.modeling_niaque",  # which registers the model for it, for AutoModel.from_config
     "NiaqueContextRegressor": "lprm.context_estimator",
+    "NiaqueDataset": "lprm.custom_training.dataset",
     "NiaqueModel": "lprm.models.modeling_niaque",
     "NiaqueProcessor": "lprm.tables.processor",
     "NiaqueRegressor": "lprm.estimator",
+    "add_table": "lprm.custom_training.new_table",
     "crps_scorer": "lprm.evaluation.scorer",
 } | {name: "lprm.models.heads" for name in __all__ if name.endswith("Head")}
 

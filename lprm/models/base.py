@@ -17,6 +17,7 @@ from transformers.utils import logging
 from lprm import checksums, locate, storage
 from lprm.errors import LprmError, listing
 from lprm.migrations import reader
+from lprm.models import adapters
 from lprm.tables.processor import NiaqueProcessor
 
 
@@ -104,6 +105,8 @@ class LprmModel(PreTrainedModel):
             raise LprmError(
                 f"The weights of {pretrained_model_name_or_path} do not fit its config: {listing(sorted(wrong), 3)}."
             )
+        if not Path(pretrained_model_name_or_path).expanduser().is_dir():  # PEFT records this as an adapter's base
+            model.name_or_path = model.config.name_or_path = str(pretrained_model_name_or_path)
         if reader.has_reader(model.config):
             reader.attach(model, folder / locate.WEIGHTS)
         for tensor in chain(model.parameters(), model.buffers()):
@@ -146,11 +149,21 @@ class LprmModel(PreTrainedModel):
         state_dict : dict of str to Tensor, optional
             The tensors to write in place of the model's own.
         **kwargs
-            Other options of `transformers` are ignored, but for `push_to_hub=True`, which is refused.
+            With `is_main_process=False`, nothing is written. `push_to_hub=True` is refused. Other options of
+            `transformers` are ignored.
         """
-        # The inherited method would import DeepSpeed, and print.
         if kwargs.get("push_to_hub"):
             self.push_to_hub()
+        if getattr(self, "_hf_peft_config_loaded", False):  # after `add_adapter`, `transformers` saves only that
+            return super().save_pretrained(save_directory, state_dict=state_dict, **kwargs)
+        if adapters.are_in(self):
+            raise LprmError(
+                "This model has adapters, which a model folder cannot hold. Save them with the PeftModel's "
+                "save_pretrained, or save the model that its merge_and_unload() returns."
+            )
+        if not kwargs.get("is_main_process", True):
+            return
+        # The inherited method would import DeepSpeed, and print.
         self.config.architectures, self.config.dtype = [type(self).__name__], self.dtype
         self.config.format_version = locate.FORMAT_VERSION
         weights = {name: tensor.cpu().contiguous() for name, tensor in (state_dict or self.state_dict()).items()}

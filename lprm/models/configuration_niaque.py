@@ -58,6 +58,7 @@ class NiaqueConfig(PreTrainedConfig):
     """
 
     model_type = "niaque"
+    keys_to_ignore_at_inference = ["grid", "grid_z"]  # `Trainer` gathers the other outputs. These vary in shape.
 
     def __init__(
         self,

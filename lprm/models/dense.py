@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from lprm.models import adapters
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.encoders.gated import GatedEncoder
-from lprm.models.encoders.prototype import PrototypeEncoder
+from lprm.models.encoders.prototype import PrototypeBlock, PrototypeEncoder
 from lprm.tables.tokenizer import Tokenizer
 from lprm.tables.tokens import ABSENT, CATEGORY, RANK, VALUE, VARIABLE
 
@@ -30,10 +31,22 @@ class _Terms(NamedTuple):
 
 def suits(network: Any, cells: np.ndarray) -> bool:
     """Whether `encode` applies, and is likely to be the quicker way."""
+    if not can_fold(network):
+        return False
     weight = network.embedding.weight
-    is_default = network.embedding.tuned and type(network.encoder) in (PrototypeEncoder, GatedEncoder)
     is_plain = weight.device.type == "cpu" and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_default and is_plain and cells.size >= LEAST_USES * len(weight) and np.isnan(cells).mean() < 0.4
+    return is_plain and cells.size >= LEAST_USES * len(weight) and np.isnan(cells).mean() < 0.4
+
+
+def can_fold(network: Any) -> bool:
+    """Whether the embedding and the first layers are the default ones, with no adapter. The later layers are called."""
+    embedding, encoder = network.embedding, network.encoder
+    if type(embedding) is not TokenEmbedding or not embedding.tuned:
+        return False
+    if type(encoder) is PrototypeEncoder:
+        first = encoder.blocks[0]
+        return type(first) is PrototypeBlock and adapters.are_plain(first.layers[0], first.skip)
+    return type(encoder) is GatedEncoder and adapters.are_plain(encoder.input)
 
 
 def encode(networks: Sequence[Any], cells: np.ndarray, tokenizer: Tokenizer) -> list[torch.Tensor]:

@@ -54,14 +54,19 @@ class Ensemble:
     resolution: Any
 
     def embed(
-        self, labels: Any = None, weights: Any = None, parsed: Any = None, **inputs: torch.Tensor
+        self,
+        labels: Any = None,
+        weights: Any = None,
+        parsed: Any = None,
+        predict_at: Any = None,
+        **inputs: torch.Tensor,
     ) -> torch.Tensor:
         """Each row's vector from the encoder.
 
         Parameters
         ----------
-        labels, weights, parsed : optional
-            Ignored, so that the processor's whole output can be passed.
+        labels, weights, parsed, predict_at : optional
+            Ignored, so that the whole output of the processor or the collator can be passed.
         **inputs : Tensor
             What `NiaqueProcessor` returns.
 
@@ -74,7 +79,7 @@ class Ensemble:
 
     def predict_cells(self, cells: np.ndarray, tokenizer: Tokenizer) -> QuantileFunction:
         """The answers before any step, for one batch of a table's cells. `Predictor` calls this."""
-        if dense.suits(self.members[0], cells):
+        if dense.suits(self.members[0], cells) and all(map(dense.can_fold, self.members)):
             features = dense.encode(self.members, cells, tokenizer)
         else:
             inputs = tokenizer(cells).tensors(self.device)
@@ -97,7 +102,7 @@ class Ensemble:
         self.members = nn.ModuleList(NiaqueNetwork(config) for _ in range(config.n_members))
         full = config.full_calibration
         self.register_buffer("calibration", torch.empty(config.n_tables, len(IDENTITY) if full else N_SYMMETRIC))
-        # For each variable, the spread that its absence adds to the answer. Only a model of one table has any.
+        # For each variable, the spread that its absence adds to the answer. Only a fit sets any, for table 0.
         self.register_buffer("absent_spread", torch.empty(config.n_variables) if full else None)
         self.head_type = HEADS[config.head]
         self.register_buffer("resolution", torch.empty(config.n_tables) if self.head_type.likelihood else None)

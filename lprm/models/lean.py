@@ -9,6 +9,7 @@ from safetensors.torch import load
 from torch import nn
 
 from lprm import checksums, locate
+from lprm.models import adapters
 from lprm.models.ensemble import Ensemble
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class LeanModel(Ensemble, nn.Module):
         """None unless the folder holds a plain ensemble, as lprm saved it. `LprmModel` loads or refuses others."""
         stored = locate.read_json(folder / locate.CONFIG)
         is_plain = (stored["model_type"], stored.get("dtype")) == ("niaque", "float32") and "decoder_levels" in stored
+        is_plain &= not (folder / adapters.CONFIG).exists()
         content = (folder / locate.WEIGHTS).read_bytes() if is_plain and not stored.get("reader_width") else None
         if content is None or not checksums.are_intact(stored, content):
             return None

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from lprm.answers.calibration.step import IDENTITY, calibrated
 from lprm.answers.steps import applied, steps_of
 from lprm.distributions import thinning
 from lprm.distributions.distribution import check_levels
+from lprm.errors import LprmError
 from lprm.migrations import reader
 from lprm.models.base import LprmModel
 from lprm.models.configuration_niaque import NiaqueConfig
@@ -124,8 +125,9 @@ class NiaqueModel(Ensemble, LprmModel):
         weights: torch.Tensor | None = None,
         quantiles: torch.Tensor | Sequence[float] | float | None = None,
         parsed: ParsedRows | None = None,
+        predict_at: Sequence[float] | None = None,
     ) -> NiaqueOutput:
-        """Predict quantiles, or compute the loss. `NiaqueProcessor` makes every argument but `quantiles`.
+        """Predict quantiles, or compute the loss. `NiaqueProcessor` or `NiaqueCollator` makes the arguments.
 
         Parameters
         ----------
@@ -143,6 +145,8 @@ class NiaqueModel(Ensemble, LprmModel):
             The levels, between 0 and 1, to predict at and to compute the pinball loss at.
         parsed : ParsedRows, optional
             The rows' cells, for the answer steps that need them, such as the trend. The loss is without those steps.
+        predict_at : sequence of float, optional
+            The levels to predict at if no `quantiles` are given. Unlike those, they leave the loss as it is.
 
         Returns
         -------
@@ -170,9 +174,11 @@ class NiaqueModel(Ensemble, LprmModel):
             loss = (torch.stack(losses).mean(dim=0) * shares).sum()
         if fitting:
             return NiaqueOutput(loss=loss)
+        if levels is None and predict_at is not None:
+            levels = torch.atleast_2d(torch.tensor(check_levels(predict_at)))
         answers = calibrated(self._pooled(features, table_ids), self, table_ids)
         if self.config.full_calibration:
-            answers = answers.with_noise(self._spread_of_absent(variable_ids, row_ids, len(table_ids)))
+            answers = answers.with_noise(self._spread_of_absent(variable_ids, row_ids, table_ids))
         if parsed:
             answers = applied(answers, parsed.cells, steps_of(parsed.tokenizer))
             levels = levels if levels is None or parsed.tokenizer.label_map.sign > 0 else 1 - levels
@@ -182,11 +188,21 @@ class NiaqueModel(Ensemble, LprmModel):
         )
         return NiaqueOutput(loss=loss, quantiles=asked, grid=grid, grid_z=grid_z)
 
-    def _spread_of_absent(self, variable_ids: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> np.ndarray:
+    def _spread_of_absent(
+        self, variable_ids: torch.Tensor, row_ids: torch.Tensor, table_ids: torch.Tensor
+    ) -> np.ndarray:
         """What `MissingCells` finds from a row's cells, found from its tokens: (rows, 1)."""
         variances = self.absent_spread.cpu().double().numpy() ** 2
-        absent = variances.sum() - np.bincount(row_ids.cpu(), variances[variable_ids.cpu().numpy()], n_rows)
+        absent = variances.sum() - np.bincount(row_ids.cpu(), variances[variable_ids.cpu().numpy()], len(table_ids))
+        absent *= table_ids.cpu().numpy() == 0  # a table that was added later has no spreads
         return np.sqrt(np.where(absent > 1e-9, absent, 0))[:, None]  # a whole row gets 0, whatever the rounding
+
+    def _replicate_for_data_parallel(self) -> NoReturn:
+        """`DataParallel` would cut the tokens and the rows at different places. `Trainer` uses it on several GPUs."""
+        raise LprmError(
+            "A NiaqueModel cannot run under DataParallel. Start one process for each GPU, with torchrun or "
+            "accelerate launch, or choose one GPU with CUDA_VISIBLE_DEVICES."
+        )
 
     def trunk(self) -> "NiaqueModel":
         """A copy without the embeddings and the calibration of any table."""

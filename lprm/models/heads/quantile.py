@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from lprm.distributions import grid, thinning
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
+from lprm.models import adapters
 from lprm.models.heads.base import Head, Resolution, as_column
 from lprm.models.matmul import matmul
 
@@ -73,6 +74,8 @@ class QuantileHead(Head):
         q = torch.special.ndtr(z)
         terms = torch.stack([torch.ones_like(q), *([2 * q - 1, z / 2] if self.probit else [q])], dim=-1)
         b = features[:, None]  # (rows, 1, width): the first block's layers run once for all levels
+        if not adapters.are_plain(self.readout, *(part for own in self.blocks for part in (own.film, own.output))):
+            return self._layer_by_layer(b, terms[..., 1:])
         readout, prediction = self.readout.weight, self.readout.bias.float()
         for r, block in enumerate(self.blocks):
             gain, shift = torch.cat([block.film.bias[None], block.film.weight.T]).chunk(2, dim=1)  # (terms, width)
@@ -95,6 +98,20 @@ class QuantileHead(Head):
             if block.skip is not None:
                 b = (block.skip(b) + h).relu_()
         return prediction
+
+    def _layer_by_layer(self, b: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
+        """The class's equations as they stand, which call every layer. `levels` is (rows or 1, levels, 1 or 2)."""
+        outputs = []
+        for block in self.blocks:
+            with _without_autocast(levels):
+                gamma, beta = block.film(levels.to(block.film.weight.dtype)).chunk(2, dim=-1)
+            h = ((1 + gamma) * (u := block.input(b).relu()) + beta).to(u.dtype)  # (rows, levels, width)
+            for layer in block.layers:
+                h = layer(h).relu()
+            outputs.append(block.output(h))
+            if block.skip is not None:
+                b = (block.skip(b) + h).relu()
+        return self.readout(sum(outputs))[..., 0].float()
 
     def loss(
         self,
@@ -140,6 +157,11 @@ def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
 
 
 def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """`terms @ factors` in float32, because half precision cannot tell the level 0.998 from 0.999."""
-    with torch.autocast("cuda" if terms.is_cuda else "cpu", enabled=False):
+    """`terms @ factors` in float32."""
+    with _without_autocast(terms):
         return matmul(terms, factors.to(terms.dtype)).to(like.dtype)
+
+
+def _without_autocast(levels: torch.Tensor) -> torch.autocast:
+    """Half precision cannot tell the level 0.998 from 0.999."""
+    return torch.autocast("cuda" if levels.is_cuda else "cpu", enabled=False)
