@@ -29,10 +29,16 @@ def evaluate_shards(
     if table is not None or not processor.tables:
         names = [processor.table(table).name]
     else:
-        names = [name for name in shards.entries if name in processor.tables]
+        namesakes = [name for name in shards.entries if name in processor.tables]
+        names = [name for name in namesakes if processor.knows(shards.entry(name).table)]
+        if others := sorted(set(namesakes) - set(names)):
+            warn(
+                f"The model's table named {listing(others)} has other columns, or targets in another range. To score "
+                "it all the same, name it with --table."
+            )
         if not names:
             raise LprmError(f"The model knows none of the tables in {shards.folder}, only {listing(processor.tables)}.")
-        if unknown := [name for name in shards.entries if name not in processor.tables]:
+        if unknown := sorted(set(shards.entries) - set(names)):
             warn(f"Not scored, because the model does not know them: {listing(unknown)}.")
     by_table = {name: score_table(model, processor, shards, name, split) for name in names}
     if not any(scores.rows for scores in by_table.values()):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from transformers import AutoProcessor
 
-from lprm import LprmError, NiaqueProcessor, NiaqueRegressor
+from lprm import LprmError, LprmWarning, NiaqueProcessor, NiaqueRegressor
 from lprm.tables.statistics import fit_table
 from lprm.tables.targets import fit_target
 from tests.helpers import assert_one_message, houses
@@ -27,6 +27,17 @@ def test_the_commands_ask_for_the_table(command, run, cli, tmp_path):
     ELSEWHERE.to_csv(file := tmp_path / "houses.csv", index=False)
     out = ["--out", tmp_path / "model"] if command == "recalibrate" else []
     assert_one_message(cli(command, run / "model", file, *out), "Say which table", "--table")
+
+
+@pytest.mark.slow
+def test_other_shards_with_a_known_name_are_scored_only_on_request(run, cli, tmp_path):
+    tables, shards = tmp_path / "tables", tmp_path / "shards"
+    tables.mkdir()
+    ELSEWHERE.to_csv(tables / "houses.csv", index=False)
+    assert cli("shard", tables, "--out", shards, "--workers", 1)[0] == 0
+    with pytest.warns(LprmWarning, match="another range"):
+        assert_one_message(cli("evaluate", run / "model", shards), "knows none")
+    assert cli("evaluate", run / "model", shards, "--table", "houses")[0] == 0
 
 
 def test_the_name_alone_does_not_make_a_table_of_other_shards_known():
