@@ -9,6 +9,20 @@ from lprm.tables.stand_ins import COMMON_SHARE, SMALL_WHOLE
 
 def what_is_kept(tables: Sequence[Table], n_stored_rows: int) -> list[str]:
     """Only what these tables do hold is named."""
+    return [*_of_rows_and_columns(tables, n_stored_rows), *_of_series(tables)]
+
+
+def _of_series(tables: Sequence[Table]) -> list[str]:
+    if not (n_series := sum(len(table.panel.offsets) for table in tables if table.panel)):
+        return []
+    return [
+        f"Series are an exception. For each of {n_series:,}, the files hold its name, its latest period, its level, "
+        "slope and season, and the size of its errors. These are not rounded, and they give away each series' latest "
+        "value. Every name is kept, however few rows it has."
+    ]
+
+
+def _of_rows_and_columns(tables: Sequence[Table], n_stored_rows: int) -> list[str]:
     columns = [column for table in tables for column in table.columns]
     n_labels = sum(len(column.categories) + len(column.levels) for column in columns)
     n_words = sum(len(column.words) for column in columns)
