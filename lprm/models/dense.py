@@ -31,11 +31,9 @@ class _Terms(NamedTuple):
 
 def suits(network: Any, cells: np.ndarray) -> bool:
     """Whether `encode` applies, and is likely to be the quicker way."""
-    if not can_fold(network):
-        return False
     weight = network.embedding.weight
     is_plain = weight.device.type == "cpu" and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_plain and cells.size >= LEAST_USES * len(weight) and np.isnan(cells).mean() < 0.4
+    return is_plain and cells.size >= LEAST_USES * len(weight) and can_fold(network) and np.isnan(cells).mean() < 0.4
 
 
 def can_fold(network: Any) -> bool:

@@ -74,14 +74,15 @@ class QuantileHead(Head):
         q = torch.special.ndtr(z)
         terms = torch.stack([torch.ones_like(q), *([2 * q - 1, z / 2] if self.probit else [q])], dim=-1)
         b = features[:, None]  # (rows, 1, width): the first block's layers run once for all levels
-        if not adapters.are_plain(self.readout, *(part for own in self.blocks for part in (own.film, own.output))):
+        last, films, outputs = self.readout, [own.film for own in self.blocks], [own.output for own in self.blocks]
+        if not adapters.are_plain(last, *films, *outputs):
             return self._layer_by_layer(b, terms[..., 1:])
-        readout, prediction = self.readout.weight, self.readout.bias.float()
-        for r, block in enumerate(self.blocks):
-            gain, shift = torch.cat([block.film.bias[None], block.film.weight.T]).chunk(2, dim=1)  # (terms, width)
+        readout, prediction = last.weight, last.bias.float()
+        for r, (block, film, output) in enumerate(zip(self.blocks, films, outputs, strict=True)):
+            gain, shift = torch.cat([film.bias[None], film.weight.T]).chunk(2, dim=1)  # (terms, width)
             gain = torch.cat([gain[:1] + 1, gain[1:]])
             # Linear(F_r h) = (Linear F_r) h: one vector in place of a matrix for each level.
-            weight, bias = readout @ block.output.weight, readout @ block.output.bias
+            weight, bias = readout @ output.weight, readout @ output.bias
             u = block.input(b).relu_()
             if not block.layers:
                 prediction = prediction + bias + (F.linear(u, gain * weight, shift @ weight[0]) * terms).sum(dim=2)
