@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lprm.corpus.copies import search
+from lprm.corpus.copies import fingerprints, search
+from lprm.corpus.copies.comparison import Coded, shared_rows
 from lprm.corpus.copies.search import find_copies
 from lprm.corpus.shards.folder import Shards
 from lprm.corpus.shards.writer import write_shards
@@ -92,6 +93,7 @@ def test_copies_are_found_in_any_disguise(originals, held_out, tmp_path):
         "precise-other-target": one.rename(columns={"target": "b", "b": "target"}),
         "precise-mixed": pd.concat([one[:60], precise(random, 240)]),
         "precise-in-a-large-one": pd.concat([one, precise(random, 20_000)]),
+        "precise-bootstrap": one.sample(600, replace=True, random_state=0),
         "precise-float32": one.astype(dict.fromkeys([*"abcde", "target"], "float32")),
     }
     frames = {name: disguised(frame, random) for name, frame in copies.items()} | {"honest": precise(random)}
@@ -106,6 +108,21 @@ def test_other_samples_of_the_same_populations_are_no_copies(held_out, tmp_path)
     frames = {f"{kind.__name__}-{index}": kind(random) for kind in KINDS for index in range(4)}
     frames |= {f"{kind.__name__}-large": kind(random, 5_000) for kind in (survey, switches, lookup)}
     assert find_copies(sharded(tmp_path, frames), held_out) == []
+
+
+@pytest.mark.slow
+def test_random_populations_of_coarse_rows_raise_no_alarm():
+    for seed in range(120):
+        random = np.random.default_rng(seed)
+        n_values = random.choice([2, 3, 5, 10, 30], random.integers(1, 6))
+        slopes, noise, step = random.normal(size=len(n_values)), random.choice([0, 0, 1]), random.choice([0.01, 1])
+        samples = []
+        for n_rows in (random.choice([12, 30, 200]), random.choice([30, 400, 3_000])):
+            cells = random.integers(n_values, size=(n_rows, len(n_values)))
+            targets = np.rint((cells @ slopes + noise * random.normal(size=n_rows)) / step)
+            codes = fingerprints._number_codes(np.column_stack([cells, targets]))
+            samples.append(Coded(codes, targets, list(map(str, range(codes.shape[1])))))
+        assert shared_rows(*samples) == 0, seed
 
 
 def test_only_suspects_are_read(originals, held_out, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from lprm.corpus.copies.fingerprints import of_pairs, of_rows
 
 FEWEST_ROWS = 8  # that a copy shares, beyond chance
 BEYOND_CHANCE = 4.0  # shared rows are this many times as common as they would be with other targets
+BEYOND_ROUNDING = 8.0  # and as rows whose target differs by one step
 LEAST_AGREEMENT = 0.8  # of a column and its counterpart, in the rows that agree best
 MOST_PROBES, MOST_COMPARISONS = 500, 50_000_000  # rows that look for a partner, and pairs of their cells in all
 MOST_PARTNERS = 100  # a fingerprint that more rows have leads to none of them
@@ -88,9 +89,12 @@ def _beyond_chance(codes: np.ndarray, targets: np.ndarray, other: np.ndarray) ->
     if (found := hits(codes[:, -1])) < FEWEST_ROWS:
         return 0
 
-    # 1. There are few possible rows. Good and Turing: how often its own rows repeat tells how often others meet them.
+    # 1. There are few possible rows. Good and Turing: how often a table's rows repeat tells how often others meet them.
+    # The other table's repeats count only as far as its features are coarse, since a bootstrap sample has many too.
     n_single = np.count_nonzero(single)
-    expected = -n_single * np.expm1(-2 * np.count_nonzero(counts == 2) / n_single * len(other) / len(codes))
+    by_own = -n_single * np.expm1(-2 * np.count_nonzero(counts == 2) / n_single * len(other) / len(codes))
+    by_theirs = n_single * pd.Series(their_keys).duplicated(keep=False).mean()
+    expected = max(by_own, min(by_theirs, _met_by_independent_columns(codes[single, :-1], other[:, :-1])))
     is_rare = found >= FEWEST_ROWS + 1.5 * expected + 4 * expected**0.5
 
     # 2. The tables have the same features, such as a calendar, and unrelated targets with few values.
@@ -99,10 +103,19 @@ def _beyond_chance(codes: np.ndarray, targets: np.ndarray, other: np.ndarray) ->
     needed = min((BEYOND_CHANCE - 1) * shuffled, LEAST_AGREEMENT * (possible - shuffled))
     is_related = found - shuffled >= max(FEWEST_ROWS, needed)
 
-    # 3. Their targets are related and rounded. Then the next value up or down is met nearly as often.
-    in_order = np.argsort(targets)
-    ladder = np.concatenate([[-1], pd.unique(codes[in_order, -1]), [-1]])
-    ranks = pd.Index(ladder[1:-1]).get_indexer(codes[:, -1])
-    is_exact = found >= FEWEST_ROWS + BEYOND_CHANCE * (hits(ladder[ranks]) + hits(ladder[ranks + 2]))
+    # 3. Their targets are related and rounded. Then rows with the next target up or down are met nearly as often.
+    ladder = pd.Index(pd.unique(codes[np.argsort(targets), -1]))
+    steps = (ladder.get_indexer(codes[single, -1]) + np.array([[-1], [1]])).clip(0, len(ladder) - 1)
+    neighbours = np.setdiff1d(features[single] + ladder.to_numpy()[steps] * factors[-1], keys)
+    near = n_single * np.count_nonzero(known.get_indexer(neighbours) >= 0) / max(1, len(neighbours))
+    is_exact = found >= FEWEST_ROWS + BEYOND_ROUNDING * near
 
     return int(pd.Series(their_keys).isin(keys).sum()) if is_rare and is_related and is_exact else 0
+
+
+def _met_by_independent_columns(rows: np.ndarray, other: np.ndarray) -> float:
+    """How many of the rows `other` would have if each of its columns were shuffled."""
+    rates = np.full(len(rows), float(len(other)))
+    for own, theirs in zip(rows.T, other.T, strict=True):
+        rates *= pd.Series(theirs).value_counts(normalize=True).reindex(own, fill_value=0).to_numpy()
+    return float(-np.expm1(-rates).sum())
