@@ -208,6 +208,14 @@ def test_bad_tables_are_set_aside_until_they_are_mended(tables, whole, tmp_path)
     assert json.loads((out / "report.json").read_text())["set_aside"].keys() == {"cut", "gone", "late"}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_file_names_that_are_not_utf8(tables, tmp_path):
+    shutil.copy(tables / "table00000.parquet", tmp_path / os.fsdecode(b"caf\xe9.parquet"))
+    (tmp_path / os.fsdecode(b"th\xe9.csv")).touch()
+    with pytest.warns(LprmWarning, match="Set aside 1 table"):
+        assert shard(tmp_path, tmp_path / "out").names == [r"caf\udce9"]
+
+
 @pytest.mark.parametrize("name", ["index-00000.parquet", "entries-00000.jsonl"])
 def test_a_damaged_index_or_entry_is_named(name, whole, tmp_path):
     file = shutil.copytree(whole.folder, tmp_path / "out") / name

@@ -4,14 +4,18 @@ import shutil
 import numpy as np
 import pytest
 
-from lprm import LprmError
+from lprm import LprmError, LprmWarning
 from lprm.corpus.blocks import Blocks
 from lprm.corpus.sampling.chooser import TableChooser
 from lprm.corpus.shards.folder import Shards, open_shards
 from lprm.corpus.shards.parts import OpenPart
+from lprm.corpus.shards.writer import write_shards
+from lprm.corpus.sources.config import load_corpus
 from lprm.pretraining.kinds import niaque
 from lprm.pretraining.recipe import load_recipe
+from lprm.pretraining.starting_model import StartingModel
 from tests.test_formats import V2
+from tools.synthetic import table
 
 OLD = V2 / "shards"  # "rooms" and "table00000"
 
@@ -105,3 +109,12 @@ def test_a_niaque_run_refuses_more_than_its_embeddings_hold(embedding, shards, m
     monkeypatch.setattr(OpenPart, "read", lambda *arguments: pytest.fail("a table was read"))
     with pytest.raises(LprmError, match=r"3 tables.*at most 2"):
         niaque.NiaqueKind(recipe, Shards(shards))
+
+
+def test_continuing_on_another_table_of_a_known_name_warns(shards, tmp_path):
+    recipe = load_recipe("tiny")
+    base = niaque.NiaqueKind(recipe, Shards(shards).without([0, 2])).first_bundle(None)
+    table(100, 2, np.random.default_rng(0)).to_parquet(file := tmp_path / "table00000.parquet")
+    write_shards(load_corpus(file), tmp_path / "other")
+    with pytest.warns(LprmWarning, match='"table00000" will be replaced'):
+        niaque.NiaqueKind(recipe, Shards(tmp_path / "other")).first_bundle(StartingModel(base, "base", ""))

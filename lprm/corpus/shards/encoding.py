@@ -20,7 +20,7 @@ from lprm.corpus.shards.report import Report
 from lprm.corpus.shards.statistics import Family, Sampled, sample_of
 from lprm.corpus.shards.work import Work
 from lprm.corpus.sources.chunks import Chunks
-from lprm.corpus.sources.config import Source
+from lprm.corpus.sources.config import Source, as_utf8
 from lprm.errors import LprmError, LprmWarning, warn
 from lprm.tables.cells.matrix import parse_cells
 from lprm.tables.schema import Column, Table
@@ -80,9 +80,9 @@ def _reporting(report: Report, sources: list[Source]) -> Iterator[None]:
             raise
         except Exception as error:  # among many tables, one will break a library in a way that nobody foresaw
             cause = str(error) if isinstance(error, LprmError) else f"{type(error).__name__}: {error}"
-            report.set_aside |= {source.name: cause for source in sources}
+            report.set_aside |= {source.name: as_utf8(cause) for source in sources}
             return
-    report.warnings += [f"{owner}: {own.message}" for own in caught if own.category is LprmWarning]
+    report.warnings += [as_utf8(f"{owner}: {own.message}") for own in caught if own.category is LprmWarning]
 
 
 def _encode_table(chunks: Chunks, table: Table, wild: np.ndarray, file: BinaryIO) -> dict[str, Any]:

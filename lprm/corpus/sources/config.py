@@ -75,6 +75,7 @@ class Source(Settings):
         if not self.name:
             remote = self.datasets.path if self.datasets else self.rdatasets or self.fetch
             self.name = table_name(self.file) if self.file else str(remote).rpartition("/")[2]
+            self.name = as_utf8(self.name)
         return self
 
     def origin(self) -> str:
@@ -107,6 +108,11 @@ class Source(Settings):
 class Corpus(Settings):
     tables: list[Source] = Field(min_length=1)
     max_rows: PositiveInt | None = None  # for the fetched tables that have no max_rows of their own
+
+
+def as_utf8(text: str) -> str:
+    """With escapes for the bytes of a file's name that are not UTF-8, which could not be stored."""
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def load_corpus(corpus: str | Path, role: Role | None = None, target: str | None = None) -> list[Source]:

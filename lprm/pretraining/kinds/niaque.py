@@ -162,7 +162,13 @@ class NiaqueKind(Kind):
     def _extended(self, base: Bundle) -> Bundle:
         """`base` with room for the shards' tables. A table that it knows keeps its embeddings, with new statistics."""
         known, shape = base.processor, self.recipe.model
-        tables = known.tables | {table.name: table for table in self.shards.tables}
+        own = self.order.blocks.tables
+        if namesakes := [table.name for table in own if table.name in known.tables and not known.knows(table)]:
+            warn(
+                f"The model's {listing(namesakes, 3)} will be replaced by a table of that name with other columns, or "
+                "with targets in another range. To keep both, rename it in the corpus."
+            )
+        tables = known.tables | {table.name: table for table in own}
         processor = known.with_tables(list(tables.values()))
         check_capacity(list(tables.values()), shape)
         model = carry_over(base.model, known, processor, self.recipe.train.seed, **shape.model_dump(include=HEAD_KEYS))
