@@ -11,7 +11,7 @@ from lprm.evaluation.metrics import Scores, pooled
 from lprm.migrations import pickles
 
 COLUMN_OPTIONS = "column_options"  # the key, in a fine-tuned model's recipe, of the options that name columns
-MOST_TABLES = 1_000  # that an abridged record lists. The shards' manifest has them all.
+MOST_TABLES = 1_000  # that an abridged record lists. The shards' index has them all.
 
 
 class Choice(BaseModel, frozen=True):
