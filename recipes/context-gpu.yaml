@@ -1,4 +1,4 @@
-# For one GPU with fast float64, such as a V100, an A100 or an H100. docs/context.md says how it was sized.
+# For one GPU with fast float64, such as a V100, an A100 or an H100. docs/cluster.md says how it was sized.
 model:
   kind: context
   width: 192
@@ -10,6 +10,7 @@ data:
   episode_rows: 640
   episode_queries: 128
   episode_columns: 48
+  curriculum_steps: 6000
   synthetic_share: 0.85
 train:
   steps: 60000
@@ -18,6 +19,7 @@ train:
   learning_rate: 0.0015
   warmup: 0.01
   weight_decay: 0.02
+  workers: 2
   log_every: 100
   eval_every: 2000
   checkpoint_every: 500

@@ -3,7 +3,10 @@
 #
 #   sbatch [SBATCH FLAGS] slurm/pretrain.sbatch RECIPE [--data SHARDS] --out RUN [KEY=VALUE ...]
 #
-# Flags to sbatch override the lines below. LPRM is the lprm command, if that is not on the PATH.
+# Flags to sbatch override the lines below. LPRM is the lprm command, if that is not on the PATH. On 32 V100s:
+#
+#   sbatch --nodes=8 --gres=gpu:v100:4 --cpus-per-task=4 slurm/pretrain.sbatch \
+#       context-32gpu --data shards --out runs/context eval.tables=shards
 #
 #SBATCH --job-name=lprm-pretrain
 #SBATCH --nodes=2

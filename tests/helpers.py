@@ -12,7 +12,7 @@ from lprm.pretraining.recipe import load_recipe
 from tests.warm_python import warm_python
 
 SHORT = ["model.width=16", "model.embedding_size=8", "train.batch_size=63", "train.steps=20", "train.device=cpu"]
-SHORT += ["train.log_every=1", "train.checkpoint_every=10", "train.eval_every=10"]
+SHORT += ["train.log_every=1", "train.checkpoint_every=10", "train.eval_every=10", "data.include_held_out=true"]
 
 
 def houses(n, seed=0):

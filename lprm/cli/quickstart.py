@@ -46,7 +46,7 @@ def quickstart(
 
     more = [*(["--nproc", str(nproc)] if nproc > 1 else []), *(overrides or [])]
     _announce("2/5 Pretrain one model on all of them", "pretrain", "tiny", "--data", shards, "--out", run, *more)
-    pretrain(recipe, out=run, overrides=overrides, data=shards, nproc=nproc, overwrite=True)
+    pretrain(recipe, out=run, overrides=overrides, data=[str(shards)], nproc=nproc, overwrite=True)
 
     target = _write_held_out(corpus, file)
     flags = ["--target", target, "--from", run / "model", "--lower-bound", "0", "--out", model]

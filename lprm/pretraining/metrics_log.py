@@ -1,4 +1,4 @@
-"""A run's curves, in `metrics.jsonl` and for TensorBoard."""
+"""A run's curves, in `metrics.jsonl`, for TensorBoard and for any other trackers."""
 
 import json
 from importlib.util import find_spec
@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from lprm import storage
-from lprm.pretraining.run_folder import METRICS, TENSORBOARD
+from lprm.pretraining.kinds.sections import Recipe
+from lprm.pretraining.run_folder import METRICS, TENSORBOARD, TRACKERS
+from lprm.pretraining.trackers import Trackers
 
 
 class MetricsLog:
-    def __init__(self, folder: Path | None, resumed_step: int) -> None:
+    def __init__(self, folder: Path | None, resumed_step: int, recipe: Recipe) -> None:
         """With no folder, as on all ranks but the first, nothing is written."""
         self.path = folder and folder / METRICS
         self.board: Any = None
+        self.trackers: Trackers | None = None
         if folder is None or self.path is None:
             return
         # Forget what was logged after the checkpoint: those steps are about to be taken again.
@@ -23,15 +26,22 @@ class MetricsLog:
             from torch.utils.tensorboard import SummaryWriter
 
             self.board = SummaryWriter(str(folder / TENSORBOARD), purge_step=resumed_step + 1)
+        self.trackers = Trackers(recipe, folder.resolve().name, folder / TRACKERS)
 
     def write(self, step: int, **values: Any) -> None:
         if self.path:
             with self.path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps({"step": step, **values}) + "\n")
+        numbers = {
+            f"{key}/{name}".rstrip("/"): number
+            for key, value in values.items()
+            for name, number in (value.items() if isinstance(value, dict) else [("", value)])
+        }
         if self.board:
-            for key, value in values.items():
-                for name, number in value.items() if isinstance(value, dict) else [("", value)]:
-                    self.board.add_scalar(f"{key}/{name}".rstrip("/"), number, step)
+            for key, number in numbers.items():
+                self.board.add_scalar(key, number, step)
+        if self.trackers:
+            self.trackers.log(step, numbers)
 
     def sync(self) -> None:
         """Flush the log to the disk. Call it before a checkpoint, so that the log has every step that was saved."""
@@ -43,6 +53,8 @@ class MetricsLog:
     def close(self) -> None:
         if self.board:
             self.board.close()
+        if self.trackers:
+            self.trackers.finish()
 
 
 def _step_of(line: str) -> int:

@@ -14,17 +14,24 @@ from lprm.corpus.shards.folder import Shards
 from lprm.errors import LprmError, listing
 from lprm.hub.folders import Bundle, check_replaceable
 from lprm.hub.record import versions
-from lprm.pretraining.kinds.sections import Recipe
+from lprm.pretraining.kinds.sections import EvalSettings, Recipe
 from lprm.pretraining.recipe import parse_recipe
 from lprm.settings import read_yaml
 from lprm.training.checkpoints import Checkpoints, State
 from lprm.training.engine import Engine
+from lprm.training.schedule import Extension
 
 RECIPE, RUN, METRICS = "recipe.yaml", "run.json", "metrics.jsonl"
-CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
+CHECKPOINTS, MODEL, TENSORBOARD, TRACKERS = "checkpoints", "model", "tensorboard", "trackers"
 LOCK, LEASE = ".lock", ".lease"
-_LATER_KEYS = (("train", "muon_iterations"), ("model", "rich_process"))
-_CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, METRICS, RECIPE, RUN)
+# Keys that some release did not have, each with the value that does what that release did.
+_LATER_KEYS = {
+    ("train", "muon_iterations"): 5,
+    ("model", "rich_process"): False,
+    ("data", "curriculum_steps"): 0,
+    ("data", "include_held_out"): True,
+}
+_CONTENTS = (CHECKPOINTS, MODEL, TENSORBOARD, TRACKERS, METRICS, RECIPE, RUN)
 LOCK_SECONDS = 3  # a job that was just killed may still be exiting
 LEASE_SECONDS = 30.0  # a lease that is not renewed for this long belongs to a dead job
 _NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP}  # the errors of a file system without `flock`
@@ -35,7 +42,11 @@ CHANGEABLE_KEYS = {
     "train.compile",
     "train.deterministic",
     "train.gradient_accumulation",
-} | {f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")}
+    "train.workers",
+    "train.trackers",
+    *(f"train.{key}" for key in ("log_every", "eval_every", "checkpoint_every", "keep_checkpoints")),
+    *(f"eval.{key}" for key in EvalSettings.model_fields),
+}
 
 
 class RunFolder:
@@ -81,12 +92,19 @@ class RunFolder:
             raise LprmError(f"{self.path} has a model but no checkpoint. Continue it in a new run, with --from.")
         return state
 
-    def begin(self, engine: Engine, step: int) -> None:
+    def begin(self, engine: Engine, step: int) -> list[Extension]:
+        """Note that a job goes on after `step`. Returns each time that the run was made longer, this one included."""
+        extensions = []
+        if step:
+            extensions = [Extension(**own) for own in locate.read_json(self.path / RUN).get("extensions", [])]
+            if (steps_before := self._stored_recipe().train.steps) != self.recipe.train.steps:
+                extensions.append(Extension(step, steps_before))
         run = {
             "engine": engine.name,
             "world_size": engine.world.size,
             "resumed_from": step or None,
             "finished_at": None,
+            "extensions": [extension._asdict() for extension in extensions],
             "optimizer": type(engine.optimizer).__name__,
             "device": devices.device_name(engine.world.device),
             "precision": engine.precision,
@@ -95,17 +113,20 @@ class RunFolder:
             "shards": self._describe_shards(),
         }
         storage.write_json(self.path / RUN, run)
-        storage.write_text(self.path / RECIPE, self.recipe.to_yaml())
+        storage.write_text(self.path / RECIPE, self.recipe.to_yaml(without=_keys_later_than(self.path)))
+        return extensions
 
-    def finish(self, bundle: Bundle) -> None:
+    def finish(self, bundle: Bundle, model_step: int) -> None:
         bundle.save(self.path / MODEL, overwrite=True)
-        storage.write_json(
-            self.path / RUN, locate.read_json(self.path / RUN) | {"finished_at": self.recipe.train.steps}
-        )
+        ending = {"finished_at": self.recipe.train.steps, "model_step": model_step}
+        storage.write_json(self.path / RUN, locate.read_json(self.path / RUN) | ending)
+
+    def _stored_recipe(self) -> Recipe:
+        return with_original_defaults(parse_recipe(read_yaml(self.path / RECIPE), self.path / RECIPE), self.path)
 
     def _check_same_run(self, run: dict[str, Any]) -> None:
         """Refuse to continue with anything that would give another model, and say what it is."""
-        old, new = parse_recipe(read_yaml(self.path / RECIPE), self.path / RECIPE).flat(), self.recipe.flat()
+        old, new = self._stored_recipe().flat(), self.recipe.flat()
         compared = list(new) if old["model.kind"] == new["model.kind"] else ["model.kind"]  # kinds have other keys
         changes = [
             f"{key} was {old[key]} and is now {new[key]}"
@@ -146,15 +167,19 @@ def check_writable(path: Path) -> None:
 
 
 def with_original_defaults(recipe: Recipe, path: Path) -> Recipe:
-    """A run that began before one of `_LATER_KEYS` existed keeps its default, whatever its recipe now says."""
-    if not ((path / RECIPE).is_file() and Checkpoints(path / CHECKPOINTS, 0).steps()):
-        return recipe
-    stored = read_yaml(path / RECIPE)
-    for name, key in _LATER_KEYS:
-        section = getattr(recipe, name)
-        if key not in stored.get(name, {}) and (field := type(section).model_fields.get(key)):
-            recipe = recipe.model_copy(update={name: section.model_copy(update={key: field.default})})
+    """A run that began before one of `_LATER_KEYS` existed goes on as it began, whatever its recipe now says."""
+    for name, key in _keys_later_than(path):
+        if key in type(section := getattr(recipe, name)).model_fields:
+            recipe = recipe.model_copy(update={name: section.model_copy(update={key: _LATER_KEYS[name, key]})})
     return recipe
+
+
+def _keys_later_than(path: Path) -> list[tuple[str, str]]:
+    """Those that the run's stored recipe lacks. It goes on lacking them, however often the run resumes."""
+    if not ((path / RECIPE).is_file() and (Checkpoints(path / CHECKPOINTS, 0).steps() or (path / MODEL).exists())):
+        return []
+    stored = read_yaml(path / RECIPE)
+    return [(name, key) for name, key in _LATER_KEYS if key not in stored.get(name, {})]
 
 
 def _acquire_lock(folder: Path) -> BaseFileLock:

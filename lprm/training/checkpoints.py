@@ -28,7 +28,14 @@ class State(BaseModel):
     unlogged_losses: list[float] = []
     best_step: int | None = None
     best_loss: float | None = None
+    best_held_out: dict[str, Any] = {}  # the best step's scores on held-out tables, if those chose it
+    best_measure: str = ""  # what `best_loss` is. Empty for the validation loss.
     seconds: float = 0.0
+
+    def choose_best_by(self, measure: str) -> None:
+        """A step that was best by another measure is forgotten."""
+        if measure != self.best_measure:
+            self.best_step, self.best_loss, self.best_held_out, self.best_measure = None, None, {}, measure
 
 
 @dataclass
@@ -85,6 +92,10 @@ class Checkpoints:
                 "Restore one, or start again with --overwrite."
             )
         return None
+
+    def fault(self, step: int) -> str | None:
+        """What is wrong with a checkpoint, if anything."""
+        return _fault(self.path(step))
 
     def optimizer_state(self, step: int) -> Tensors:
         return load_file(self.path(step) / OPTIMIZER)

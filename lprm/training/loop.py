@@ -1,15 +1,15 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 
 from lprm.errors import LprmError
 from lprm.training.engine import Engine
-from lprm.training.optimizer import learning_rate
 from lprm.training.prefetch import BatchStream, prefetch
+from lprm.training.schedule import Extension, learning_rate
 
 
 class Step(NamedTuple):
@@ -22,7 +22,11 @@ class Step(NamedTuple):
 
 
 def train(
-    engine: Engine, stream: BatchStream, start: int = 0, asked_to_stop: Callable[[], bool] = lambda: False
+    engine: Engine,
+    stream: BatchStream,
+    start: int = 0,
+    asked_to_stop: Callable[[], bool] = lambda: False,
+    extensions: Sequence[Extension] = (),
 ) -> Iterator[Step]:
     """Take the steps after `start`. What happens between them (validation, checkpoints) is up to the caller."""
     settings, pending = engine.settings, dict[int, torch.Tensor]()
@@ -36,7 +40,7 @@ def train(
         return losses
 
     for number, batches in enumerate(prefetch(stream, engine, range(start, settings.steps)), start + 1):
-        rate = learning_rate(settings, number)
+        rate = learning_rate(settings, number, extensions)
         for group in engine.optimizer.param_groups:
             group["lr"] = rate * group["rate"]
         pending[number] = engine.step(batches)

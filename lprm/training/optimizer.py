@@ -1,6 +1,5 @@
-"""The optimizers and their schedule."""
+"""The optimizers."""
 
-import math
 from typing import Any, cast
 
 import torch
@@ -36,21 +35,6 @@ def build_optimizer(parameter_groups: list[ParameterGroup], settings: TrainSetti
     if settings.optimizer == "muon":
         return Muon(groups, {"lr": settings.learning_rate, "iterations": settings.muon_iterations})
     return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=BETAS, fused=True)
-
-
-def learning_rate(settings: TrainSettings, step: int) -> float:
-    """The rate of a step, counted from 1."""
-    warmup = int(settings.warmup * settings.steps)
-    done = (step - 1 - warmup) / (settings.steps - warmup)
-    if step <= warmup:
-        factor = step / warmup
-    elif settings.schedule == "linear":
-        factor = 1 - done
-    elif settings.schedule == "cosine":
-        factor = (1 + math.cos(math.pi * done)) / 2
-    else:
-        factor = 0.1 ** sum(step > milestone for milestone in settings.milestones)
-    return settings.learning_rate * factor
 
 
 def orthogonalize(matrices: torch.Tensor, iterations: int = 5) -> torch.Tensor:

@@ -1,14 +1,17 @@
 """Moving a stream's micro-batches to the device ahead of the steps that use them."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Protocol, TypeVar
 
 import torch
 
 from lprm.training.engine import Engine
 from lprm.training.objective import MicroBatches
+from lprm.training.workers import in_processes
 
 STEPS_AHEAD = 4  # steps that are prepared while a GPU works
 T = TypeVar("T")
@@ -29,30 +32,39 @@ class BatchStream(Protocol):
 def prefetch(stream: BatchStream, engine: Engine, steps: range) -> Iterator[MicroBatches]:
     """Each step's micro-batches, on the engine's device.
 
-    On a GPU a thread prepares them ahead, so that the device never waits. On a CPU no thread is used: a batch of rows
-    takes about 1% of a step.
+    `train.workers` processes make them ahead. Without any, a thread does on a GPU, so that the device does not wait.
+    On a CPU they are then made when they are needed, which takes a few percent of a step.
     """
-    device = engine.world.device
+    device, settings = engine.world.device, engine.settings
+    n_workers = settings.workers if sys.platform == "linux" else 0
+
+    def make(step: int) -> MicroBatches:
+        return stream.micro_batches(step, settings.gradient_accumulation, engine.compiled)
 
     def prepare(step: int) -> MicroBatches:
-        parts = stream.micro_batches(step, engine.settings.gradient_accumulation, engine.compiled)
+        parts = fetch(step)
         if device.type != "cuda":
             return parts
         with torch.cuda.device(device):
             return [({name: x.pin_memory() for name, x in inputs.items()}, share) for inputs, share in parts]
 
-    for parts in ahead(prepare, steps) if device.type == "cuda" else map(prepare, steps):
-        yield [
-            ({name: x.to(device, non_blocking=True) for name, x in inputs.items()}, share) for inputs, share in parts
-        ]
+    n_threads = n_workers or int(device.type == "cuda")
+    with in_processes(make, n_workers) if n_workers else nullcontext(make) as fetch:
+        for parts in ahead(prepare, steps, n_threads) if n_threads else map(prepare, steps):
+            yield [
+                ({name: x.to(device, non_blocking=True) for name, x in inputs.items()}, share)
+                for inputs, share in parts
+            ]
 
 
-def ahead(work: Callable[[int], T], steps: range) -> Iterator[T]:
-    """Like `map`, with a thread that stays `STEPS_AHEAD` results ahead of the caller."""
-    with ThreadPoolExecutor(1) as thread:
-        pending = deque[Future[T]]()
+def ahead(work: Callable[[int], T], steps: range, n_threads: int = 1) -> Iterator[T]:
+    """Like `map`, with threads that each stay `STEPS_AHEAD` results ahead of the caller."""
+    threads, pending = ThreadPoolExecutor(n_threads), deque[Future[T]]()
+    try:
         for step in steps:
-            pending.append(thread.submit(work, step))
-            if len(pending) > STEPS_AHEAD:
+            pending.append(threads.submit(work, step))
+            if len(pending) > STEPS_AHEAD * n_threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+    finally:
+        threads.shutdown(cancel_futures=True)

@@ -69,6 +69,8 @@ class TrainSettings(Settings):
     precision: Literal["auto"] | Precision = "auto"
     compile: bool = False
     deterministic: bool = False
+    workers: int = Field(default=0, ge=0, le=64)
+    trackers: list[str] = []
     log_every: PositiveInt = 10
     eval_every: PositiveInt = 1000
     eval_rows: PositiveInt = 1000

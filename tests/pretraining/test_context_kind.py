@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,9 +19,11 @@ from lprm.models.context.modeling import NiaqueContextModel
 from lprm.pretraining import trainer
 from lprm.pretraining.kinds.context import ContextBatches, ContextKind, ContextObjective, episode_tensors
 from lprm.pretraining.recipe import load_recipe
-from tests.helpers import about, houses, log, losses, wait_for, weights
+from tests.helpers import about, houses, log, losses, stop_after, wait_for, weights
 from tests.ranks import run_on_two_ranks
+from tests.test_formats import EXPECTED_2, V2
 from tests.warm_python import warm_python
+from tools import episode_sizing
 
 SHORT = ["model.width=24", "model.n_layers=1", "model.search_width=8", "model.search_steps=2", "data.episode_rows=24"]
 SHORT += ["data.episode_queries=16", "data.episode_columns=4", "train.batch_size=5", "train.steps=12"]
@@ -103,24 +106,70 @@ def test_a_run_can_continue_the_model_in_the_package(context_run, tmp_path):
     assert log(tmp_path)[-1]["val_loss"] < log(context_run)[-1]["val_loss"]
 
 
-@pytest.mark.parametrize("override", ["deepspeed.zero_stage=1", "train.precision=fp16", "model.width=50"])
+@pytest.mark.parametrize("override", ["deepspeed.zero_stage=1", "train.sparse_embeddings=true", "model.width=50"])
 def test_what_it_cannot_train_with(override):
     with pytest.raises(LprmError, match=override.partition("=")[0]):
         load_recipe("context", [override])
 
 
-def test_the_recipe_for_a_gpu_is_valid():
-    assert load_recipe("context-gpu").train.steps > load_recipe("context").train.steps
+def test_the_curriculum_starts_small_and_ends_in_the_plain_stream():
+    plain, growing = ContextEpisodes(0, 1024, 8, 9), ContextEpisodes(0, 1024, 8, 9, curriculum_steps=1000)
+    most = [max(growing.shape(step)[0] for step in range(first, first + 100)) for first in (0, 450, 900)]
+    assert most[0] < 110 < most[1] < 400 < most[2]
+    assert all(growing.shape(step) == plain.shape(step) for step in range(1000, 1050))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_mixed_precision_reaches_the_corrector_alone_and_keeps_the_gradient(dtype):
+    """With the trained model, since an untrained one's answers do not depend on its corrector."""
+    objective, seen = ContextObjective(NiaqueContextModel.from_pretrained("default")), {}
+    network, inputs = objective.model.network, episode_tensors(ContextEpisodes(0, 24, 8, 4), 0, range(2))
+    inputs["query_cells"][0, 0] = 1e9
+    for name, layer in (("search", network.search.mix), ("corrector", network.corrector.head)):
+        layer.register_forward_hook(lambda layer, given, output, name=name: seen.update({name: output.dtype}))
+    found = []
+    for enabled in (False, True):
+        with torch.autocast("cpu", dtype, enabled):
+            loss = objective(**inputs)
+        gradients = torch.autograd.grad(1024 * loss, list(objective.parameters()))
+        found.append((loss.item(), torch.cat([gradient.flatten() for gradient in gradients])))
+    assert seen == {"search": torch.float32, "corrector": dtype}
+    assert found[1][0] == pytest.approx(found[0][0], abs=0.01)
+    assert torch.cosine_similarity(found[0][1], found[1][1], dim=0) > 0.99
+
+
+def test_a_run_of_an_earlier_release_keeps_its_stream_however_often_it_resumes(tmp_path):
+    """Today's recipes have keys that it knew nothing of."""
+    run = shutil.copytree(V2 / "runs" / "context", tmp_path / "run")
+    recipe = load_recipe(run / "recipe.yaml", ["model.rich_process=true", "data.curriculum_steps=100"])
+    for n_steps in (1, 100):
+        trainer.pretrain(recipe, V2 / "shards", run, asked_to_stop=stop_after(n_steps))
+    assert about(run)["resumed_from"] == 5 and losses(run) == pytest.approx(EXPECTED_2["losses"]["context"], rel=1e-3)
+
+
+def test_the_sizing_tool_counts_a_product_and_its_memory():
+    def work():
+        left, right = torch.empty(4, 10, 20, device="meta"), torch.empty(4, 20, 30, device="meta")
+        for _ in range(3):
+            left @ right
+
+    counts = episode_sizing.count(work)
+    assert (counts.flops, counts.peak) == (3 * 2 * 4 * 10 * 20 * 30, 4 * 4 * (200 + 600 + 300))
+
+
+def test_the_recipes_for_gpus_are_valid():
+    sizes = [load_recipe(name).train.batch_size for name in ("context", "context-gpu", "context-32gpu")]
+    assert sizes == sorted(sizes) and sizes[-1] % 32 == 0
 
 
 @pytest.mark.slow
-def test_a_killed_run_resumes_to_the_same_bits(shards, tmp_path):
+def test_a_killed_run_resumes_to_the_same_bits_with_any_number_of_workers(shards, tmp_path):
     longer = "train.steps=40"
     command = [warm_python(), "-m", "lprm", "pretrain", "context", "--data", shards, "--out", tmp_path / "killed"]
-    with subprocess.Popen([*map(str, command), *SHORT, longer]) as process:
+    with subprocess.Popen([*map(str, command), *SHORT, longer, "train.workers=2"]) as process:
         wait_for(lambda: len(losses(tmp_path / "killed")) >= 8, pause=0.005)
         process.send_signal(signal.SIGKILL)
-    resumed = pretrain(shards, tmp_path / "killed", longer)
+    resumed = pretrain(shards, tmp_path / "killed", longer, "train.workers=3")
     assert 6 <= about(resumed)["resumed_from"] < 40
     assert weights(resumed) == weights(pretrain(shards, tmp_path / "whole", longer))
 

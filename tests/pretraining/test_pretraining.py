@@ -72,6 +72,27 @@ def test_a_finished_run_is_left_alone_or_made_longer(run, shards, tmp_path):
     assert about(pretrain(shards, out)) == about(run)
     pretrain(shards, out, "train.steps=25")
     assert about(out)["resumed_from"] == 20 and len(losses(out)) == 25 and weights(out) != weights(run)
+    rates = [entry["learning_rate"] for entry in log(out) if "loss" in entry]
+    assert rates[20] == pytest.approx(1.25 * rates[19])
+    broken = pretrain(shards, shutil.copytree(run, tmp_path / "broken"), "train.steps=25", asked_to_stop=stop_after(1))
+    assert weights(pretrain(shards, broken, "train.steps=25")) == weights(out)
+
+
+def test_a_tracker_gets_the_curves_and_its_failure_does_not_end_the_run(shards, tmp_path, monkeypatch):
+    from accelerate.tracking import TensorBoardTracker
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    out = pretrain(shards, tmp_path / "run", "train.trackers=[tensorboard]", asked_to_stop=stop_after(2))
+    board = EventAccumulator(str(out / "trackers" / "run")).Reload()
+    assert [event.value for event in board.Scalars("loss")] == pytest.approx(losses(out))
+    monkeypatch.setattr(TensorBoardTracker, "log", lambda *arguments, **options: 1 / 0)
+    with pytest.warns(LprmWarning, match='without the tracker "tensorboard"'):
+        pretrain(shards, out, "train.trackers=[tensorboard]", asked_to_stop=stop_after(2))
+    assert len(losses(out)) == 4
+    monkeypatch.setattr("accelerate.tracking._available_trackers", [])
+    for name, message in (("wandb", "pip install wandb"), ("wanbd", 'Did you mean "wandb"')):
+        with pytest.raises(LprmError, match=message):
+            pretrain(shards, out, f"train.trackers=[{name}]")
 
 
 @pytest.mark.slow
@@ -154,6 +175,7 @@ def test_continued_pretraining_keeps_what_was_learned(corpus, shards, tmp_path):
 @pytest.mark.parametrize("name", ["small", "base", "paper"])
 def test_every_recipe_trains(name, shards, tmp_path):
     recipe = load_recipe(name, ["train.steps=15", "train.batch_size=32", "train.log_every=5", "model.width=24"])
+    recipe.data.include_held_out = True
     assert trainer.pretrain(recipe, shards, tmp_path) and len(losses(tmp_path)) == 3
     assert NiaqueRegressor.from_pretrained(tmp_path / "model", "houses").model_.config.n_blocks == recipe.model.n_blocks
 

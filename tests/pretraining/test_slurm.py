@@ -2,16 +2,25 @@
 
 import json
 import os
+import re
 import shlex
+import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.helpers import about, log, losses, pretrain_arguments, succeed, wait_for, weights
+from lprm.hub.folders import Bundle
+from lprm.pretraining import trainer
+from lprm.pretraining.recipe import load_recipe
+from tests.helpers import about, houses, log, losses, pretrain_arguments, succeed, wait_for, weights
+from tests.hub_server import WRITE_TOKEN
+from tests.pretraining.test_context_kind import SHORT as CONTEXT
+from tests.pretraining.test_held_out import FEW_ROWS
 from tests.ranks import pretrain_on_two_ranks, ranks_of
 from tests.warm_python import warm_python
-from tools import local_slurm
+from tools import local_slurm, synthetic
 
 SCRIPTS = Path(__file__).parents[2] / "slurm"
 WHY_NOT = None if os.environ.get("LPRM_REQUIRE_SLURM") else local_slurm.why_not()
@@ -68,6 +77,46 @@ def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slur
     assert (about(out)["engine"], about(out)["world_size"]) == ("deepspeed", 2)
     pretrain_on_two_ranks(shards, tmp_path / "whole", *settings)
     assert weights(out) == weights(tmp_path / "whole") and losses(out) == losses(tmp_path / "whole")
+
+
+def test_the_cluster_guide_leads_from_tables_to_a_published_model_and_two_nodes_match_one_process(
+    slurm, corpus, hub, tmp_path
+):
+    """The commands are the guide's own. Only `sbatch` is wrapped, to ask for two ranks and for a tiny run."""
+    guide = (SCRIPTS.parent / "docs" / "cluster.md").read_text("utf-8").partition("## From tables to a model")[2]
+    commands = "".join(re.findall(r"```sh\n(.*?)```", guide.partition("\n## ")[0], re.S)).replace("\\\n", "")
+    tiny = [*CONTEXT, *FEW_ROWS, "data.curriculum_steps=3", "train.steps=4", "train.eval_every=2", "train.workers=1"]
+    wrapper = f"""
+        sbatch() {{
+            flags=()
+            while [[ $1 == -* ]]; do flags+=("$1"); shift; done
+            case $1 in
+            *pretrain*) command sbatch "${{flags[@]}}" --nodes=2 --ntasks-per-node=1 "$@" {shlex.join(tiny)} ;;
+            *) command sbatch "${{flags[@]}}" --array=0-1 --cpus-per-task=1 "$@" ;;
+            esac
+        }}
+    """
+    tables = shutil.copytree(corpus, tmp_path / "tables")
+    synthetic.table(60, 4, np.random.default_rng(1)).to_csv(tables / "other.csv", index=False)
+    (tables / "catalog.json").write_text(json.dumps([{"name": own, "role": "held_out"} for own in ("houses", "other")]))
+    houses(40).to_csv(tmp_path / "houses.csv", index=False)
+    (tmp_path / "slurm").symlink_to(SCRIPTS)
+    path = f"{Path(slurm.env['LPRM']).parent}{os.pathsep}{slurm.env['PATH']}"
+    slurm.env = slurm.env | {"PATH": path, "HF_TOKEN": WRITE_TOKEN}
+    for command in commands.splitlines():
+        slurm("bash", "-c", wrapper + command)
+        slurm.wait()
+        printed = "".join(path.read_text() for path in tmp_path.glob("*.out"))
+        assert "error" not in printed.lower(), printed
+
+    two, one, shards = tmp_path / "runs" / "context", tmp_path / "one", tmp_path / "shards"
+    assert (about(two)["world_size"], about(two)["precision"]) == (2, "fp16")
+    trainer.pretrain(load_recipe("context-32gpu", [*tiny, f"eval.tables={shards}"]), shards, one)
+    assert losses(two) == pytest.approx(losses(one), abs=2e-3)
+    assert log(two)[-1]["heldout_crps_by_table"] == pytest.approx(log(one)[-1]["heldout_crps_by_table"], abs=2e-3)
+    published = hub.repos["your-name/context"].files()
+    assert published["model.safetensors"] == weights(two) and b"held-out" in published["README.md"].lower()
+    assert Bundle.load(tmp_path / "model").record.base_model == "your-name/context"
 
 
 @pytest.mark.parametrize("state", ["CANCELLED", "FAILED"])

@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 import torch
 
 from lprm import LprmError, LprmWarning, NiaqueRegressor, devices
 from lprm.pretraining.recipe import load_recipe
-from lprm.training.optimizer import Muon, learning_rate, orthogonalize
+from lprm.training.optimizer import Muon, orthogonalize
 from lprm.training.recipe import TrainSettings
+from lprm.training.schedule import Extension, learning_rate
 from tests.helpers import houses
 
 
@@ -56,6 +58,18 @@ def test_overrides_and_the_resolved_recipe(tmp_path):
 def test_schedules(schedule, late):
     settings = TrainSettings(steps=100, warmup=0.2, learning_rate=1, schedule=schedule)
     assert [learning_rate(settings, step) for step in (10, 20, 81)] == pytest.approx([0.5, 1, late])
+
+
+@pytest.mark.parametrize("schedule", ["linear", "cosine"])
+@pytest.mark.parametrize("lengths", [(48, 96), (7200, 7220), (7200, 28_800), (500, 2000, 2100)])
+def test_an_extended_run_keeps_its_past_and_climbs_gently_to_the_longer_schedule(schedule, lengths):
+    settings = [TrainSettings(steps=steps, schedule=schedule) for steps in lengths]
+    extensions = [Extension(steps, steps) for steps in lengths[:-1]]
+    rates = np.array([learning_rate(settings[-1], step, extensions) for step in range(1, lengths[-1] + 1)])
+    assert list(rates[: lengths[0]]) == [learning_rate(settings[0], step + 1) for step in range(lengths[0])]
+    later = rates[lengths[0] - 1 :]
+    assert (later[1:] / later[:-1]).max() <= 1.25 + 1e-9 and rates[-1] == learning_rate(settings[-1], lengths[-1])
+    assert later.max() > 5 * later[0]
 
 
 def test_muon_agrees_with_torchs_and_refuses_flat_matrices():

@@ -57,6 +57,7 @@ class Pretraining:
         if not (run / "model").exists():
             validate_only_at_the_end = "train.eval_every=1000000"
             recipe = load_recipe(self.recipe, [*self.overrides, validate_only_at_the_end, f"train.seed={seed}"])
+            recipe.data.include_held_out = True  # `tasks` are the tables to train on, whatever their role
             pretrain(recipe, shards, run, watcher=lambda step, latest: times.record(step.number))
             times.record("saving")
         return times.total()

@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lprm.corpus.blocks import Blocks
+from lprm.corpus.sampling.chooser import TableChooser
 from lprm.corpus.synthetic.causal import causal_table
 from lprm.corpus.synthetic.columns import causes_of, random_columns
 from lprm.corpus.synthetic.functions import Random, log_uniform
 from lprm.corpus.synthetic.targets import random_target
 
 FEWEST_CONTEXT_ROWS = 16
+FIRST_REACH = 0.4  # of a curriculum: how far its first contexts go from the fewest rows to the most, on a log scale
 TYPICAL_COLUMNS = 9
 CAUSAL_SHARE = 0.2  # of the synthetic tables: those whose target is a node of a causal network, with effects of its own
 MADE_TARGET_SHARE = 0.4  # of the real tables: those whose cells get a synthetic target
 FORECAST_SHARE, MISSING_SHARE, TYPO_SHARE = 0.04, 0.15, 0.04  # of all tables
+_SAMPLED_SHAPES = 200
 _TRIES = 10  # for a target that varies among the context rows
 
 
@@ -35,14 +37,15 @@ class ContextEpisodes:
     most_columns: int
     synthetic_share: float = 1.0
     own_target_share: float = 0.3  # of the real tables that keep a real target: those that keep their own
-    blocks: Blocks | None = None
-    table_weights: np.ndarray | None = None
+    tables: TableChooser | None = None  # the real ones
+    curriculum_steps: int = 0  # over which the most context rows grow to `most_context_rows`
 
     def shape(self, step: int) -> tuple[int, int]:
         """The context rows and the columns of all episodes of a step, so that none is padded."""
         random = np.random.default_rng([self.seed, step])
+        reach = np.interp(step, [0, self.curriculum_steps], [FIRST_REACH, 1]) if self.curriculum_steps else 1
         # Large contexts are rare, because their cost grows with the cube of their rows.
-        n_rows = FEWEST_CONTEXT_ROWS * (self.most_context_rows / FEWEST_CONTEXT_ROWS) ** random.beta(1.3, 1.6)
+        n_rows = FEWEST_CONTEXT_ROWS * (self.most_context_rows / FEWEST_CONTEXT_ROWS) ** (reach * random.beta(1.3, 1.6))
         n_columns = np.clip(round(TYPICAL_COLUMNS * np.exp(random.normal(0, 0.75))), 1, self.most_columns)
         return round(n_rows), int(n_columns)
 
@@ -60,22 +63,27 @@ class ContextEpisodes:
                 break
         return episode
 
+    def real_share(self) -> float:
+        """The share of the episodes after the curriculum that come from real tables, estimated from some shapes."""
+        shapes = map(self.shape, range(self.curriculum_steps, self.curriculum_steps + _SAMPLED_SHAPES))
+        chances = [self._chance_of_table(n_rows + self.n_query_rows, n_columns) for n_rows, n_columns in shapes]
+        return (1 - self.synthetic_share) * float(np.mean(chances))
+
+    def _chance_of_table(self, n_rows: int, n_columns: int) -> float:
+        """Where few tables are large enough, they come less often: the network could learn them by heart."""
+        return min(1.0, 4 * self.tables.share(n_rows, n_columns)) if self.tables else 0.0
+
     def _real_table(self, random: Random, n_rows: int, n_columns: int) -> Episode | None:
         """Some rows and columns of a table in the shards, if one is large enough."""
-        assert self.blocks is not None and self.table_weights is not None
-        blocks, widths = self.blocks, np.array([len(table.columns) for table in self.blocks.tables])
-        fits = (widths >= n_columns) & (np.bincount(blocks.table, blocks.rows, len(widths)) >= n_rows)
-        odds = self.table_weights * fits / np.maximum(widths, 1)  # a wide table would lose most of its columns
-        # Where few tables fit, they come less often than the share says: the network could learn them by heart.
-        if random.random() >= 4 * np.count_nonzero(odds) / len(odds):
+        if self.tables is None or random.random() >= self._chance_of_table(n_rows, n_columns):
             return None
-        table, parts = random.choice(len(odds), p=odds / odds.sum()), list[np.ndarray]()
-        for block in random.permutation(np.flatnonzero(blocks.table == table)):
+        blocks, table, parts = self.tables.blocks, self.tables.choose(random, n_rows, n_columns), list[np.ndarray]()
+        for block in random.permutation(self.tables.blocks_of(table)):
             parts.append(np.column_stack(blocks.read(block)[:2]))
             if sum(map(len, parts)) >= n_rows:
                 break
         cells = random.choice(np.concatenate(parts), n_rows, replace=False)  # the table's own target is the last column
-        is_category = np.array([column.kind == "category" for column in blocks.tables[table].columns] + [False])
+        is_category = np.append(blocks.tables[table].is_category(), False)
         complete = np.flatnonzero(~is_category & ~np.isnan(cells).any(axis=0))
         candidates = [column for column in complete[:-1] if len(np.unique(cells[:, column])) > 4] + [complete[-1]]
         target = candidates[-1] if random.random() < self.own_target_share else random.choice(candidates)

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from lprm.distributions.grid import INNER
-from lprm.models.context.layers import ZeroLinear, mlp, normalised, squash
+from lprm.models.context.layers import ZeroLinear, full_precision, mlp, normalised, squash
 from lprm.models.context.residuals import N_CELL_FACTS, N_ROW_FACTS, N_TARGET_FACTS
 from lprm.models.matmul import matmul
 
@@ -42,12 +42,13 @@ class AttentionLayer(nn.Module):
     ) -> torch.Tensor:
         """`similarities` is (tables, rows, N_SIMILARITIES, context rows), `bias` (tables, rows or 1, context rows)."""
         own = normalised(rows)
-        focus, threshold = self.focus(own).unflatten(2, (self.n_heads, -1)).split([N_SIMILARITIES, 1], dim=3)
+        focus, threshold = self.focus(own).float().unflatten(2, (self.n_heads, -1)).split([N_SIMILARITIES, 1], dim=3)
         # Head h starts out with similarity h alone, and any further head with none.
         focus = squash(focus + 3 * torch.eye(self.n_heads, N_SIMILARITIES, device=rows.device) - 2, 4).exp()
         queries = self.query(own).unflatten(2, (self.n_heads, -1)).transpose(1, 2)
-        scores = queries @ memory.keys.mT / HEAD_SIZE + matmul(focus, similarities).transpose(1, 2)
-        scores = scores + bias[:, None]
+        with full_precision(rows.device):  # a far row's distance can overflow float16
+            nearness = matmul(focus, similarities).transpose(1, 2)
+        scores = queries @ memory.keys.mT / HEAD_SIZE + nearness + bias[:, None]
         # One more score, with no value, takes the attention where few context rows are near: it shrinks their mean.
         weights = torch.cat([scores, 2 * threshold.transpose(1, 2)], dim=3).softmax(dim=3)
         heard = (weights[..., :-1] @ memory.values).transpose(1, 2).flatten(2)
@@ -67,7 +68,7 @@ class Corrector(nn.Module):
 
     def remember(self, row_facts: torch.Tensor, target_facts: torch.Tensor) -> tuple[list[Memory], torch.Tensor]:
         """Each layer's view of the context rows, and the mean of their vectors."""
-        context = normalised(self.context(torch.cat([row_facts, target_facts], dim=2)))
+        context = normalised(self.context(torch.cat([row_facts, target_facts], dim=2)).float())
         return [layer.remember(context) for layer in self.layers], context.mean(dim=1)
 
     def forward(
@@ -83,10 +84,10 @@ class Corrector(nn.Module):
         share of the answer: (tables, rows, 2, levels) and (tables, rows, 1).
         """
         cells = (self.cells(cell_facts) * self.cell_gates(cell_facts).sigmoid()).sum(dim=2) / cell_facts.shape[2] ** 0.5
-        rows = self.rows(row_facts) + self.pooled_cells(cells) + table[:, None]
+        rows = self.rows(row_facts).float() + self.pooled_cells(cells) + table[:, None]
         for layer, memory in zip(self.layers, memories, strict=True):
             rows = layer(rows, memory, similarities, bias)
-        output = self.head(normalised(rows))
+        output = self.head(normalised(rows)).float()
         shift, log_scale, steps = output[..., 1:].unflatten(2, (2, -1)).split([1, 1, len(INNER) - 1], dim=3)
         shapes = F.pad((_STEP * squash(log_scale / 2 + steps, 5).exp()).cumsum(dim=3), (1, 0))
         return shapes - shapes[..., len(INNER) // 2, None] + shift / 2, (output[..., :1] - 2).sigmoid()

@@ -10,7 +10,7 @@ from lprm.models.context.corrector import Corrector, Memory
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder, Features
 from lprm.models.context.kernel import matrix_and_distances
-from lprm.models.context.layers import ZeroLinear, mlp, squash
+from lprm.models.context.layers import ZeroLinear, full_precision, mlp, squash
 from lprm.models.context.process import Likelihood, Moments, Process
 from lprm.models.context.residuals import (
     N_ROW_FACTS,
@@ -75,7 +75,9 @@ class ContextNetwork(nn.Module):
         return Context(encoder, encoder(cells), Warps(targets, weights, self.warp_bias.out_features), weights)
 
     def find_settings(self, context: Context, rough: bool = False) -> tuple[Found, list[Prior]]:
-        return self.search(partial(context.evidence, rough=rough), context.encoder.facts(), context.weights.shape[1])
+        evidence, n_rows = partial(context.evidence, rough=rough), context.weights.shape[1]
+        with full_precision(context.weights.device):  # each step would amplify the rounding of those before
+            return self.search(evidence, context.encoder.facts(), n_rows)
 
     def solve(self, context: Context, found: Found) -> Solution:
         """Solve twice: the first residuals say which rows are noisy or wild, and the second solve trusts those less."""

@@ -66,7 +66,8 @@ class Kind(ABC):
     def validate(self, bundle: Bundle, world: World) -> dict[str, Any]:
         """Entries for the log, the same on every rank: numbers, or dictionaries of numbers. It may return none.
 
-        The checkpoint with the lowest `val_loss` is kept. The model is in training mode, and must be left in it.
+        Without `eval.tables`, the checkpoint with the lowest `val_loss` is kept. The model is in training mode, and
+        must be left in it.
         """
 
     def finish(self, bundle: Bundle, world: World) -> Results | None:

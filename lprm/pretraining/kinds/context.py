@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
+from lprm.corpus.sampling.chooser import TableChooser
 from lprm.corpus.sampling.context_episodes import FEWEST_CONTEXT_ROWS, ContextEpisodes
-from lprm.corpus.sampling.mixture import stated_weights
 from lprm.corpus.sampling.slices import even_slice, even_slices
 from lprm.corpus.shards.folder import Shards
+from lprm.errors import warn
 from lprm.hub.folders import Bundle
 from lprm.models.context.corrector import HEAD_SIZE
 from lprm.models.context.features import Labels
@@ -42,6 +43,7 @@ class ContextData(DataSection):
     episode_rows: int = Field(default=400, ge=FEWEST_CONTEXT_ROWS, le=4_096)
     episode_queries: int = Field(default=64, ge=2, le=4_096)  # one would need Triton on a GPU: see `matmul`
     episode_columns: int = Field(default=40, ge=1, le=256)
+    curriculum_steps: NonNegativeInt = 0
     synthetic_share: float = Field(default=0.75, ge=0, le=1)
     own_target_share: float = Field(default=0.3, ge=0, le=1)
     weights: dict[str, NonNegativeFloat] = {}
@@ -52,11 +54,9 @@ class ContextRecipe(Recipe):
     data: ContextData = ContextData()
 
     @model_validator(mode="after")
-    def _trains_in_full_precision_on_whole_weights(self) -> Self:
-        if self.deepspeed.zero_stage or self.train.precision not in ("auto", "fp32") or self.train.sparse_embeddings:
-            raise ValueError(
-                "the in-context model needs deepspeed.zero_stage=0, train.precision=fp32 and no train.sparse_embeddings"
-            )
+    def _trains_on_whole_weights(self) -> Self:
+        if self.deepspeed.zero_stage or self.train.sparse_embeddings:
+            raise ValueError("the in-context model needs deepspeed.zero_stage=0 and no train.sparse_embeddings")
         return self
 
     def needs_shards(self) -> bool:
@@ -66,7 +66,8 @@ class ContextRecipe(Recipe):
         return self.train.batch_size * self.data.episode_queries
 
     def precision(self) -> str:
-        return "fp32"
+        """Mixed precision speeds up only the corrector, and so is used only where a recipe asks for it."""
+        return "fp32" if self.train.precision == "auto" else self.train.precision
 
 
 class ContextObjective(Objective):
@@ -118,13 +119,16 @@ class ContextKind(Kind):
 
     def __init__(self, recipe: ContextRecipe, shards: Shards | None) -> None:
         super().__init__(recipe, shards)
-        data, blocks = recipe.data, shards.blocks("train") if shards else None
+        data, tables = recipe.data, None
+        if shards:
+            tables = TableChooser(shards.blocks("train"), weights := shards.table_weights(data.weights))
         sizes = data.episode_rows, data.episode_queries, data.episode_columns
-        weights = stated_weights(blocks, data.weights) if blocks else None
         self.episodes = ContextEpisodes(
-            recipe.train.seed, *sizes, data.synthetic_share, data.own_target_share, blocks, weights
+            recipe.train.seed, *sizes, data.synthetic_share, data.own_target_share, tables, data.curriculum_steps
         )
         self.validation_episodes = ContextEpisodes(VALIDATION_SEED, *sizes)
+        if tables and data.synthetic_share < 1:
+            _warn_of_small_tables(self.episodes, tables.rows[weights > 0], tables.widths[weights > 0])
 
     def objective(self, model: NiaqueContextModel) -> ContextObjective:
         return ContextObjective(model)
@@ -142,3 +146,26 @@ class ContextKind(Kind):
             inputs = episode_tensors(self.validation_episodes, shape, range(shape * size, (shape + 1) * size))
             total += float(ContextObjective(bundle.model)(**{key: x.to(world.device) for key, x in inputs.items()}))
         return {"val_loss": world.sum(total)[0] / n_shapes}
+
+
+def _warn_of_small_tables(episodes: ContextEpisodes, rows: np.ndarray, widths: np.ndarray) -> None:
+    """An episode is cut only from a table that has all its rows and columns. Otherwise it is synthetic."""
+    needed = FEWEST_CONTEXT_ROWS + episodes.n_query_rows
+    n_unused, share, wanted = int((rows < needed).sum()), episodes.real_share(), 1 - episodes.synthetic_share
+    if not n_unused and share >= wanted / 2:
+        return
+    is_served = share >= wanted / 2  # then the advice is for the unused tables
+    n_rows, width = (int(np.median(own[rows < needed] if is_served else own)) for own in (rows, widths))
+    queries = int(np.clip(min(n_rows // 3, n_rows - FEWEST_CONTEXT_ROWS), 2, episodes.n_query_rows))
+    keys = f"data.episode_queries={queries}"
+    if not is_served:
+        keys += f" data.episode_rows={np.clip(n_rows - queries, FEWEST_CONTEXT_ROWS, episodes.most_context_rows)}"
+        keys += f" data.episode_columns={np.clip(width, 1, episodes.most_columns)}"
+    cure = f"To train on them, make the episodes smaller: {keys}"
+    if n_rows < FEWEST_CONTEXT_ROWS + 2:
+        cure = f"No episode has fewer than {FEWEST_CONTEXT_ROWS + 2} rows, so add larger tables"
+    unused = f"{n_unused:,} of {len(rows):,} have under {needed} training rows and are never used. " * bool(n_unused)
+    warn(
+        f"Tables of the shards are too small for the episodes. {unused}About {share:.0%} of the episodes will be real, "
+        f"and the recipe asks for {wanted:.0%}. {cure}."
+    )

@@ -1,9 +1,10 @@
 """`Recipe`: the keys that every kind of model has."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import yaml
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from lprm.errors import warn
 from lprm.settings import Settings
@@ -20,6 +21,17 @@ class DataSection(Settings):
     """The keys under `data` that every kind has."""
 
     verify: bool = True
+    include_held_out: bool = False
+    max_tables: PositiveInt | None = None
+
+
+class EvalSettings(Settings):
+    """The keys under `eval`: held-out tables that are fitted and scored at each validation."""
+
+    tables: str | None = None  # a folder of shards
+    rows: int = Field(default=200, ge=10, le=10_000)
+    scored_rows: int = Field(default=1000, ge=10, le=100_000)
+    max_steps: PositiveInt | None = None  # of a fit that trains
 
 
 class DeepSpeedSettings(Settings):
@@ -32,6 +44,7 @@ class Recipe(Settings):
     model: ModelSection = ModelSection()
     data: DataSection = DataSection()
     train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
     deepspeed: DeepSpeedSettings = DeepSpeedSettings()
 
     @model_validator(mode="after")
@@ -54,7 +67,7 @@ class Recipe(Settings):
         return self.train.batch_size
 
     def precision(self) -> str:
-        """The precision to ask the device for. A kind that needs float32 says so here."""
+        """The precision to ask the device for. A kind that prefers float32 says so here."""
         return self.train.precision
 
     def with_optimizer_chosen(self) -> Self:
@@ -69,5 +82,9 @@ class Recipe(Settings):
     def flat(self) -> dict[str, Any]:
         return {f"{part}.{key}": value for part, keys in self.model_dump().items() for key, value in keys.items()}
 
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+    def to_yaml(self, without: Iterable[tuple[str, str]] = ()) -> str:
+        """`without` holds pairs of a section and a key."""
+        content = self.model_dump()
+        for section, key in without:
+            content[section].pop(key, None)
+        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
