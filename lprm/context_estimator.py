@@ -39,6 +39,8 @@ class NiaqueContextRegressor(DistributionRegressor):
         A column of positive numbers, such as the time at risk, to which the expected target is proportional.
     time_column : str, optional
         To predict rows that are later by this column: follow the trend, and calibrate on later rows.
+    series_column : str, optional
+        As in `NiaqueRegressor`.
     calibrate : bool, default=True
         Whether to correct the intervals by the answers for each training row as if it had been left out.
     device : str, default="auto"
@@ -91,6 +93,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         target_kind: str = "auto",
         exposure_column: str | None = None,
         time_column: str | None = None,
+        series_column: str | None = None,
         calibrate: bool = True,
         device: str = "auto",
         table_name: str = "table",
@@ -105,6 +108,7 @@ class NiaqueContextRegressor(DistributionRegressor):
         self.target_kind = target_kind
         self.exposure_column = exposure_column
         self.time_column = time_column
+        self.series_column = series_column
         self.calibrate = calibrate
         self.device = device
         self.table_name = table_name

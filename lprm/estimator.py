@@ -29,8 +29,8 @@ class NiaqueRegressor(DistributionRegressor):
         An in-context model is used as the teacher.
     like : str, optional
         A related table that `pretrained` knows. Columns of the same name start from what was learned there. Its
-        `bounds`, `kinds`, `monotone`, `group_column` and `time_column` apply too, unless you set them, where they
-        suit the data. One that does not is left out, with a warning.
+        `bounds`, `kinds`, `monotone`, `group_column`, `time_column` and `series_column` apply too, unless you set them,
+        where they suit the data. One that does not is left out, with a warning.
     head : {"quantile", "bernstein", "mixture", "gaussian", "gaussian-constant"}, default="quantile"
         The form of the predicted distribution.
     random_state : int, RandomState or None, default=0
@@ -45,6 +45,9 @@ class NiaqueRegressor(DistributionRegressor):
     time_column : str, optional
         To predict rows that are later by this column: follow the trend, widen with the horizon, and validate on
         rolling origins.
+    series_column : str, optional
+        With `time_column`: the column that names each row's series, such as its store. Each series gets its own level,
+        trend and season. To forecast, pass only the later rows.
     time_budget : float, optional
         The most seconds that `fit` should take.
     n_members : int, optional
@@ -128,6 +131,7 @@ class NiaqueRegressor(DistributionRegressor):
         bounds: tuple[float | None, float | None] | None = None,
         group_column: str | None = None,
         time_column: str | None = None,
+        series_column: str | None = None,
         time_budget: float | None = None,
         n_members: int | None = None,
         max_steps: int | None = None,
@@ -152,6 +156,7 @@ class NiaqueRegressor(DistributionRegressor):
         self.bounds = bounds
         self.group_column = group_column
         self.time_column = time_column
+        self.series_column = series_column
         self.time_budget = time_budget
         self.n_members = n_members
         self.max_steps = max_steps

@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from lprm.answers.predictor import Predictor
 from lprm.answers.recalibration import updating
+from lprm.answers.totals import grouping, summing
+from lprm.answers.totals.step import SharedErrors
 from lprm.devices import float32_default
 from lprm.distributions.distribution import Distribution, check_levels
 from lprm.errors import LprmError
@@ -108,6 +110,31 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         predictor, features = self._prepare(X)
         return predictor.predict(features)
 
+    def predict_total(self, X: Any, by: Any = None) -> Distribution:
+        """Predict the distribution of the sum of the rows' targets, or of several such sums.
+
+        A total's mean is the sum of its rows' means. Its spread includes the errors that they share: the model's own,
+        a period's shock, and what persists in a series or a group. Summing `sample()` leaves those out.
+
+        Parameters
+        ----------
+        X : table or array-like of shape (n_samples, n_features)
+            As for `predict`. At most 2,000,000 rows.
+        by : str or array-like of shape (n_samples,), optional
+            A column of X, which need not be one of the model's, or a value for each row. The rows with each value are
+            summed, into at most 100,000 totals. By default all rows make one total.
+
+        Returns
+        -------
+        Distribution
+            With a row for each distinct value of `by`, in sorted order.
+        """
+        predictor, features = self._prepare(X)
+        summing.check_size(len(features))
+        totals = grouping.codes_of(by, features)
+        units = grouping.units_of(features, SharedErrors(predictor.tokenizer).unit_column)
+        return summing.sum_rows(predictor, predictor.parse(features), totals, units)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, censored: Any = None) -> float:
         """Score the means, as scikit-learn does by default. `crps_scorer` scores the whole distributions.
 
@@ -188,6 +215,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
         Call it after each period, with that period's rows. The intervals then also adapt to how often they missed, as
         in adaptive conformal inference. Later rows count more, and a correction goes only as far as the rows warrant.
+        With `series_column`, it brings each series up to date instead of shifting them all, and adds any new series.
 
         Parameters
         ----------
@@ -203,14 +231,17 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         -------
         self
         """
+        from lprm.forecasting.recalibration import recalibrated  # here, so that a loaded model answers sooner
+
         predictor, features = self._prepare(X)
-        name, report, (y, censored) = predictor.table.target.name, ParseReport(), split_survival(y, censored)
+        name, (y, censored) = predictor.table.target.name, split_survival(y, censored)
+        report = ParseReport(warns_of_new_series=False)
         column = arrays.target_of(y, len(features)).to_frame(name)
         targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
         cells, sides = predictor.parse(features, report), new_sides(censored, targets, predictor.table, "censored=")
-        rows = updating.with_targets(predictor.table, cells, targets, sides, features.index)
+        rows = updating.with_targets(predictor.table, features, cells, targets, sides)
         report.warn()
-        bundle = self._bundle().recalibrated(updating.recalibrated(predictor, *rows))
+        bundle = self._bundle().recalibrated(recalibrated(predictor, *rows))
         self.processor_, self._record = bundle.processor, bundle.record
         return self
 
@@ -327,7 +358,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         path : str or Path
             A model folder, or a Hub id such as "owner/name".
         table : str, optional
-            Which table to predict, if the model has several. By default, the one that the columns of X point to.
+            Which table to predict. It is needed if the model has several.
         device : str, default="auto"
             Where to predict: "auto", "cpu", "cuda" or "cuda:N".
         **hub_options
@@ -401,7 +432,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             return fit_table(inputs, options, progress, inherited=inherited)
 
     def _adopt(self, bundle: Bundle, table: Table | None) -> Self:
-        """Set the fitted attributes. Without a `table`, each call to predict finds it from the columns of X."""
+        """Set the fitted attributes. Without a `table`, the estimator can be saved or fitted, but cannot predict."""
         self.model_, self.processor_, self._record = bundle.model, bundle.processor, bundle.record
         self.__dict__.pop("_lean_model", None)
         if isinstance(bundle.model, LeanModel):

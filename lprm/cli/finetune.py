@@ -39,6 +39,9 @@ def finetune(
     ] = None,
     group_column: Annotated[str | None, Option(help="Validate on whole groups of this column.")] = None,
     time_column: Annotated[str | None, Option(help="To predict later rows: follow the trend by this column.")] = None,
+    series_column: Annotated[
+        str | None, Option(help="With --time-column: forecast each series of this column.")
+    ] = None,
     effort: Annotated[str, Option(help="quick, normal or high: how much time to spend on accuracy.")] = "normal",
     time_budget: Annotated[float | None, Option(metavar="SECONDS", help="The most that fitting should take.")] = None,
     max_steps: Annotated[
@@ -79,9 +82,11 @@ def finetune(
         target, frame = entry.table.target.name, shards.frame(table, ("train", "validation"))
         kinds = {column.name: column.kind for column in entry.table.columns} | kinds
         if like is None and start is not None:
-            known = NiaqueProcessor.from_pretrained(start, revision=revision, token=token).tables
-            related = [name for name, other in known.items() if other.family == entry.table.family]
-            like = table if table in known else next(iter(related), None)
+            known = NiaqueProcessor.from_pretrained(start, revision=revision, token=token)
+            related = [
+                name for name, other in known.tables.items() if other.family == entry.table.family and name != table
+            ]
+            like = table if known.knows(entry.table) else next(iter(related), None)
     else:
         n_dropped = list(kinds.values()).count("drop")
         frame, locale = load_table(data, options.file_options(encoding, decimal, day_first, header, sheet, n_dropped))
@@ -102,8 +107,9 @@ def finetune(
         # The options name the columns as the file does.
         kinds = {names[str(find_column(frame, name, data))]: kind for name, kind in kinds.items()}
         directions = {names[str(find_column(frame, name, data))]: way for name, way in directions.items()}
-        group_column, time_column, exposure_column = (
-            name and names[str(find_column(frame, name, data))] for name in (group_column, time_column, exposure_column)
+        group_column, time_column, series_column, exposure_column = (
+            name and names[str(find_column(frame, name, data))]
+            for name in (group_column, time_column, series_column, exposure_column)
         )
         (frame, locale), column = renamed(frame, locale, names), names[column]
 
@@ -124,6 +130,7 @@ def finetune(
         bounds=None if lower_bound is None and upper_bound is None else (lower_bound, upper_bound),
         group_column=group_column,
         time_column=time_column,
+        series_column=series_column,
         time_budget=time_budget,
         max_steps=max_steps,
         device=device,

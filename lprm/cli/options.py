@@ -14,7 +14,7 @@ Model = Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub i
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Table = Annotated[str | None, Option(help="Which of the model's tables, if the columns do not tell.")]
+Table = Annotated[str | None, Option(help="Which of the model's tables. It is needed if there are several.")]
 Target = Annotated[
     str | None, Option(metavar="COLUMN", help="The file's column that holds the target, if its name does not tell.")
 ]

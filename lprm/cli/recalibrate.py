@@ -27,7 +27,7 @@ def recalibrate(
     sheet: options.Sheet = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Correct a model's shift and spread from recent rows, with no training."""
+    """Correct a model's shift and spread from recent rows, or update its series, with no training."""
     options.check_exists(file)
     if file.is_dir():
         raise LprmError(f"lprm recalibrate takes one file of recent rows, and {file} is a folder.")
@@ -37,6 +37,7 @@ def recalibrate(
     from lprm.answers.predictor import Predictor
     from lprm.answers.recalibration import updating
     from lprm.evaluation.metrics import score
+    from lprm.forecasting.recalibration import recalibrated
     from lprm.hub.folders import Bundle, check_replaceable
     from lprm.tables.cells.report import ParseReport
     from lprm.tables.censoring import sides_in
@@ -57,14 +58,17 @@ def recalibrate(
     frames, locales = zip(*matched, strict=True)
     frame, locale = pd.concat(frames), locales[0]
     before = Predictor(bundle.model, bundle.processor, matched.table.name, device)
-    report = ParseReport()
+    report = ParseReport(warns_of_new_series=False)
     targets = require_targets(frame, before.table, report, locale, file)
     cells, sides = before.parse(frame, report, locale), sides_in(frame, targets, before.table, matched.censored, file)
-    cells, targets, sides = updating.with_targets(before.table, cells, targets, sides, frame.index)
+    frame, cells, targets, sides = updating.with_targets(before.table, frame, cells, targets, sides)
     report.warn()
-    bundle = bundle.recalibrated(updating.recalibrated(before, cells, targets, sides))
+    bundle = bundle.recalibrated(recalibrated(before, frame, cells, targets, sides))
     bundle.save(out.expanduser(), overwrite)
 
+    if before.table.panel:  # its answers for these rows would now look back from the latest of them
+        console.say(f"Saved the model, with its series brought up to date by {counted(len(targets), 'row')}, in {out}.")
+        return
     shown = slice(None, None, -(-len(targets) // updating.MOST_ROWS))
     after, lines = Predictor(before.model, bundle.processor, before.table.name), {}
     for name, predictor in (("before", before), ("after", after)):

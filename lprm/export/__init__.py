@@ -13,6 +13,7 @@ from lprm import extras, storage
 from lprm.answers.predictor import Predictor
 from lprm.distributions.distribution import check_levels
 from lprm.errors import LprmError, listing, warn
+from lprm.models import adapters
 from lprm.models.modeling_niaque import NiaqueModel
 
 
@@ -26,6 +27,8 @@ def export(predictor: Predictor, path: Path, quantiles: ArrayLike, overwrite: bo
             f"A {type(predictor.model).__name__} cannot be exported to ONNX. Fit a NiaqueRegressor (lprm finetune) "
             "and export that: it learns from the in-context model, and holds no rows."
         )
+    if adapters.are_in(predictor.model):
+        raise LprmError("This model has adapters. Export it after the PeftModel's merge_and_unload().")
     if not predictor.table.columns:
         raise LprmError("This model uses no column, so a file would have no input. Every row has the same answer.")
     storage.check_file(path, overwrite)

@@ -24,7 +24,7 @@ from lprm.tables.splits import VALIDATION, take_splits
 from lprm.tables.training_data import TrainingData
 
 INHERITED = (
-    *("bounds", "kinds", "group_column", "time_column", "exposure_column", "monotone"),
+    *("bounds", "kinds", "group_column", "time_column", "series_column", "exposure_column", "monotone"),
     *("bernstein_order", "n_components"),
 )
 
@@ -52,7 +52,7 @@ def column_options(options: FitOptions) -> dict[str, Any]:
     stored: dict[str, Any] = {}
     if options.kinds:
         stored["kinds"] = {str(name): str(kind) for name, kind in options.kinds.items()}
-    for name in ("group_column", "time_column"):
+    for name in ("group_column", "time_column", "series_column"):
         if (column := getattr(options, name)) is not None:
             stored[name] = str(column)
     if options.target_kind != "auto":
@@ -67,7 +67,9 @@ def remembered_options(bundle: Bundle, table: Table) -> dict[str, Any]:
         # Without a record of the options, one choice still shows: numbers that were taken as labels.
         codes = [column.name for column in table.columns if _are_numbers(column.categories)]
         stored = {"kinds": dict.fromkeys(codes, "category")} if codes else {}
-    options = {name: stored[name] for name in ("group_column", "time_column", "target_kind") if name in stored}
+    options = {
+        name: stored[name] for name in ("group_column", "time_column", "series_column", "target_kind") if name in stored
+    }
     if "kinds" in stored:
         options["kinds"] = dict(stored["kinds"])
     if table.target.bounds != (None, None):
@@ -101,7 +103,18 @@ def inherit_options(options: FitOptions, inherited: Mapping[str, Any], inputs: F
         for option in ("group_column", "time_column"):
             if option in inherited and _can_validate_by(option, inherited[option], inputs.features):
                 changes[option] = inherited[option]
-    return replace(options, **changes)
+    options = replace(options, **changes)
+
+    if options.series_column is None and (series := inherited.get("series_column")) is not None:
+        faults = {
+            "this table has no such column": not match_names([series], columns),
+            "this fit has no time column": options.time_column is None,
+            "monotone is set": options.monotone is not None,
+        }
+        if not (fault := next(filter(faults.get, faults), None)):
+            return replace(options, series_column=series)
+        warn(f'The pretrained model\'s series_column "{series}" is not kept, because {fault}.')
+    return options
 
 
 def inherit_bounds(data: TrainingData, bounds: Bounds) -> TrainingData:

@@ -45,6 +45,7 @@ class FitOptions:
     exposure_column: str | None = None
     monotone: Any = None
     effort: str = "normal"
+    series_column: str | None = None
     keeps_rows: bool = False  # True for `NiaqueContextRegressor`, and no parameter of either
 
     @property
@@ -64,6 +65,10 @@ class FitOptions:
             raise LprmError(f'effort (--effort) must be "quick", "normal" or "high", not {self.effort!r}.')
         if self.group_column is not None and self.time_column is not None:
             raise LprmError("Validate by group or by time, not by both.")
+        if self.series_column is not None and self.monotone is not None:
+            raise LprmError("monotone cannot be used with series_column. Leave one out.")
+        if isinstance(self.series_column, list | tuple):
+            raise LprmError("series_column takes one column. Join those that name a series into one text first.")
         options = replace(
             self,
             n_members=positive_integer("n_members", self.n_members),

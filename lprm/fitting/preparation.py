@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import poisson
 
-from lprm.errors import warn
+from lprm.errors import LprmError, warn
 from lprm.fitting import masses
 from lprm.fitting.inheritance import inherit_bounds, inherit_options, remembered_options
 from lprm.fitting.inputs import FitInputs
@@ -14,6 +14,7 @@ from lprm.fitting.monotone import directions
 from lprm.fitting.options import FitOptions, check_bounds
 from lprm.fitting.plan import Plan, Summary, Validation
 from lprm.fitting.start import Start
+from lprm.forecasting.panels.preparation import with_panel
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables import summary
 from lprm.tables.dataset import TableOptions
@@ -34,6 +35,9 @@ def prepare(inputs: FitInputs, options: FitOptions, start: Start, inherited: Map
     inherited = {**(remembered_options(start.niaque, related) if start.niaque and related else {}), **inherited}
     options = inherit_options(options, inherited, inputs)
 
+    if options.series_column is not None and options.time_column is None:
+        raise LprmError("series_column needs time_column too (--time-column), which tells the order of a series' rows.")
+
     monotone = directions.stated_directions(options.monotone, list(inputs.features.columns))
     stated = TableOptions(
         options.table_name,
@@ -45,13 +49,17 @@ def prepare(inputs: FitInputs, options: FitOptions, start: Start, inherited: Map
         options.target_kind,
         options.exposure_column,
         constrained=list(monotone),
+        series_column=options.series_column,
     )
     data = inputs.parse(stated, options.seed)
     if options.bounds is None and "bounds" in inherited:
         data = inherit_bounds(data, inherited["bounds"])
     monotone = directions.checked_directions(monotone, data.table)
-    if options.monotone is None and "monotone" in inherited:
+    if options.monotone is None and "monotone" in inherited and options.series_column is None:
         monotone = directions.inherited_directions(inherited["monotone"], data.table)
+
+    if options.series_column is not None:
+        data = with_panel(data)
 
     like_report = summary.compare(data.table, related) if related else None
     if like_report and not like_report["matched"]:

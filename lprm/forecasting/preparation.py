@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from lprm.forecasting.panels.detection import warns_of_panel
 from lprm.forecasting.terms import follows_time
 from lprm.forecasting.time_gap import warn_of_time_gap
 from lprm.forecasting.trend import fit_timeline
 from lprm.tables.cells.dates import DAY
 from lprm.tables.profiles import Profile
-from lprm.tables.schema import Column
+from lprm.tables.schema import Column, Table
+from lprm.tables.stand_ins import coarse_times
+from lprm.tables.timeline import Timeline
 from lprm.tables.training_data import TrainingData
 
 # The least span in which a part of a date has come round. Before that, it is only another name for the time itself.
@@ -19,31 +22,37 @@ _LEAST_SPANS = {"day of year": 360 * DAY, "weekday": 7 * DAY, "time of day": DAY
 def with_timeline(data: TrainingData) -> TrainingData:
     """Give the table a timeline, if its time column is one that the model will be shown.
 
-    Without a time column, warn if the table seems to need one.
+    Warn if the table seems to need a time column or a series column.
     """
-    if data.times is None:
-        if data.groups is None and not data.is_validation.any():
-            warn_of_time_gap(data)
+    if data.table.panel or data.groups is not None or data.is_validation.any():
         return data
-    table = data.table
-    is_time = [column.name == data.time_column and column.kind in ("number", "date") for column in table.columns]
-    if not any(is_time):
+    if not warns_of_panel(data) and data.times is None:
+        warn_of_time_gap(data)
+    if not (table := with_time_described(data)).timeline:
         return data
-    index = is_time.index(True)
-    if np.isnan(times := data.cells[:, index]).any():
-        return data
-    columns = list(table.columns)
-    columns[index] = _with_whole_cycles(columns[index], float(np.ptp(times)))
-    table = table.model_copy(update={"columns": columns, "profiles": _with_room_ahead(data, times)})
-    timeline, target = (
-        fit_timeline(table, columns[index].name, data.cells, times, data.targets, data.weights),
-        table.target,
-    )
+    timeline, target = fit_timeline(table, data.cells, data.targets, data.weights), table.target
     if timeline.trend and timeline.trend.slope > 0 and target.kind == "count" and len(target.masses) < 2:
         support = (target.support[0], None) if target.sign > 0 else (None, target.support[1])
         target = target.model_copy(update={"support": support})  # the greatest count so far is then no ceiling
         table = table.model_copy(update={"target": target})
     return replace(data, table=table.model_copy(update={"timeline": timeline}))
+
+
+def with_time_described(data: TrainingData) -> Table:
+    """The table with a timeline that has no trend yet, or as it is if the model will not be shown a time column."""
+    table = data.table
+    is_time = [column.name == data.time_column and column.kind in ("number", "date") for column in table.columns]
+    if not any(is_time) or np.isnan(times := data.cells[:, is_time.index(True)]).any():
+        return table
+    span, columns = float(np.ptp(times)), list(zip(table.columns, is_time, strict=True))
+    spacing = span / (len(np.unique(times)) - 1)
+    first, last = -float(coarse_times(-times.min(), spacing)), float(coarse_times(times.max(), spacing))
+    changes = {
+        "columns": [_with_whole_cycles(column, span) if is_own else column for column, is_own in columns],
+        "profiles": _with_room_ahead(data, times),
+        "timeline": Timeline(column=str(data.time_column), first=first, last=last),
+    }
+    return table.model_copy(update=changes)
 
 
 def _with_whole_cycles(column: Column, span: float) -> Column:

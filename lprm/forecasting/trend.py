@@ -27,15 +27,12 @@ class _Forecast(NamedTuple):
     variance: np.ndarray  # as `Outlook.variance`
 
 
-def fit_timeline(
-    table: Table, column: str, cells: np.ndarray, times: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> Timeline:
-    """The timeline of a table, from its training rows."""
+def fit_timeline(table: Table, cells: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Timeline:
+    """The table's timeline, with any trend that its training rows show."""
+    steady, times = table.timeline, cells[:, table.time_index()]
+    assert steady
     first, last = float(times.min()), float(times.max())
     spacing = (last - first) / (len(np.unique(times)) - 1)
-    steady = Timeline(
-        column=column, first=-float(coarse_times(-times.min(), spacing)), last=float(coarse_times(times.max(), spacing))
-    )
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isin(targets, table.target.apart)))
     rows = rows[: min(MOST_ROWS, MOST_CELLS // cells.shape[1])]
     cells, times, label_map = cells[rows], (times[rows] - first) / (last - first), table.target.label_map()

@@ -18,6 +18,7 @@ from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
 from lprm.tables.rare_labels import without_rare_labels
 from lprm.tables.schema import Column, Table, check_width
+from lprm.tables.series import fit_series_column
 from lprm.tables.splits import TEST, TRAIN, VALIDATION, take_splits
 from lprm.tables.statistics import fit_columns
 from lprm.tables.targets import check_within, fit_target, parse_new_target, parse_target
@@ -39,6 +40,7 @@ class TableOptions:
     target_kind: str = "auto"
     exposure_column: str | None = None
     constrained: Sequence[str] = ()  # the monotone columns, which stay even if they look idle
+    series_column: str | None = None
 
 
 def prepare(
@@ -86,11 +88,18 @@ def prepare(
         times, are_numbers = _times(RawColumn(features[time_column]), locale)
         if are_numbers and time_column not in [find_column(features, name) for name in kinds]:
             kinds[time_column] = "number"  # though it may look like an identifier
+    series_column = None if options.series_column is None else str(find_column(features, options.series_column))
+    if series_column is not None:
+        if series_column == time_column:
+            raise LprmError(f'"{time_column}" cannot be both the time column and the series column.')
+        kinds = {str(find_column(features, name)): kind for name, kind in kinds.items()} | {series_column: "drop"}
     described = fit_target(str(target.name), targets[training], format.unit, format.decimal)
     exposure = None if options.exposure_column is None else str(find_column(features, options.exposure_column))
     described = described.model_copy(update={"bounds": options.bounds, "exposure": exposure})
     known_columns, blocks = _known_columns(options.like, exposure), times if groups is None else groups
     columns, cells = _with_texts(features, targets, weights, training, blocks, kinds, known_columns, locale, report)
+    if series_column is not None:
+        columns, cells = _with_column(columns, cells, *fit_series_column(features[series_column]))
     check_exposure_column(exposure, columns)
     family = options.like.family if options.like else options.name
     hides = options.like is None or options.like.hides_cells  # the related table's statistics are carried over
@@ -113,7 +122,7 @@ def prepare(
     report.warn()
     if not table.columns:
         warn("No column has anything to learn from, so every row gets the same answer.")
-    data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times, time_column)
+    data = TrainingData(table, cells, targets, weights, splits == VALIDATION, groups, times, time_column, series_column)
     if sides is not None and sides[places].any():
         data.censoring = Censored(sides[places], targets)
     return refining.with_copies_found(refining.without_wild_targets(data, row_names))
@@ -121,7 +130,13 @@ def prepare(
 
 def refine(data: TrainingData, options: TableOptions) -> TrainingData:
     """Decide the target's kind, and which labels and columns stay. Any censored targets have been drawn by now."""
-    stated = [*(options.kinds or {}), *options.constrained, options.exposure_column, data.time_column]
+    stated = [
+        *(options.kinds or {}),
+        *options.constrained,
+        options.exposure_column,
+        data.time_column,
+        data.series_column,
+    ]
     found = match_names([str(name) for name in stated if name is not None], data.table.inputs)
     named = [str(name) for name in found.values()]
     data = without_rare_labels(data, options.like, named)
@@ -181,6 +196,13 @@ def _fit_and_parse(
         cells[:, len(columns)] = parse_column(raw, column, report)
         columns.append(column)
     return columns, np.ascontiguousarray(cells[:, : len(columns)])
+
+
+def _with_column(
+    columns: list[Column], cells: np.ndarray, column: Column, values: np.ndarray
+) -> tuple[list[Column], np.ndarray]:
+    place = sum((name_key(other.name), other.name) < (name_key(column.name), column.name) for other in columns)
+    return [*columns[:place], column, *columns[place:]], np.insert(cells, place, values, axis=1)
 
 
 def _groups(raw: RawColumn) -> np.ndarray:

@@ -33,7 +33,7 @@ def without_rare_labels(data: TrainingData, like: Table | None, named: Collectio
     known = {(name_key(column.name), label) for column in (like.columns if like else []) for label in column.categories}
     columns, cells = list(data.table.columns), data.cells.copy()
     for index, column in enumerate(columns):
-        if column.kind == "category":
+        if column.kind == "category" and column.name != data.series_column:
             seen = training & ~np.isnan(own := cells[:, index])
             codes = own[seen].astype(int)
             firsts = np.unique(pairs_of(codes, units[seen]), return_index=True)[1] if seen.any() else codes

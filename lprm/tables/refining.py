@@ -16,6 +16,8 @@ from lprm.tables.targets import fit_target
 from lprm.tables.training_data import TrainingData
 from lprm.tables.wild_targets import find_wild, warn_of_wild
 
+WILD_IN_SERIES = 4.0  # in a panel, a wild target is also this many times the usual size of its own series
+
 
 def without_wild_targets(data: TrainingData, row_names: pd.Index) -> TrainingData:
     """Leave out the rows with wild targets, and warn."""
@@ -23,6 +25,11 @@ def without_wild_targets(data: TrainingData, row_names: pd.Index) -> TrainingDat
     wild = find_wild(data.targets, target.bounds)
     if target.exposure is not None:  # a large exposure explains a large target
         wild &= find_wild(data.targets / data.table.exposure_of(data.cells))
+    if wild.any() and (series := data.series()) is not None:  # and so does a large series
+        wild &= (
+            np.abs(data.targets)
+            > WILD_IN_SERIES * pd.Series(np.abs(data.targets)).groupby(series).transform("median").to_numpy()
+        )
     if data.censoring:  # such a target is a limit, and no slip
         wild &= data.censoring.sides == 0
     if not wild.any() or (training & ~wild).sum() < 2:
@@ -43,7 +50,7 @@ def with_copies_found(data: TrainingData) -> TrainingData:
         return data
     # A value that lasts from one day to the next is no copy, and nor is a limit that two rows reached.
     at_limits = data.censoring and (data.censoring.sides != 0) * np.arange(1, len(copies) + 1)
-    for apart in (data.groups, data.times, at_limits):
+    for apart in (data.groups, data.times, data.series(), at_limits):
         copies = copies if apart is None else pairs_of(copies, pd.factorize(apart)[0])
     exact = copies
     for cells in data.cells.T:

@@ -26,6 +26,7 @@ class TrainingData:
     groups: np.ndarray | None = None  # a code for each row
     times: np.ndarray | None = None
     time_column: str | None = None  # as the table spells it
+    series_column: str | None = None
     copies: np.ndarray | None = None  # a code for each row, which those share that give each other away
     n_copies: int = 0  # how many of the user's rows repeated another
     censoring: Censored | None = None  # if any row is censored. Their `targets` are then drawn before the fit.
@@ -44,6 +45,11 @@ class TrainingData:
             copies=None if self.copies is None else self.copies[kept],
             censoring=self.censoring and Censored(*(part[kept] for part in self.censoring)),
         )
+
+    def series(self) -> np.ndarray | None:
+        """The code of each row's series."""
+        names = [column.name for column in self.table.columns]
+        return None if self.series_column is None else self.cells[:, names.index(self.series_column)]
 
     def units(self) -> np.ndarray | None:
         """A code for each row, which the rows of one group and copies share. None if all rows are independent."""

@@ -19,6 +19,7 @@ from lprm.hub.folders import Bundle
 from lprm.tables.schema import Recalibration
 from lprm.training.niaque.initialization import new_model
 from lprm.training.recipe import default_shape
+from tests.forecasting.panels import shops
 from tests.helpers import assert_one_message, houses, succeed
 
 pytestmark = pytest.mark.export
@@ -129,6 +130,16 @@ def test_any_number_of_rows_gets_the_estimators_answers(fitted, exported, n_rows
 @pytest.mark.slow
 def test_every_head_and_kind_of_target_is_exported(y, parameters, tmp_path):
     assert_exported_alike(quick(**parameters).fit(X.assign(years=YEARS), y), queries(), tmp_path)
+
+
+@pytest.mark.slow
+def test_a_panel_is_exported(tmp_path):
+    frame = shops(n_shops=6, n_months=52).assign(**{"on offer": lambda rows: rows["on offer"].astype(float)})
+    history, later = frame[frame.month < "2019"], frame[frame.month > "2018-09"].drop(columns="sales")
+    regressor = quick(time_column="month", series_column="shop").fit(history.drop(columns="sales"), history.sales)
+    assert regressor.processor_.table().panel.effects
+    later.loc[later.index[::7], "shop"] = "a new one"
+    assert_exported_alike(regressor, later.mask(np.random.default_rng(0).random(later.shape) < 0.1), tmp_path)
 
 
 @pytest.mark.slow

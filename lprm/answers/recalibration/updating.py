@@ -26,8 +26,8 @@ SURPRISE = 0.1  # the most of a period's excess that counts, unless the period b
 
 
 def with_targets(
-    table: Table, cells: np.ndarray, targets: np.ndarray, sides: np.ndarray, row_names: pd.Index
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    table: Table, frame: pd.DataFrame, cells: np.ndarray, targets: np.ndarray, sides: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
     """The rows that have a target. The others get a warning, and so do wild targets, which stay."""
     labelled = ~np.isnan(targets)
     if not labelled.any():
@@ -35,9 +35,9 @@ def with_targets(
     if not labelled.all():
         warn(without_target(int((~labelled).sum())))
     wild = WildRows()
-    wild.add(table, cells, targets, row_names)
+    wild.add(table, cells, targets, frame.index)
     wild.warn("the recalibration")
-    return cells[labelled], targets[labelled], sides[labelled]
+    return frame[labelled], cells[labelled], targets[labelled], sides[labelled]
 
 
 def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray, sides: np.ndarray) -> Table:
@@ -57,7 +57,8 @@ def recalibrated(predictor: Predictor, cells: np.ndarray, targets: np.ndarray, s
 
     old = table.recalibration or Recalibration(by_levels=table.target.labels is not None)
     rows = RecentRows(predictor, cells, targets, sides, 0.5 ** (ages[kept] / HALF_LIFE))
-    new = _with_margin(rows.updated(old), rows.excess_misses(old, times_of(table, cells)), table.timeline is not None)
+    new = old if table.panel else rows.updated(old)  # a panel's series are each updated by themselves
+    new = _with_margin(new, rows.excess_misses(old, times_of(table, cells)), table.timeline is not None)
     new = new.model_copy(update={"n_rows": float(rows.n_effective + old.n_rows / 2)})
     if index is not None and times is not None:
         span = np.ptp(table.columns[index].quantiles["value"]) or 1.0

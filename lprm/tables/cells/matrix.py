@@ -33,6 +33,7 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
         )
     marks, known = marks_in_training(table), {*found.values(), *table.inputs, table.target.name}
     unknown = [str(name) for name in frame.columns if name not in known]
+    series_index = table.series_index()
     cells = np.full((len(frame), len(table.columns)), np.nan)
     for index, column in enumerate(table.columns):
         if column.name not in found and column.name == table.target.exposure:
@@ -41,7 +42,10 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
             report.add_absent(column.name, unknown)
             continue
         raw = RawColumn(frame[found[column.name]])
-        cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
+        if index == series_index:
+            cells[:, index] = _series(raw, column, report)
+        else:
+            cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
     if table.profiles:
         report.add_outside([column.name for column in table.columns], table.is_outside(cells))
@@ -131,6 +135,17 @@ def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     if np.count_nonzero(raw.counts) > 1 and np.isnan(values).all():
         report.add(f'Column "{column.name}" has only labels that training never saw, so they count as missing.')
     return values[raw.codes]
+
+
+def _series(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
+    codes = _codes(raw, column, ParseReport())
+    if report.warns_of_new_series and (is_new := np.isnan(codes)).any():
+        report.add(
+            f'Column "{column.name}" has series that the model has no history of, such as "{raw.example(is_new)}". '
+            "They get the spread of all series. Give their first rows to recalibrate (lprm recalibrate).",
+            column.name,
+        )
+    return codes
 
 
 def _between_levels(declared: list[str], column: Column) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Tables of many series: each has a level, a trend and a season of its own, and a network learns the rest."""

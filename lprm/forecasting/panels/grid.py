@@ -1,0 +1,76 @@
+"""A panel's rows as a matrix of series by periods."""
+
+import numpy as np
+
+from lprm.tables.cells.dates import DAY
+
+YEAR = 365.2425 * DAY
+MONTH = YEAR / 12
+LONGEST_CYCLE = 700  # periods
+COUNTED_CYCLES = (4, 7, 12, 24, 52)  # that are looked for where time is a plain number
+LEAST_CORRELATION = 0.1  # of a change with that one cycle before
+LEAST_REACH, MOST_REACH = 6, 28
+SIGNED_OFFSET = 30.0  # in ranges of the series
+
+
+def step_of(times: np.ndarray, series: np.ndarray, is_date: bool) -> float:
+    """The usual time from one row of a series to its next. Months differ in length, and all count as the mean one."""
+    order = np.lexsort([times, series])
+    gaps = np.diff(times[order])[np.diff(series[order]) == 0]
+    gaps = gaps[gaps > 0] if (gaps > 0).any() else np.diff(np.unique(times))
+    step = float(np.quantile(gaps, 0.25, method="lower"))  # below the median, since many rows may be absent
+    if is_date and step >= 27 * DAY and abs(step - round(step / MONTH) * MONTH) < 3.5 * DAY:
+        return round(step / MONTH) * MONTH
+    return float(gaps[np.abs(gaps / step - 1) < 0.1].mean())  # decimal years are rounded, and so differ a little
+
+
+def means_by_period(series: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """(series, periods), with NaN where there is no row."""
+    places, size = series.astype(int) * shape[1] + columns.astype(int), shape[0] * shape[1]
+    counts = np.bincount(places, minlength=size)
+    return (np.bincount(places, values, size) / np.where(counts > 0, counts, np.nan)).reshape(shape)
+
+
+def offsets_of(rates: np.ndarray, usual_size: float) -> np.ndarray:
+    """What is added to each series before its logs are taken. One that is always 0 is taken to be of `usual_size`."""
+    sizes, n_seen = np.abs(np.nan_to_num(rates)), (~np.isnan(rates)).sum(axis=1).clip(min=1)
+    n_nonzero = (sizes > 0).sum(axis=1)
+    typical = np.exp(np.log(np.where(sizes > 0, sizes, 1)).sum(axis=1) / n_nonzero.clip(min=1))
+    typical = np.where(n_nonzero > 0, typical, usual_size)
+    low, high = np.fmin.reduce(rates, axis=1, initial=np.inf), np.fmax.reduce(rates, axis=1, initial=-np.inf)
+    is_signed = (low < 0) | (np.mean(low < 0) > 0.25)
+    signed = SIGNED_OFFSET * np.where(high > low, high - low, typical) - np.where(np.isfinite(low), low, 0)
+    return np.where(is_signed, signed, typical * (0.02 + np.sqrt(1 - n_nonzero / n_seen)))
+
+
+def logs_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """A later rate may lie below all that the offset allowed for, and then counts as very small."""
+    return np.asarray(np.log(np.maximum(rates + offsets, 1e-3 * np.abs(offsets))))
+
+
+def cycles_of(logs: np.ndarray, step: float, is_date: bool) -> list[int]:
+    """The lengths of the cycles that the series may have, in periods, from the shortest."""
+    if is_date:
+        return [length for span in (DAY, 7 * DAY, YEAR) if 2 <= (length := _length(span, step)) <= LONGEST_CYCLE]
+    changes = np.sign(np.diff(logs, axis=1))
+    found = {}
+    for length in (length for length in COUNTED_CYCLES if changes.shape[1] >= 1.5 * length):
+        products = changes[:, length:] * changes[:, :-length]
+        n_pairs = max(int((~np.isnan(products)).sum()), 1)
+        # A steady rise makes changes agree at every lag. A season makes them agree more than half a cycle apart.
+        halfway = changes[:, length - length // 2 : -(length // 2)]
+        agreement = np.nansum(products - changes[:, length:] * halfway) / n_pairs
+        if agreement > LEAST_CORRELATION + 2 / np.sqrt(n_pairs):
+            found[length] = agreement
+    return [length for length, own in found.items() if own > 0.7 * max(found.values())][:1]
+
+
+def reach_of(cycles: list[int], n_periods: int) -> int:
+    """The longest horizon to train on: a cycle, if the history holds that four times."""
+    return int(np.clip(n_periods // 4, 1, np.clip(max(cycles, default=0), LEAST_REACH, MOST_REACH)))
+
+
+def _length(span: float, step: float) -> int:
+    """0 if the periods would soon drift through the cycle."""
+    length = round(span / step)
+    return length if abs(length * step / span - 1) < 0.01 else 0

@@ -1,0 +1,58 @@
+"""Bringing the series of a fitted panel up to date, and adding new ones."""
+
+import numpy as np
+import pandas as pd
+
+from lprm.errors import LprmError
+from lprm.forecasting.panels import grid
+from lprm.forecasting.panels.preparation import rates_of
+from lprm.forecasting.panels.smoothing import take_in
+from lprm.tables.cells.text import find_column
+from lprm.tables.panel import States
+from lprm.tables.schema import Table
+from lprm.tables.series import check_count, series_labels
+
+NEWCOMER_GAIN, NEWCOMER_SCALE = 0.3, 1.5  # a new series' least level gain, and its errors over those of a usual one
+
+
+def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, targets: np.ndarray) -> Table:
+    """Each of these rows has a target. One that is not later than its series' latest period changes nothing."""
+    panel, index = table.panel, table.series_index()
+    assert panel and table.timeline and index is not None
+    if np.isnan(times := cells[:, table.time_index()]).any():
+        raise LprmError(f'To bring the series up to date, every row needs a time in "{table.timeline.column}".')
+    labels, series = series_labels(frame[find_column(frame, panel.column)]), cells[:, index].copy()
+    rates, column, is_new = rates_of(table, cells, targets), table.columns[index], np.isnan(series)
+    new_names, codes = np.unique(labels[is_new], return_inverse=True)
+    series[is_new] = len(column.categories) + codes
+    column = column.model_copy(update={"categories": [*column.categories, *new_names.tolist()]})
+    check_count(column)
+
+    usual_size = abs(panel.newcomer.rates_at(0.0)) or 1.0
+    own_rates = pd.Series(rates[is_new]).groupby(codes)
+    offsets = np.append(panel.offsets, [grid.offsets_of(own.to_numpy()[None], usual_size)[0] for _, own in own_rates])
+    states = _with_new_series(panel.states, len(new_names))
+    effect = panel.effect({own.name: values for own, values in zip(table.columns, cells.T, strict=True)})
+    rows = pd.DataFrame({"rate": rates, "effect": effect, "period": panel.periods(times), "series": series.astype(int)})
+    for period, own in rows.groupby(["period", "series"], as_index=False).mean().groupby("period"):
+        codes = own.series.to_numpy()
+        logs = grid.logs_of(own.rate.to_numpy(), offsets[codes]) - own.effect.to_numpy()
+        take_in(states, codes, int(period), logs, panel.reach)
+    columns = [column if place == index else own for place, own in enumerate(table.columns)]
+    return table.model_copy(
+        update={"columns": columns, "panel": panel.model_copy(update={"states": states, "offsets": offsets})}
+    )
+
+
+def _with_new_series(states: States, count: int) -> States:
+    """A copy. The new series have the panel's usual season and settings, and as yet no level."""
+
+    def extended(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, np.repeat(np.median(values, axis=0, keepdims=True), count, axis=0)])
+
+    arrays = {name: extended(values) for name, values in states if name != "seasons"}
+    states, new = States(**arrays, seasons=list(map(extended, states.seasons))), slice(len(states.level), None)
+    states.level[new] = np.nan
+    states.scale[new] *= NEWCOMER_SCALE
+    states.level_gain[new] = states.level_gain[new].clip(min=NEWCOMER_GAIN)
+    return states

@@ -1,0 +1,143 @@
+"""Fits with a series column, as a user sees them."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from tests.forecasting.panels import NOISE, shops
+
+pytestmark = pytest.mark.slow
+
+FRAME = shops()
+IS_LATE_START = (FRAME.shop == "shop 03") & (FRAME.month < "2017-07")
+HISTORY = FRAME[(FRAME.month < "2020") & ~IS_LATE_START].sample(frac=0.93, random_state=0)  # with gaps, in any order
+LATER = FRAME[FRAME.month >= "2020"]
+COLUMNS = {"time_column": "month", "series_column": "shop"}
+
+
+def fitted(frame, **parameters):
+    model = NiaqueRegressor(None, **{"n_members": 1, "max_steps": 40} | COLUMNS | parameters)
+    return model.fit(frame.drop(columns="sales"), frame.sales)
+
+
+def errors_of(model, rows):
+    """In logs, for each shop."""
+    return np.abs(np.log(model.predict(rows) / rows.sales)).groupby(rows.shop).mean()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fitted(HISTORY)
+
+
+def test_each_series_follows_its_own_level_trend_and_season(model):
+    errors = errors_of(model, LATER)
+    assert errors.mean() < 1.7 * NOISE and errors.max() < 3 * NOISE  # the season alone would leave 5 times the noise
+    low, high = model.predict_quantiles(LATER, [0.1, 0.9]).T
+    assert 0.65 < LATER.sales.between(low, high).mean() < 0.95
+    widths = np.log(high / low).reshape(12, -1).mean(axis=1)
+    assert widths.max() < 3 * widths.min()
+
+
+def test_a_saved_or_pickled_model_answers_alike_and_holds_no_history(model, tmp_path):
+    model.save_pretrained(tmp_path / "model")
+    loaded = NiaqueRegressor.from_pretrained(tmp_path / "model")
+    for other in (loaded, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(other.predict_quantiles(FRAME), model.predict_quantiles(FRAME))
+        assert other.series_column == "shop" and other.processor_.table().panel.backtests is None
+    assert loaded.processor_.table() == model.processor_.table()
+    assert "For each of 12, the files hold its name" in (tmp_path / "model" / "README.md").read_text()
+
+
+def test_a_loaded_model_is_fitted_again_as_a_panel(model, tmp_path):
+    model.save_pretrained(tmp_path / "model")
+    again = NiaqueRegressor(tmp_path / "model", like="table", max_steps=5, time_budget=4)
+    again.fit(HISTORY.drop(columns="sales"), 50 * HISTORY.sales)
+    assert errors_of(again, LATER.assign(sales=50 * LATER.sales)).mean() < 2 * NOISE
+
+
+def test_a_new_series_gets_the_spread_of_all_until_its_first_rows_are_taken_in(model):
+    rows = LATER[LATER.shop == "shop 08"].assign(shop="opened", sales=lambda own: 2 * own.sales)
+    with pytest.warns(LprmWarning, match='no history of, such as "opened"'):
+        low, high = model.predict_quantiles(rows, [0.1, 0.9]).T
+    assert (low < 50).all() and (high > 5_000).all()
+    updated = copy.copy(model).recalibrate(rows[:6], rows.sales[:6])
+    assert updated.predict(rows[6:7])[0] == pytest.approx(rows.sales.iloc[6], rel=0.5)
+    np.testing.assert_allclose(updated.predict(LATER), model.predict(LATER), rtol=1e-3)
+
+
+def test_recalibrating_moves_only_the_series_that_changed(model):
+    rows = LATER.assign(sales=LATER.sales * np.where(LATER.shop == "shop 05", 1.5, 1))
+    recent, rest = rows[rows.month < "2020-10"], rows[rows.month >= "2020-10"]
+    updated = copy.copy(model).recalibrate(recent, recent.sales)
+    before, after = errors_of(model, rest), errors_of(updated, rest)
+    assert after["shop 05"] < before["shop 05"] / 3 and after.drop("shop 05").mean() < 1.7 * NOISE
+    assert errors_of(model, rest).equals(before)
+    np.testing.assert_array_equal(
+        copy.copy(updated).recalibrate(recent, recent.sales).predict(rest), updated.predict(rest)
+    )
+
+
+def test_a_row_is_explained_by_its_own_columns(model):
+    explained = model.explain(rows := LATER[LATER["on offer"]][-2:])
+    assert list(explained) == ["base", "shop", "month", "on offer"] and (explained["on offer"] > 0).all()
+    np.testing.assert_allclose(explained.sum(axis=1), model.predict(rows), rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 17.3])
+def test_series_that_are_mostly_zeros_keep_their_zeros_and_their_totals(size):
+    rates = np.repeat([0.0, 0.1, 0.2, 0.3, 0.4, 6.0] * 2, 72)
+    frame = FRAME.assign(sales=size * np.random.default_rng(0).poisson(rates))
+    model, is_later = fitted(frame[frame.month < "2020"], max_steps=100), frame.month >= "2020"
+    medians, means, rates = model.predict(frame[is_later], [0.5])[:, 0], model.predict(frame[is_later]), rates[is_later]
+    assert np.mean(medians[rates <= 0.2] == 0) > 0.9 and means[rates == 0].mean() < 0.03 * size
+    assert means[rates < 1].mean() == pytest.approx(0.2 * size, rel=0.4)
+    assert means[rates > 1].mean() == pytest.approx(6 * size, rel=0.2)
+
+
+def test_the_in_context_estimator_forecasts_plain_years():
+    years, slopes = np.tile(np.arange(2000, 2020), 6), np.repeat(np.arange(-3, 3), 20)
+    X = pd.DataFrame({"year": years, "firm": 1_000_000 + slopes})
+    y = 5 * slopes * (years - 2005) + np.random.default_rng(0).normal(size=120)
+    model = NiaqueContextRegressor(time_column="year", series_column="firm").fit(X[years < 2017], y[years < 2017])
+    assert np.abs(model.predict(X) - y)[years >= 2017].mean() < 4  # the latest values would be off by 15
+
+
+def test_the_commands_fit_and_update_a_panel(cli, tmp_path):
+    HISTORY.to_csv(tmp_path / "history.csv", index=False)
+    LATER.to_csv(tmp_path / "later.csv", index=False)
+    flags = [
+        "--target=sales",
+        "--time-column=month",
+        "--series-column=shop",
+        "--scratch",
+        "--max-steps=3",
+        "--effort=quick",
+    ]
+    assert cli("finetune", tmp_path / "history.csv", "--out", tmp_path / "first", *flags)[0] == 0
+    status, _, said = cli("recalibrate", tmp_path / "first", tmp_path / "later.csv", "--out", tmp_path / "second")
+    assert status == 0 and "brought up to date by 144 rows" in said
+    assert (NiaqueRegressor.from_pretrained(tmp_path / "second").processor_.table().panel.states.origin == 12).all()
+
+
+@pytest.mark.parametrize(
+    ("frame", "parameters", "message"),
+    [
+        (HISTORY, {"time_column": None}, "needs time_column too"),
+        (HISTORY, {"series_column": "month"}, "both the time column and the series column"),
+        (HISTORY, {"series_column": "shops"}, 'Did you mean "shop"'),
+        (HISTORY, {"series_column": ["shop", "on offer"]}, "takes one column"),
+        (HISTORY, {"monotone": {"on offer": 1}}, "monotone cannot be used"),
+        (HISTORY, {"kinds": {"month": "category"}}, "numbers or dates"),
+        (HISTORY.assign(shop=HISTORY.shop.mask(HISTORY.sales > 9_000)), {}, "Every row needs a series"),
+        (HISTORY[HISTORY.month < "2015-04"], {}, "at least 4 periods"),
+        (HISTORY.assign(shop=np.arange(len(HISTORY))), {}, "no history to forecast from"),
+    ],
+)
+def test_mistakes_are_refused(frame, parameters, message):
+    with pytest.raises(LprmError, match=message):
+        fitted(frame, **parameters)

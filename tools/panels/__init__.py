@@ -1,0 +1,1 @@
+"""The benchmark of forecasts for many series."""
