@@ -82,7 +82,7 @@ def held_out(originals, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_copies_are_found_in_any_disguise(originals, held_out, tmp_path):
+def test_copies_are_found_in_any_disguise(originals, held_out, tmp_path, monkeypatch):
     random, one = np.random.default_rng(100), originals["precise"]
     copies = {f"{name}-whole": frame for name, frame in originals.items() if name != "tiny"}
     copies |= {f"{name}-third": originals[name][:100] for name in ("precise", "survey")}
@@ -97,9 +97,12 @@ def test_copies_are_found_in_any_disguise(originals, held_out, tmp_path):
         "precise-float32": one.astype(dict.fromkeys([*"abcde", "target"], "float32")),
     }
     frames = {name: disguised(frame, random) for name, frame in copies.items()} | {"honest": precise(random)}
-    found = {copy.name: copy for copy in find_copies(sharded(tmp_path, frames), held_out)}
+    shards = sharded(tmp_path, frames)
+    found = {copy.name: copy for copy in find_copies(shards, held_out)}
     assert {name: copy.held_out for name, copy in found.items()} == {name: name.split("-")[0] for name in copies}
     assert [found[f"precise-{how}"].rows for how in ("whole", "third", "mixed")] == [300, 100, 60]
+    monkeypatch.setattr(search, "MOST_READ", 1)
+    assert find_copies(shards, held_out) == list(found.values())
 
 
 @pytest.mark.slow

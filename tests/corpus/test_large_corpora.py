@@ -134,6 +134,12 @@ def test_tasks_share_the_work_and_the_last_writes_the_folder(cli, tables, whole,
         assert status == 2 and "I/N" in said
 
 
+def test_tasks_with_overwrite_mend_damaged_shards(tables, whole, tmp_path):
+    tar = shard(tables, tmp_path / "out").folder / "train-00000.tar"
+    tar.write_bytes(tar.read_bytes()[::-1])
+    assert_same_tables(shard(tables, tmp_path / "out", overwrite=True, task=(0, 1)), whole)
+
+
 @pytest.mark.parametrize(("own", "count", "expected"), [(4, 3, "--task=0/3"), (8, 3, "--task=2/3"), (4, 2, None)])
 def test_the_slurm_script_numbers_its_tasks_from_0(own, count, expected):
     array = {"ID": own, "MIN": 4, "MAX": 8, "STEP": 2, "COUNT": count}

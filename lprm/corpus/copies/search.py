@@ -15,6 +15,7 @@ from lprm.corpus.shards.folder import Shards
 from lprm.tables.splits import SPLITS
 
 TABLE_CELLS, ALL_CELLS = 2_000_000, 20_000_000  # that are read of one table, and of all the held-out ones
+MOST_READ = 300  # of more held-out tables, only the sketches are looked for, which misses more of the small copies
 MOST_ACQUITTALS = 6  # for each held-out table: suspects that prove to be no copy, before the search ends
 MOST_HOLDERS = 1_000  # a fingerprint that more tables have points to none of them
 ROW_WEIGHT, TABLE_WEIGHT = 30.0, 1e12  # of the fingerprints of a row and of a table, where that of a pair has 1
@@ -32,15 +33,18 @@ def find_copies(shards: Shards, held_out: Shards) -> list[Copy]:
     """The tables of `shards` that hold rows of a table of `held_out`, in the shards' order."""
     if not held_out.names:
         return []
-    most_cells = min(TABLE_CELLS, ALL_CELLS // len(held_out.names))
-    wanted = [_fingerprints(_coded(held_out, number, most_cells)) for number in range(len(held_out.names))]
+    if len(held_out.names) <= MOST_READ:
+        most_cells = min(TABLE_CELLS, ALL_CELLS // len(held_out.names))
+        wanted = [_all_fingerprints(_coded(held_out, number, most_cells)) for number in range(len(held_out.names))]
+    else:
+        wanted = [_sketched(own.values.to_numpy()) for _, sketches in held_out.fingerprints() for own in sketches]
     copies: dict[int, Copy] = {}
     for number, suspects, scores in _suspects(shards, wanted):
-        original, n_acquitted = _coded(held_out, number, most_cells), 0
+        original, n_acquitted = _coded(held_out, number, TABLE_CELLS), 0
         for suspect, score in zip(suspects.tolist(), scores.tolist(), strict=True):
             if suspect in copies:
                 continue
-            is_whole = score >= TABLE_WEIGHT / MOST_HOLDERS
+            is_whole = score >= TABLE_WEIGHT / (2 * MOST_HOLDERS) and _is_unlikely_twice(original)
             rows = len(original.codes) if is_whole else shared_rows(original, _coded(shards, suspect, TABLE_CELLS))
             if rows:
                 copies[suspect] = Copy(suspect, shards.names[suspect], held_out.names[number], rows)
@@ -58,16 +62,24 @@ def _coded(shards: Shards, number: int, most_cells: int) -> Coded:
     return Coded(Coder(entry.table)(rows), rows.targets, names)
 
 
-def _fingerprints(table: Coded) -> tuple[np.ndarray, np.ndarray]:
+def _all_fingerprints(table: Coded) -> tuple[np.ndarray, np.ndarray]:
     """All that a copy's sketch may have, each with a weight. One that is common in the table itself says little."""
     rows, row_counts = np.unique(of_rows(table.codes), return_counts=True)
     pairs, pair_counts = np.unique(of_pairs(table.codes), return_counts=True)
     (sketch := Sketch(table.codes.shape[1] - 1)).add(table.codes)
-    # A count c is met exactly with a chance of about 1 / sqrt(2 pi c).
-    counts = np.unique(table.codes[:1000], axis=0, return_counts=True)[1]
-    is_telling = np.log(2 * np.pi * counts).sum() / 2 >= LEAST_EVIDENCE
-    weights = [np.array([TABLE_WEIGHT * is_telling]), ROW_WEIGHT / row_counts, 1 / pair_counts]
+    weights = [np.array([TABLE_WEIGHT]), ROW_WEIGHT / row_counts, 1 / pair_counts]
     return np.concatenate([[sketch.of_table()], rows, pairs]), np.concatenate(weights, dtype=np.float32)
+
+
+def _sketched(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a stored sketch, with their weights. The table's own comes first."""
+    return fingerprints, np.where(np.arange(len(fingerprints)), 1.0, TABLE_WEIGHT)
+
+
+def _is_unlikely_twice(table: Coded) -> bool:
+    """Whether no honest table would have just these rows. A count c is met with a chance of about 1 / sqrt(2 pi c)."""
+    counts = np.unique(table.codes[:1000], axis=0, return_counts=True)[1]
+    return bool(np.log(2 * np.pi * counts).sum() / 2 >= LEAST_EVIDENCE)
 
 
 def _suspects(
@@ -89,6 +101,7 @@ def _suspects(
     places = pd.Index(distinct)
     for number, (prints, own_weights) in enumerate(wanted):
         if (is_hit := (own_ids := places.get_indexer(prints)) >= 0).any():
-            scores = own_weights[is_hit].astype(float) @ held_by[own_ids[is_hit]]
-            suspects = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
-            yield number, suspects, scores[suspects]
+            scores = sparse.csr_array(own_weights[None, is_hit].astype(float)) @ held_by[own_ids[is_hit]]
+            order = np.lexsort([scores.indices, -scores.data])
+            if len(order):
+                yield number, scores.indices[order], scores.data[order]

@@ -136,14 +136,13 @@ class Shards:
 
     def entry(self, table: str | int) -> Entry:
         """Here and below, a table is given by its name or its number."""
-        if (number := self._number(table)) not in self._cached:
+        if (entry := self._cached.get(number := self._number(table))) is None:
             if len(self._cached) >= CACHED_ENTRIES:
                 self._cached = {}
             part = self._parts[self._part[number]]
             line = part.read(part.entries, *(self._spans[key][number] for key in ("offset", "size", "crc32")))
             self._cached[number] = entry = Entry.model_validate_json(line)
-            return entry
-        return self._cached[number]
+        return entry
 
     def verify(self, rank: int = 0, world_size: int = 1) -> None:
         """Hash this rank's share of the files."""

@@ -54,7 +54,9 @@ def write_shards(
     if append and overwrite:
         raise LprmError("--append adds to the shards, and --overwrite replaces them. Pass only one.")
     work, plan = Work(out), key_of(seed, [str(append), *map(state_of, sources)])
-    if (task or work.folder.exists()) and Report.read(out).plan == plan:  # a late task, or a kill while cleaning up
+    if (task or work.folder.exists()) and _is_finished(
+        out, plan, overwrite
+    ):  # a late task, or a kill while cleaning up
         work.remove(())
         return Written()
     job = _Job.planned(sources, out, work, plan, seed, overwrite, append)
@@ -67,7 +69,7 @@ def write_shards(
 
     with work.lease():
         keys = {plan, *(batch.key for batch in job.batches)}
-        if task and Report.read(out).plan == plan:
+        if task and _is_finished(out, plan, overwrite):
             work.remove(keys)
             return Written()
         if n_waiting := sum(batch.n_tables() for batch in job.batches if not work.is_done(batch.key)):
@@ -154,6 +156,19 @@ class _Job:
     def _staging(self, state: str) -> Path:
         (folder := self.work.folder / f"{state}-{self.plan}").mkdir(parents=True, exist_ok=True)
         return folder
+
+
+def _is_finished(out: Path, plan: str, overwrite: bool) -> bool:
+    """Whether this very command has written `out`. With `overwrite`, it may be meant to mend damaged shards."""
+    if Report.read(out).plan != plan:
+        return False
+    try:
+        shards = Shards(out)
+        if overwrite:
+            shards.verify()
+    except LprmError:
+        return False
+    return True
 
 
 def _check_free(out: Path, overwrite: bool) -> None:
