@@ -52,7 +52,8 @@ class Masses(Step):
 
     def fit(self, evidence: Evidence) -> dict[str, Any] | None:
         target = self.table.target
-        if not target.masses and target.labels is None:
+        # A panel has no masses. And one factor for its total would bend its steady series to suit the noisy ones.
+        if self.table.panel or (not target.masses and target.labels is None):
             return None
         rows = evidence.training.systematic_sample(MOST_ROWS if target.masses else TOTAL_ROWS)
         answers, stored = evidence.ask(rows.cells), Stored(scores=[])
