@@ -17,8 +17,8 @@ from lprm.tables.schema import Table
 
 MOST_COLUMNS = 30
 SAMPLE_ROWS = 5_000  # that tell how far the columns repeat each other
-USUAL_ERROR = 0.7  # the squared error of a level's mean, over that of the plain mean of its training rows
-LEAST_BIAS = 0.02  # of a network on any number of rows, as a share of a row's spread
+USUAL_ERROR = 1.2  # the squared error of a level's mean, over that of the plain mean of its training rows
+LEAST_BIAS = 0.03  # of a network on any number of rows, as a share of a row's spread
 
 
 class ColumnError(BaseModel):
@@ -79,9 +79,9 @@ def levels_of(table: Table, index: int, cells: np.ndarray) -> np.ndarray:
 
 
 def _edges(table: Table, index: int) -> np.ndarray:
-    """Of eight ranges or fewer. A value that many rows have is a range of its own."""
+    """Of 16 ranges or fewer. A value that many rows have is a range of its own."""
     quantiles = np.array(table.columns[index].quantiles.get("value", [0.0]))
-    return np.unique(quantiles[:-1:2][quantiles[:-1:2] < quantiles[-1]])
+    return np.unique(quantiles[quantiles < quantiles[-1]])
 
 
 def _n_levels(table: Table, index: int) -> int:
