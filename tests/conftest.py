@@ -12,7 +12,6 @@ from unittest import mock
 import hypothesis
 import pytest
 
-from lprm import LprmWarning
 from tests.hub_server import Hub
 
 if "huggingface_hub.constants" in sys.modules:
@@ -86,8 +85,7 @@ def shards(corpus):
     from lprm.corpus.shards.writer import write_shards
     from lprm.corpus.sources.config import load_corpus
 
-    with pytest.warns(LprmWarning, match="held-out"):
-        write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
+    write_shards(load_corpus(corpus), corpus.parent / "shards", workers=1)
     return corpus.parent / "shards"
 
 

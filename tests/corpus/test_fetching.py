@@ -113,8 +113,7 @@ def corpus_file(folder, *tables, **keys):
 
 
 def test_lprm101_has_its_tables_roles_and_twins():
-    with pytest.warns(LprmWarning, match="21 held-out"):
-        tables = {source.name: source for source in load_corpus("lprm101")}
+    tables = {source.name: source for source in load_corpus("lprm101")}
     known = [source for source in tables.values() if "target" in source.model_fields_set]
     assert len(tables) == 101 and Counter(source.role for source in known) == {"pretrain": 70, "held_out": 21}
     assert all(source.max_rows == 20_000 and source.target not in source.drop for source in tables.values())
@@ -145,8 +144,7 @@ def test_pmlb_keeps_rows_with_gaps_and_knows_our_tables(site, monkeypatch):
     table = TABLE.assign(leak=TABLE.leak.where(TABLE.x > 3))
     site.pages["/529_pollen/529_pollen.tsv.gz"] = gzip.compress(table.to_csv(sep="\t", index=False).encode())
     pd.testing.assert_frame_equal(fetched("pmlb/529_pollen"), table)
-    with pytest.warns(LprmWarning, match="21 held-out tables"):
-        ours = {s.fetch.removeprefix("pmlb/") for s in load_corpus("lprm101") if s.fetch.startswith("pmlb/")}
+    ours = {s.fetch.removeprefix("pmlb/") for s in load_corpus("lprm101") if s.fetch.startswith("pmlb/")}
     assert len(ours) == 22 and ours <= set(pmlb.dataset_names)
 
 

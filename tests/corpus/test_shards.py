@@ -1,6 +1,5 @@
 import json
 import shutil
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,7 @@ from tests.helpers import houses
 
 
 def shard(corpus, out, **options):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* held-out .*houses")  # see test_roles
-        sources = load_corpus(corpus)
-    write_shards(sources, out, **{"workers": 1, **options})
+    write_shards(load_corpus(corpus), out, **{"workers": 1, **options})
     return Shards(out)
 
 
@@ -112,8 +108,7 @@ def test_a_datasets_script_is_refused_with_a_way_out(tmp_path):
 def test_roles(corpus):
     assert [source.name for source in load_corpus(corpus, "held_out")] == ["houses"]
     assert len(load_corpus(corpus, "pretrain")) == 2
-    with pytest.warns(LprmWarning, match="held-out"):
-        assert len(load_corpus(corpus)) == 3
+    assert len(load_corpus(corpus)) == 3
 
 
 @pytest.mark.parametrize("damage", ["cut", "missing", "altered"])

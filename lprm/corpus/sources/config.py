@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from lprm.corpus.sources.sites import SITES
-from lprm.errors import LprmError, listing, suggestion, warn
+from lprm.errors import LprmError, listing, suggestion
 from lprm.settings import RECIPES, Settings, find_yaml, read_yaml, validate
 from lprm.tables.cells.numbers import Mark
 from lprm.tables.files.formats import FORMATS, FileOptions, is_table_file, table_name
@@ -130,11 +130,6 @@ def load_corpus(corpus: str | Path, role: Role | None = None, target: str | None
     chosen = [source for source in sources if role in (None, source.role)]
     if not chosen:
         raise LprmError(f'No table of {corpus} has the role "{role}".')
-    if role is None and (held_out := [source.name for source in sources if source.role == "held_out"]):
-        warn(
-            f"{len(held_out)} held-out tables go into the shards ({listing(held_out, 3)}). "
-            "To keep them out of pretraining, pass --role pretrain."
-        )
     return chosen
 
 
