@@ -17,6 +17,9 @@ from lprm.tables.schema import Table
 LIFETIMES = (0.003, 0.02)  # of an error in a single series, in spans of the training rows
 N_LAGS = 30  # each row is paired with so many others in each order of the rows
 PRIOR_PAIRS = 10.0  # the weight of independence
+# A short history seldom holds a slump that hits all series at once, and the future often does. So this share of what
+# persists in each series counts as common to them all too. Without it, real panels' totals miss a quarter of the time.
+UNSEEN_COMMON_SHARE = 0.35
 
 
 class Kernel(NamedTuple):
@@ -62,8 +65,10 @@ def fit_weights(table: Table, cells: np.ndarray, units: np.ndarray | None, score
     design = np.column_stack([kernel.between(first, second) for kernel in kernels.values()]).astype(float)
     products = scores[first] * scores[second] / (np.mean(scores**2) or 1.0)
     root = np.linalg.cholesky(design.T @ design + PRIOR_PAIRS * np.eye(len(kernels)))
-    weights = optimize.nnls(root.T, np.linalg.solve(root, design.T @ products))[0]
-    return {name: float(weight) for name, weight in zip(kernels, weights, strict=True) if weight}
+    weights = dict(zip(kernels, optimize.nnls(root.T, np.linalg.solve(root, design.T @ products))[0], strict=True))
+    for part in ("walk", "level") if table.panel else ():
+        weights[f"common {part}"] += UNSEEN_COMMON_SHARE * weights[f"series' {part}"]
+    return {name: float(weight) for name, weight in weights.items() if weight > 1e-6}
 
 
 def _same(keys: np.ndarray) -> Kernel:
