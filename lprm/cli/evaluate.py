@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lprm.hub.record import Record
 
 Period = Literal["hour", "day", "week", "month", "quarter", "year"]
+MOST_SERIES = 20  # that are printed
 
 
 def evaluate(
@@ -50,6 +51,7 @@ def evaluate(
 
     from lprm.corpus.shards.folder import Shards
     from lprm.devices import pick_device
+    from lprm.evaluation import series
     from lprm.evaluation.metrics import pooled
     from lprm.evaluation.monitoring import Monitor
     from lprm.evaluation.outcomes import by_group
@@ -74,7 +76,7 @@ def evaluate(
             censored,
         )
         matched.check_has_target()
-        if check or by is not None:
+        if check or by is not None or matched.table.panel:
             monitor = Monitor(data, None if by is None else matched.name_in_model(by))
         by_table = evaluate_frames(
             network, bundle.processor, matched, data, split, matched.table.name, monitor, matched.censored
@@ -84,6 +86,12 @@ def evaluate(
     if monitor and by is not None:
         groups = by_group(monitor.outcomes(), monitor.groups(period)).to_dict("index")
         found["groups"] = {name: _finite(scores) for name, scores in groups.items()}
+    panel = {}
+    if monitor and monitor.table.panel:
+        outcomes = monitor.outcomes()
+        panel["horizon"] = series.by_horizon(outcomes).to_dict("index")
+        panel["series"] = series.by_series(outcomes, monitor.table).to_dict("index")
+        found |= {f"by_{key}": {name: _finite(own) for name, own in rows.items()} for key, rows in panel.items()}
     if monitor and check:
         found["check"] = _verdict(monitor, bundle.record, period)
     if as_json:
@@ -96,6 +104,8 @@ def evaluate(
         if by is not None:
             console.say("By group. bias is the median less the target. For a count or an amount, go by total_ratio.")
             echo(_table(list(groups.items()), by))
+        elif panel:
+            _show_panel(panel["horizon"], panel["series"])
         if check:
             _show_verdict(found["check"])
     if check and not found["check"]["passed"]:
@@ -140,6 +150,17 @@ def _show_verdict(verdict: dict[str, Any]) -> None:
     is_overall = any(not (each["passed"] or each["name"].startswith("total of ")) for each in verdict["checks"])
     cure = "Use lprm recalibrate, or fit again" if is_overall else "Fit again, with recent rows of those groups"
     console.say("The check passed." if verdict["passed"] else f"The check failed. {cure}.")
+
+
+def _show_panel(by_horizon: dict[str, dict[str, float]], by_series: dict[str, dict[str, float]]) -> None:
+    console.say(
+        "By horizon: the number of periods since the series was last known. bias is the median less the target."
+    )
+    echo(_table(list(by_horizon.items()), "horizon"))
+    worst = sorted(by_series.items(), key=lambda pair: -pair[1]["crps"])[:MOST_SERIES]
+    left_out = f" These are {len(worst)} of {len(by_series):,}, and --json has all." * (len(worst) < len(by_series))
+    console.say(f"By series, from the largest CRPS down.{left_out}")
+    echo(_table(worst, "series"))
 
 
 def _show_scores(named: "list[tuple[str, Scores]]", unit: str) -> None:

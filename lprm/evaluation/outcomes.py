@@ -32,6 +32,7 @@ def outcomes_of(
     - "z_variance": the variance of "z" for a right answer. It is below 1 where the target has a point mass.
     - "widening": the factor by which the answer was widened for its horizon.
     - "mean" and "variance" of the answer, "target", "censored", "horizon" and "time".
+    - for a panel, the code of the "series" and the "periods_ahead" of its forecast.
 
     A target on a point mass is spread evenly over that mass, so a count's coverage can be held to the stated one. A
     censored one is spread over all the levels that it may have.
@@ -63,6 +64,8 @@ def outcomes_of(
         "horizon": table.horizon(cells),
         "time": np.full(len(cells), np.nan) if index is None else cells[:, index],
     }
+    if table.panel:
+        columns["series"], _, columns["periods_ahead"] = table.places(cells)
     return pd.DataFrame(columns)
 
 

@@ -58,17 +58,34 @@ def bands(column: Column, found: Bands) -> Any:
         axes.use_sticky_edges = False
         _number_ticks(axes.xaxis, 3)
     else:
-        x = found.values.astype("datetime64[s]") if column.kind == "date" else found.values
-        axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
-        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.35, linewidth=0)
-        axes.plot(x, median, ".-", color=BLUE, markersize=3)
-        _number_ticks(axes.yaxis, 5)
-        if column.kind == "date":
-            axes.tick_params(axis="x", labelrotation=30)
-        else:
-            _number_ticks(axes.xaxis, 4, integer=not (x % 1).any())
+        _draw_bands(axes, column, found.values, found.quantiles)
     axes.tick_params(labelsize=9)
     return axes
+
+
+def fan(time: Column, times: np.ndarray, quantiles: np.ndarray, targets: np.ndarray) -> Any:
+    """One series' forecast, with its true values where they are known."""
+    axes = new_axes(3.6, 2.7)
+    axes.plot(_draw_bands(axes, time, times, quantiles), targets, ".", color=ORANGE)
+    axes.tick_params(labelsize=9)
+    return axes
+
+
+def _draw_bands(axes: Any, column: Column, cells: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Five `quantiles` at each of a number's or a date's `cells`. It returns their places along the axis."""
+    x, (low, lower, median, upper, high) = (
+        cells.astype("datetime64[s]") if column.kind == "date" else cells,
+        quantiles.T,
+    )
+    axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
+    axes.fill_between(x, lower, upper, color=BLUE, alpha=0.35, linewidth=0)
+    axes.plot(x, median, ".-", color=BLUE, markersize=3)
+    _number_ticks(axes.yaxis, 5)
+    if column.kind == "date":
+        axes.tick_params(axis="x", labelrotation=30)
+    else:
+        _number_ticks(axes.xaxis, 4, integer=not (x % 1).any())
+    return x
 
 
 def _number_ticks(axis: Any, most: int, integer: bool = False) -> None:

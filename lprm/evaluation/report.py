@@ -10,7 +10,7 @@ import numpy as np
 from lprm import figures
 from lprm.answers.predictor import Predictor
 from lprm.corpus.shards.folder import Shards
-from lprm.evaluation import atlas, bands, metrics, plots, waterfall
+from lprm.evaluation import atlas, bands, metrics, plots, series, waterfall
 from lprm.evaluation.over_time import over_time
 from lprm.evaluation.overview import ENDS, Overview, evenly
 from lprm.evaluation.samples import Sample
@@ -52,6 +52,7 @@ def render(predictor: Predictor, scored: Sample, overview: Overview, shards: Sha
         examples=_examples(predictor, overview),
         n_labelled=int(np.isfinite(scored.targets).sum()),
         scores=_scores(predictor, scored),
+        fans=series.fans(predictor, scored.whole_series),
         table_map=points and plots.as_uri(plots.table_map(points, table.name)),
         n_mapped=len(points),
         n_stand_ins=n_stand_ins,

@@ -1,7 +1,7 @@
 """A bounded, even sample of a table's rows, from a file or from shards."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,9 @@ from lprm.tables.wild_targets import WildRows
 
 # Importance needs no labels, so it uses the rows of all splits if the scored split has fewer than this.
 ENOUGH_ROWS = 1_000
+N_WHOLE_SERIES, MOST_SERIES_ROWS = 6, 3_000
 LONGEST_NUMBER = 12  # in characters, that is shown as it was written
+_BY_ROW = ("cells", "written", "targets", "sides", "places")
 
 
 class Sample(NamedTuple):
@@ -35,6 +37,7 @@ class Sample(NamedTuple):
     places: np.ndarray  # each row's position in the whole table, from 0
     total: int  # how many rows the sample was drawn from
     split: str | None
+    whole_series: "Sample | None" = None  # of a panel: all the rows of a few of its series
 
     def text(self, row: int, place: int) -> str:
         """A cell for a reader: as the file spells it, but without the last digits of a long fraction."""
@@ -87,12 +90,24 @@ def sample_frames(
 
 def _merged(old: Sample | None, new: Sample) -> Sample:
     """Keep the rows whose positions hash lowest, so that the sample does not depend on how the file is chunked."""
-    parts = [new] if old is None else [old, new]
-    cells, written, targets, sides, places = (
-        np.concatenate([getattr(p, key) for p in parts]) for key in ("cells", "written", "targets", "sides", "places")
-    )
-    rows, total = np.sort(hashing.uniform(0, places).argsort()[: rows_wanted(new.table)]), sum(p.total for p in parts)
-    return Sample(new.table, cells[rows], written[rows], targets[rows], sides[rows], places[rows], total, new.split)
+    sample = _joined([new] if old is None else [old, new])
+    sample = _take(sample, hashing.uniform(0, sample.places).argsort()[: rows_wanted(new.table)])
+    if (index := new.table.series_index()) is None:
+        return sample
+    series = _joined([old.whole_series, new] if old and old.whole_series else [new])
+    codes = series.cells[:, index]
+    known = np.unique(codes[np.isfinite(codes)]).astype(np.int64)
+    chosen = known[hashing.uniform(0, known).argsort()[:N_WHOLE_SERIES]]
+    return sample._replace(whole_series=_take(series, np.flatnonzero(np.isin(codes, chosen))[-MOST_SERIES_ROWS:]))
+
+
+def _joined(parts: list[Sample]) -> Sample:
+    arrays: dict[str, Any] = {key: np.concatenate([getattr(part, key) for part in parts]) for key in _BY_ROW}
+    return parts[-1]._replace(**arrays, total=sum(part.total for part in parts))
+
+
+def _take(sample: Sample, rows: np.ndarray) -> Sample:
+    return sample._replace(**{key: getattr(sample, key)[np.sort(rows)] for key in _BY_ROW})
 
 
 def _as_written(frame: pd.DataFrame, table: Table) -> np.ndarray:
