@@ -1,0 +1,1 @@
+"""Whether the intervals of totals hold."""
