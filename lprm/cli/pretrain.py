@@ -67,7 +67,7 @@ def pretrain(
     if not finished:
         console.say("Stopped at a checkpoint. Run the same command to go on.")
         raise Exit(launch.STOPPED)
-    about = locate.read_json(out / RUN)
-    if (step := about.get("model_step", about["finished_at"])) != about["finished_at"]:
+    about = locate.read_json(out / RUN) if placement.rank == 0 else {}
+    if (step := about.get("model_step", settings.train.steps)) != settings.train.steps:
         console.say(f"Step {step:,} did best on the held-out tables, so the model is that step's.")
     console.say(f"The finished model is in {out / 'model'}")

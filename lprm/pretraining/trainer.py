@@ -110,7 +110,7 @@ def pretrain(
         extensions = world.together(lambda: run.begin(engine, state.step), only_main=True)
 
         steps = train(engine, kind.stream(bundle.processor, world), state.step, asked_to_stop, extensions)
-        with closing(MetricsLog(out if world.is_main else None, state.step, recipe)) as log:
+        with closing(steps), closing(MetricsLog(out if world.is_main else None, state.step, recipe)) as log:
             _train(run, kind, held_out, engine, bundle.processor, state, log, steps, watcher)
         if state.step < recipe.train.steps:
             return False

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,7 +27,7 @@ def train(
     start: int = 0,
     asked_to_stop: Callable[[], bool] = lambda: False,
     extensions: Sequence[Extension] = (),
-) -> Iterator[Step]:
+) -> Generator[Step, None, None]:
     """Take the steps after `start`. What happens between them (validation, checkpoints) is up to the caller."""
     settings, pending = engine.settings, dict[int, torch.Tensor]()
 

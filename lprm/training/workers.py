@@ -1,5 +1,6 @@
 """Worker processes that make a stream's batches."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -46,6 +47,7 @@ def in_processes(make: Maker, count: int) -> Iterator[Maker]:
 def _start(make: Maker, parent: int) -> None:
     global _make
     _make, signals = make, [*STOP_SIGNALS, signal.SIGINT]
+    gc.freeze()  # collecting the parent's garbage could free a GPU tensor, which a fork must not do
     torch.set_num_threads(1)
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     threading.Thread(target=_end_with, args=(parent, signals), daemon=True).start()
