@@ -1,5 +1,6 @@
 """Rows grouped in blocks, from shards or from memory. Streams draw from these."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -41,17 +42,31 @@ class Rows(NamedTuple):
         return self.take(chosen)._replace(weights=None)
 
 
+class StoredTables(Sequence[Table]):
+    """Tables that are read when they are looked up. They answer what an episode asks at less cost."""
+
+    @abstractmethod
+    def widths(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def is_category(self, table: int) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Blocks:
     tables: Sequence[Table]
     table: np.ndarray  # (blocks,) index into `tables`
     rows: np.ndarray  # (blocks,)
     read: Callable[[int], Rows]
-    known_widths: np.ndarray | None = None  # (tables,), where looking at each table would mean reading it
 
     def widths(self) -> np.ndarray:
         """The number of columns of each table."""
-        return np.array([len(own.columns) for own in self.tables]) if self.known_widths is None else self.known_widths
+        tables = self.tables
+        return tables.widths() if isinstance(tables, StoredTables) else np.array([len(own.columns) for own in tables])
+
+    def is_category(self, table: int) -> np.ndarray:
+        tables = self.tables
+        return tables.is_category(table) if isinstance(tables, StoredTables) else tables[table].is_category()
 
     @classmethod
     def in_memory(cls, table: Table, rows: Rows, chosen: np.ndarray, block_rows: int = 16_384) -> "Blocks":

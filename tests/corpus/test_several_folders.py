@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ def test_folders_are_one_corpus(shards):
         (block,) = np.flatnonzero(blocks.table == number)
         np.testing.assert_array_equal(blocks.read(block).cells, own.rows(name, "train").cells)
         assert blocks.tables[number] == own.entry(name).table
+        np.testing.assert_array_equal(blocks.is_category(number), blocks.tables[number].is_category())
 
 
 def test_the_fingerprint_changes_with_all_that_changes_a_run(shards):
@@ -77,7 +79,8 @@ def test_the_chooser_draws_what_a_scan_of_all_tables_would(n_tables):
     random = np.random.default_rng(n_tables)
     owners = random.permutation(np.append(np.arange(n_tables), random.integers(n_tables, size=n_tables)))
     widths, weights = random.integers(1, 12, n_tables), random.random(n_tables) * (np.arange(n_tables) % 5 != 4)
-    blocks = Blocks([None] * n_tables, owners, random.integers(1, 100, len(owners)), None, widths)
+    tables = [SimpleNamespace(columns=range(width)) for width in widths]
+    blocks = Blocks(tables, owners, random.integers(1, 100, len(owners)), None)
     chooser, rows = TableChooser(blocks, weights), np.bincount(owners, blocks.rows)
     for seed in range(200):
         n_rows, n_columns = random.integers(1, 300), random.integers(1, 13)

@@ -124,6 +124,16 @@ def test_a_damaged_shard_is_named(damage, shards, tmp_path):
             read(Shards(folder))
 
 
+def test_a_bounded_check_hashes_the_small_files_and_the_command_all(cli, shards, tmp_path):
+    folder = shutil.copytree(shards, tmp_path / "shards")
+    for name, most_bytes in (("train-00000.tar", 0), ("test-00000.tar", (folder / "train-00000.tar").stat().st_size)):
+        Shards(folder).verify(most_bytes=most_bytes)
+        (folder / name).write_bytes((folder / name).read_bytes()[::-1])
+    with pytest.raises(LprmError, match=r"test-00000\.tar"):
+        Shards(folder).verify(most_bytes=most_bytes)
+    assert cli("tables", folder)[0] == 0 and cli("tables", folder, "--verify")[0] == 2
+
+
 def test_nothing_is_replaced_unasked_or_by_a_failure(corpus, shards, tmp_path):
     out = shutil.copytree(shards, tmp_path / "out")
     with pytest.raises(LprmError, match="--overwrite"):

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from safetensors.numpy import load
 
 from lprm import storage
-from lprm.corpus.blocks import Blocks, Rows
+from lprm.corpus.blocks import Blocks, Rows, StoredTables
 from lprm.corpus.copies.fingerprints import Coder, Sketch
 from lprm.corpus.sampling.mixture import named_weights
 from lprm.corpus.shards.index import fields_of, flat_blocks
@@ -31,6 +31,7 @@ from lprm.tables.splits import SPLITS, Split
 CACHED_ENTRIES = 1_024
 SKETCHED_ROWS = 4_096  # of each split, where shards of an earlier format have no fingerprints stored
 HASHING_THREADS = 4
+VERIFIED_AT_START = 512 << 20  # bytes that each rank of a run hashes. Any other damage stops it when it is read.
 
 
 class Shards:
@@ -139,22 +140,25 @@ class Shards:
         if (entry := self._cached.get(number := self._number(table))) is None:
             if len(self._cached) >= CACHED_ENTRIES:
                 self._cached = {}
-            part = self._parts[self._part[number]]
-            line = part.read(part.entries, *(self._spans[key][number] for key in ("offset", "size", "crc32")))
-            self._cached[number] = entry = Entry.model_validate_json(line)
+            self._cached[number] = entry = Entry.model_validate_json(self._entry_line(number))
         return entry
 
-    def verify(self, rank: int = 0, world_size: int = 1) -> None:
-        """Hash this rank's share of the files."""
-        files = [(part, file) for part in self._parts for file in part.files()]
-        files.sort(key=lambda pair: -pair[1].size)  # so that the ranks get equal shares
+    def _entry_line(self, number: int) -> bytes:
+        part = self._parts[self._part[number]]
+        return part.read(part.entries, *(self._spans[key][number] for key in ("offset", "size", "crc32")))
+
+    def verify(self, rank: int = 0, world_size: int = 1, most_bytes: float = math.inf) -> None:
+        """Hash this rank's share of the files, the smallest first, as far as `most_bytes` allows."""
+        files = sorted(((part, file) for part in self._parts for file in part.files()), key=lambda pair: pair[1].size)
+        own = files[rank::world_size]
+        n_files = np.searchsorted(np.cumsum([file.size for _, file in own]), most_bytes, side="right")
         with ThreadPoolExecutor(HASHING_THREADS) as pool:
-            list(pool.map(lambda pair: OpenPart.verify(*pair), files[rank::world_size]))
+            list(pool.map(lambda pair: OpenPart.verify(*pair), own[:n_files]))
 
     def blocks(self, split: Split) -> Blocks:
         chosen = np.flatnonzero(self._blocks["split"] == SPLITS.index(split))
         rows = self._blocks["rows"][chosen].astype(np.int64)
-        return Blocks(self.tables, self._owners[chosen], rows, partial(self._read_among, chosen), self.widths)
+        return Blocks(self.tables, self._owners[chosen], rows, partial(self._read_among, chosen))
 
     def read(self, table: str | int, split: Split, most_rows: int | None = None) -> Iterator[Rows]:
         """A table's blocks in order. With `most_rows`, evenly spaced blocks that hold about that many rows."""
@@ -232,7 +236,7 @@ class _Entries(Mapping[str, Entry]):
         return len(self.shards.numbers)
 
 
-class _Tables(Sequence[Table]):
+class _Tables(StoredTables):
     def __init__(self, shards: Shards) -> None:
         self.shards = shards
 
@@ -242,6 +246,14 @@ class _Tables(Sequence[Table]):
 
     def __len__(self) -> int:
         return len(self.shards.widths)
+
+    def widths(self) -> np.ndarray:
+        return np.asarray(self.shards.widths)
+
+    def is_category(self, table: int) -> np.ndarray:
+        """Without building the whole `Entry`, which takes a third as long as cutting an episode."""
+        columns = json.loads(self.shards._entry_line(table))["table"]["columns"]
+        return np.array([column["kind"] == "category" for column in columns], bool)
 
 
 def open_shards(data: Sequence[str | Path]) -> Shards:
