@@ -235,7 +235,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
         predictor, features = self._prepare(X)
         name, (y, censored) = predictor.table.target.name, split_survival(y, censored)
-        report = ParseReport(warns_of_new_series=False)
+        report = ParseReport(warns_of_series=False)
         column = arrays.target_of(y, len(features)).to_frame(name)
         targets = require_targets(column, predictor.table, report, NO_LOCALE, "y")
         cells, sides = predictor.parse(features, report), new_sides(censored, targets, predictor.table, "censored=")

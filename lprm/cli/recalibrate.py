@@ -58,7 +58,7 @@ def recalibrate(
     frames, locales = zip(*matched, strict=True)
     frame, locale = pd.concat(frames), locales[0]
     before = Predictor(bundle.model, bundle.processor, matched.table.name, device)
-    report = ParseReport(warns_of_new_series=False)
+    report = ParseReport(warns_of_series=False)
     targets = require_targets(frame, before.table, report, locale, file)
     cells, sides = before.parse(frame, report, locale), sides_in(frame, targets, before.table, matched.censored, file)
     frame, cells, targets, sides = updating.with_targets(before.table, frame, cells, targets, sides)

@@ -10,6 +10,7 @@ from lprm.answers.predictor import Predictor
 from lprm.answers.steps import applied, steps_of
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.weights import fair_sample
+from lprm.errors import counted
 from lprm.evaluation import importance
 from lprm.evaluation.metrics import Scores, score
 from lprm.fitting.inheritance import column_options, stated_tuning
@@ -17,6 +18,7 @@ from lprm.fitting.stacking import Stack
 from lprm.fitting.task import Task
 from lprm.hub.folders import base_name
 from lprm.hub.record import COLUMN_OPTIONS, Choice, Compute, Record, Results, TableRecord, versions
+from lprm.tables.panel import Panel
 
 
 def record_of(
@@ -24,6 +26,8 @@ def record_of(
 ) -> Record:
     """`result` is the student, or the learner that became the model. `are_the_stacks` is about the `scores`."""
     options, table, choices = task.options, task.data.table, list(task.plan.choices)
+    if table.panel:
+        choices.insert(1, _series_choice(table.panel))
     weights = dict(zip(stack.learners, stack.weights.tolist(), strict=True))
     if len(weights) > 1:
         shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
@@ -77,10 +81,21 @@ def held_out_scores(task: Task, predictor: Predictor, answers: QuantileFunction)
     return scores + Scores(more.sums * count / len(some))
 
 
+def _series_choice(panel: Panel) -> Choice:
+    cycles = " and ".join(str(profiles.shape[1]) for profiles in panel.states.seasons)
+    season = f"a season of {cycles} periods" if cycles else "no season"
+    choice = (
+        f"{len(panel.offsets):,}, each with a level, a slope and {season}. The earliest rows only start them, and the "
+        f"training rows are the later ones, each forecast up to {counted(panel.reach, 'period')} ahead"
+    )
+    return Choice(topic="Series", choice=choice, reason="series_column is set")
+
+
 def _scored_rows(task: Task, are_the_stacks: bool) -> str:
     rows = "validation rows" if task.data.is_validation.any() else "held-out rows"
     if task.data.times is not None:
-        rows = "later rows of backtests (with the level known)"
+        how = "each forecast from an earlier origin" if task.data.table.panel else "with the level known"
+        rows = f"later rows of backtests ({how})"
     if task.plan.has_student and not task.data.is_validation.any():
         rows += " as its teacher answered them" if are_the_stacks else " as it answered them after its teacher saw them"
     return rows + (", which also calibrated it" if task.options.calibrate else "")

@@ -72,11 +72,11 @@ class States(_Arrays):
         return total
 
     def forecast(self, series: Array, period: Array) -> Forecasts:
-        """Before its origin a series keeps its level, with an error that grows as it does after."""
+        """No history is kept, so a period before the origin is forecast backward from it."""
         ahead = period - take(self.origin, series)
         horizon, season = np.abs(ahead).clip(1, MOST_HORIZON), self.season(series, period)
-        trend = take(self.slope, series) * damped(take(self.damping, series), ahead.clip(0, MOST_HORIZON))
-        trend = trend.clip(-MOST_CHANGE, MOST_CHANGE)
+        trend = take(self.slope, series) * damped(take(self.damping, series), horizon)
+        trend = (np.sign(ahead) * trend).clip(-MOST_CHANGE, MOST_CHANGE)
         spread = (take(self.scale, series) * horizon ** take(self.growth, series)).clip(max=MOST_SPREAD)
         center = take(self.level, series) + trend + season
         return Forecasts(horizon, center, spread, season, trend, take(self.residual, series))
@@ -135,6 +135,10 @@ class Panel(_Arrays):
         for field, values in zip(forecasts, earlier[is_made].T, strict=True):
             field[rows[is_made]] = values
         return forecasts
+
+    def is_past(self, series: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Whether each row is of a known series, and not later than its latest period."""
+        return np.asarray(~np.isnan(series) & (self.periods(times) <= take(self.states.origin, np.nan_to_num(series))))
 
     def effect(self, cells: dict[str, Array]) -> Array:
         """Of the other columns, given their cells by name."""

@@ -47,7 +47,7 @@ def test_a_saved_or_pickled_model_answers_alike_and_holds_no_history(model, tmp_
     model.save_pretrained(tmp_path / "model")
     loaded = NiaqueRegressor.from_pretrained(tmp_path / "model")
     for other in (loaded, pickle.loads(pickle.dumps(model))):
-        np.testing.assert_array_equal(other.predict_quantiles(FRAME), model.predict_quantiles(FRAME))
+        np.testing.assert_array_equal(other.predict_quantiles(LATER), model.predict_quantiles(LATER))
         assert other.series_column == "shop" and other.processor_.table().panel.backtests is None
     assert loaded.processor_.table() == model.processor_.table()
     assert "For each of 12, the files hold its name" in (tmp_path / "model" / "README.md").read_text()
@@ -77,9 +77,15 @@ def test_recalibrating_moves_only_the_series_that_changed(model):
     before, after = errors_of(model, rest), errors_of(updated, rest)
     assert after["shop 05"] < before["shop 05"] / 3 and after.drop("shop 05").mean() < 1.7 * NOISE
     assert errors_of(model, rest).equals(before)
-    np.testing.assert_array_equal(
-        copy.copy(updated).recalibrate(recent, recent.sales).predict(rest), updated.predict(rest)
-    )
+    with pytest.warns(LprmWarning, match="reached that period already: 108 rows"):
+        twice = copy.copy(updated).recalibrate(recent, recent.sales)
+    np.testing.assert_array_equal(twice.predict(rest), updated.predict(rest))
+
+
+def test_past_rows_are_forecast_backward_with_a_warning(model):
+    with pytest.warns(LprmWarning, match="forecasts them backward"):
+        assert errors_of(model, HISTORY[HISTORY.month > "2018"]).mean() < 2 * NOISE
+    assert "12, each with a level, a slope and a season of 12 periods" in str(model.plan_)
 
 
 def test_a_row_is_explained_by_its_own_columns(model):
@@ -104,7 +110,7 @@ def test_the_in_context_estimator_forecasts_plain_years():
     X = pd.DataFrame({"year": years, "firm": 1_000_000 + slopes})
     y = 5 * slopes * (years - 2005) + np.random.default_rng(0).normal(size=120)
     model = NiaqueContextRegressor(time_column="year", series_column="firm").fit(X[years < 2017], y[years < 2017])
-    assert np.abs(model.predict(X) - y)[years >= 2017].mean() < 4  # the latest values would be off by 15
+    assert np.abs(model.predict(X[years >= 2017]) - y[years >= 2017]).mean() < 4  # the latest values would be off by 15
 
 
 def test_the_commands_fit_and_update_a_panel(cli, tmp_path):

@@ -77,6 +77,12 @@ def test_any_spelling_of_the_months_gives_the_same_states(times):
     np.testing.assert_allclose(found.seasons, expected.seasons)
 
 
+@pytest.mark.parametrize(("step", "cycles"), [("28D", [13]), ("SMS", [24]), ("QS", [4]), ("B", [7]), ("YS", [])])
+def test_the_cycles_follow_from_the_dates(step, cycles):
+    frame = FRAME.assign(month=np.tile(pd.date_range("1970", periods=48, freq=step), 8))
+    assert [profiles.shape[1] for profiles in prepared(frame).table.panel.states.seasons] == cycles
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_ragged_panels_get_finite_labels(seed):
     random = np.random.default_rng(seed)

@@ -25,10 +25,9 @@ from tools import benchmark_options, results
 from tools.panels import baselines
 from tools.panels.baselines import LEVELS
 from tools.panels.panels import DEVELOPMENT, REPORTED, Panel, walmart
-from tools.panels.report import BOOSTED, NAIVE, OURS, report
+from tools.panels.report import BOOSTED, NAIVE, OURS, PAGE, report
 from tools.results import Figures, Origin, Results
 
-PAGE = results.ROOT / "docs" / "forecasting.md"
 BASELINES = {NAIVE: (baselines.naive, "numpy"), BOOSTED: (baselines.boosted, "lightgbm")}
 
 

@@ -8,8 +8,9 @@ from scipy.stats import gmean
 
 from tools import doc_tables
 from tools.panels.panels import N_ORIGINS, Panel
-from tools.results import Results, versions_of
+from tools.results import ROOT, Results, versions_of
 
+PAGE = ROOT / "docs" / "forecasting.md"
 OURS, BOOSTED, NAIVE = "NiaqueRegressor", "LightGBM with lags", "seasonal naive with growth"
 
 

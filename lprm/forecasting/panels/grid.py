@@ -19,9 +19,9 @@ def step_of(times: np.ndarray, series: np.ndarray, is_date: bool) -> float:
     gaps = np.diff(times[order])[np.diff(series[order]) == 0]
     gaps = gaps[gaps > 0] if (gaps > 0).any() else np.diff(np.unique(times))
     step = float(np.quantile(gaps, 0.25, method="lower"))  # below the median, since many rows may be absent
-    if is_date and step >= 27 * DAY and abs(step - round(step / MONTH) * MONTH) < 3.5 * DAY:
-        return round(step / MONTH) * MONTH
-    return float(gaps[np.abs(gaps / step - 1) < 0.1].mean())  # decimal years are rounded, and so differ a little
+    step = float(gaps[np.abs(gaps / step - 1) < 0.25].mean())
+    months = max(round(step / MONTH), 1) * MONTH
+    return months if is_date and abs(step - months) < 1.5 * DAY else step
 
 
 def means_by_period(series: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

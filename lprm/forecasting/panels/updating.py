@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lprm.errors import LprmError
+from lprm.errors import LprmError, counted, warn
 from lprm.forecasting.panels import grid
 from lprm.forecasting.panels.preparation import rates_of
 from lprm.forecasting.panels.smoothing import take_in
@@ -16,13 +16,18 @@ NEWCOMER_GAIN, NEWCOMER_SCALE = 0.3, 1.5  # a new series' least level gain, and 
 
 
 def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, targets: np.ndarray) -> Table:
-    """Each of these rows has a target. One that is not later than its series' latest period changes nothing."""
+    """Each of these rows has a target. Only those after their series' latest period count."""
     panel, index = table.panel, table.series_index()
     assert panel and table.timeline and index is not None
     if np.isnan(times := cells[:, table.time_index()]).any():
         raise LprmError(f'To bring the series up to date, every row needs a time in "{table.timeline.column}".')
     labels, series = series_labels(frame[find_column(frame, panel.column)]), cells[:, index].copy()
     rates, column, is_new = rates_of(table, cells, targets), table.columns[index], np.isnan(series)
+    if n_past := int(panel.is_past(series, times).sum()):
+        warn(
+            f"Left out, because their series has reached that period already: {counted(n_past, 'row')}. "
+            "To revise the history, fit again."
+        )
     new_names, codes = np.unique(labels[is_new], return_inverse=True)
     series[is_new] = len(column.categories) + codes
     column = column.model_copy(update={"categories": [*column.categories, *new_names.tolist()]})

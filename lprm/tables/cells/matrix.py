@@ -47,6 +47,15 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
         else:
             cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
+    if (
+        table.panel
+        and report.warns_of_series
+        and table.panel.is_past(*cells.T[[series_index, table.time_index()]]).any()
+    ):
+        report.add(
+            "Some rows are not later than the latest period of their series. The model keeps no history, so it "
+            "forecasts them backward from there. Judge it on later rows."
+        )
     if table.profiles:
         report.add_outside([column.name for column in table.columns], table.is_outside(cells))
     return cells
@@ -139,7 +148,7 @@ def _codes(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
 
 def _series(raw: RawColumn, column: Column, report: ParseReport) -> np.ndarray:
     codes = _codes(raw, column, ParseReport())
-    if report.warns_of_new_series and (is_new := np.isnan(codes)).any():
+    if report.warns_of_series and (is_new := np.isnan(codes)).any():
         report.add(
             f'Column "{column.name}" has series that the model has no history of, such as "{raw.example(is_new)}". '
             "They get the spread of all series. Give their first rows to recalibrate (lprm recalibrate).",

@@ -18,7 +18,7 @@ class ParseReport:
     """Collects the problems met in all the chunks of a table, so that `warn` names each one once."""
 
     warns_of_outside: bool = True  # False for a caller that reports those rows itself
-    warns_of_new_series: bool = True  # False for one that takes them in
+    warns_of_series: bool = True  # of new ones, and of their past rows. False for a caller that takes the rows in.
     _absent: dict[str, str | None] = field(default_factory=dict)  # each with a like name that the frame has
     _filled: set[str] = field(default_factory=set)
     _n_empty: Counter[str] = field(default_factory=Counter)
