@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from lprm.distributions.arrays import Array, take
+from lprm.distributions.arrays import Array, interpolate, take
 
 MOST_HORIZON = 1e5  # periods. It keeps a forecast finite for any time.
 MOST_CHANGE, MOST_SPREAD = 5.0, 3.0  # in logs: of a trend over any horizon, and of the forecast's error
@@ -90,18 +90,20 @@ class Effect(_Arrays):
 
 
 class Newcomer(_Arrays):
-    """The recent values of all series together, as a normal distribution of logs. It answers for a new series."""
+    """Quantiles of the recent values of all series together. They answer for a new series."""
 
     offset: float
-    center: float
-    spread: float  # the standard deviation
+    z: Floats  # their levels are Phi(z)
+    logs: Floats  # they rise strictly
 
     def rates_at(self, z: Array) -> Array:
-        """The quantiles at the levels Phi(z)."""
-        return np.exp(self.center + self.spread * z) - self.offset
+        """For z of (rows or 1, levels)."""
+        return np.exp(interpolate(z, self.z[None], self.logs[None])) - self.offset
 
     def rate_and_error(self) -> tuple[float, float]:
-        return self.rates_at(0.0), np.exp(self.center) * self.spread
+        """The median, and half the interquartile range."""
+        low, median, high = self.rates_at(np.array([[-0.67, 0.0, 0.67]]))[0].tolist()
+        return median, (high - low) / 2
 
 
 class Panel(_Arrays):

@@ -63,8 +63,10 @@ def test_a_loaded_model_is_fitted_again_as_a_panel(model, tmp_path):
 def test_a_new_series_gets_the_spread_of_all_until_its_first_rows_are_taken_in(model):
     rows = LATER[LATER.shop == "shop 08"].assign(shop="opened", sales=lambda own: 2 * own.sales)
     with pytest.warns(LprmWarning, match='no history of, such as "opened"'):
-        low, high = model.predict_quantiles(rows, [0.1, 0.9]).T
-    assert (low < 50).all() and (high > 5_000).all()
+        answers, recent = model.predict_dist(rows), HISTORY.sales[HISTORY.month >= "2019"]
+    low, high, top = answers.quantiles([0.1, 0.9, 0.999]).T
+    assert (low < 50).all() and (high > 5_000).all() and (top < 2.5 * recent.max()).all()
+    np.testing.assert_allclose(answers.mean(), recent.mean(), rtol=0.5)
     updated = copy.copy(model).recalibrate(rows[:6], rows.sales[:6])
     assert updated.predict(rows[6:7])[0] == pytest.approx(rows.sales.iloc[6], rel=0.5)
     np.testing.assert_allclose(updated.predict(LATER), model.predict(LATER), rtol=1e-3)

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
+from lprm.distributions.grid import KNOTS
 from lprm.errors import LprmError
 from lprm.forecasting.panels import grid
 from lprm.forecasting.panels.backtests import backtests_of, n_starting_periods
@@ -17,6 +19,7 @@ from lprm.tables.training_data import TrainingData
 
 FEWEST_PERIODS = 4
 MOST_CELLS = 20_000_000  # series times periods
+MOST_NEWCOMER_MARGIN = 0.5  # in logs
 
 
 def with_panel(data: TrainingData) -> TrainingData:
@@ -106,6 +109,10 @@ def _check_size(data: TrainingData, shape: tuple[int, int], n_seen: int) -> None
 def _newcomer(recent: np.ndarray, usual_size: float) -> Newcomer:
     rates = recent[~np.isnan(recent)]
     [offset] = grid.offsets_of(rates[None], usual_size)
-    logs = grid.logs_of(rates, offset)
-    spread = logs.std() * np.sqrt(1 + 2 / len(recent))  # a few series show only a part of what a new one may be
-    return Newcomer(offset=offset, center=logs.mean(), spread=max(spread, LEAST_SCALE))
+    shares = np.linspace(0, 1, N_QUANTILES)
+    logs = np.quantile(grid.logs_of(rates, offset), shares)
+    # A new series may lie beyond them all, the more likely and the further the fewer they are.
+    beyond, margin = max(0.25 / (len(recent) + 1), 0.005), min(np.ptp(logs) / (len(recent) + 1), MOST_NEWCOMER_MARGIN)
+    z = np.concatenate([KNOTS[:1], ndtri(beyond + (1 - 2 * beyond) * shares), KNOTS[-1:]])
+    logs = np.concatenate([logs[:1] - margin, logs, logs[-1:] + margin])
+    return Newcomer(offset=offset, z=z, logs=logs + LEAST_SCALE * z)

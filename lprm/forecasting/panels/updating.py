@@ -33,7 +33,7 @@ def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, tar
     column = column.model_copy(update={"categories": [*column.categories, *new_names.tolist()]})
     check_count(column)
 
-    usual_size = abs(panel.newcomer.rates_at(0.0)) or 1.0
+    usual_size = abs(panel.newcomer.rate_and_error()[0]) or 1.0
     own_rates = pd.Series(rates[is_new]).groupby(codes)
     offsets = np.append(panel.offsets, [grid.offsets_of(own.to_numpy()[None], usual_size)[0] for _, own in own_rates])
     states = _with_new_series(panel.states, len(new_names))
