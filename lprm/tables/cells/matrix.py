@@ -47,11 +47,8 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
         else:
             cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
-    if (
-        table.panel
-        and report.warns_of_series
-        and table.panel.is_past(*cells.T[[series_index, table.time_index()]]).any()
-    ):
+    panel = table.panel if report.warns_of_series else None
+    if panel and panel.is_past(cells[:, series_index], cells[:, table.time_index()]).any():
         report.add(
             "Some rows are not later than the latest period of their series. The model keeps no history, so it "
             "forecasts them backward from there. Judge it on later rows."
