@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lprm import devices
+from lprm.corpus.shards.folder import VERIFIED_AT_START
 from lprm.errors import LprmError, warn
 from lprm.hub.folders import Bundle
 from lprm.hub.record import HeldOut
@@ -82,7 +83,7 @@ def pretrain(
         kind = kind_class(tables.for_kind(recipe), tables.training)
         for shards in (tables.training, tables.scored):
             if shards and recipe.data.verify:
-                world.together(partial(shards.verify, world.rank, world.size))
+                world.together(partial(shards.verify, world.rank, world.size, VERIFIED_AT_START))
         run = RunFolder(out, recipe, tables.training, base.fingerprint if base else None)
         world.together(lambda: stack.enter_context(run.locked()), only_main=True)
         state = world.together(lambda: run.open(overwrite), only_main=True)

@@ -83,7 +83,7 @@ class ContextEpisodes:
             if sum(map(len, parts)) >= n_rows:
                 break
         cells = random.choice(np.concatenate(parts), n_rows, replace=False)  # the table's own target is the last column
-        is_category = np.append(blocks.tables[table].is_category(), False)
+        is_category = np.append(blocks.is_category(table), False)
         complete = np.flatnonzero(~is_category & ~np.isnan(cells).any(axis=0))
         candidates = [column for column in complete[:-1] if len(np.unique(cells[:, column])) > 4] + [complete[-1]]
         target = candidates[-1] if random.random() < self.own_target_share else random.choice(candidates)
