@@ -8,14 +8,15 @@ finished elsewhere, as by a cluster, is only scored. The result is printed, and 
 """
 
 import argparse
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 from lprm import devices, locate, storage
 from lprm.corpus.shards.folder import Shards
@@ -27,7 +28,7 @@ from lprm.pretraining.run_tables import RunTables, scored_tables
 from lprm.pretraining.trainer import pretrain
 from lprm.training.world import World
 
-Scores = dict[int, dict[int, list[float]]]  # by rung, then by the rows of a fit: a score for each seed
+Scores = dict[int, dict[int, np.ndarray]]  # by rung, then by the rows of a fit: the log ratios, (seeds, tables)
 
 
 @dataclass(frozen=True)
@@ -56,36 +57,54 @@ class Ladder:
             raise SystemExit(f"{shards} has rows of the held-out tables. Shard it again without them.")
         self.n_tables, held_out_tables = len(given.names), scored_tables(held_out)
         self._key = f"{held_out_tables.fingerprint} {scored.eval.model_dump_json(exclude={'tables', 'rows'})}"
-        self._scorer = cache(
-            lambda rows: HeldOutTables(held_out_tables, scored.eval.model_copy(update={"rows": rows}), World())
-        )
 
-    def scores(self, runs: dict[int, list[Run]], sizes: Sequence[int]) -> Scores:
-        return {rung: {rows: [self._score(run, rows) for run in own] for rows in sizes} for rung, own in runs.items()}
+        @cache
+        def scorer(rows: int, draw: int) -> HeldOutTables:
+            return HeldOutTables(held_out_tables, scored.eval.model_copy(update={"rows": rows}), World(), seed=draw)
 
-    def _score(self, run: Run, rows: int) -> float:
+        self._scorer = scorer
+
+    def scores(self, runs: dict[int, list[Run]], sizes: Sequence[int], n_draws: int) -> Scores:
+        def log_ratios(run: Run, rows: int) -> np.ndarray:
+            return (
+                pd.DataFrame([self._ratios(run, rows, draw) for draw in range(n_draws)]).map(np.log).mean().to_numpy()
+            )
+
+        return {
+            rung: {rows: np.array([log_ratios(run, rows) for run in own]) for rows in sizes}
+            for rung, own in runs.items()
+        }
+
+    def _ratios(self, run: Run, rows: int, draw: int) -> dict[str, float]:
+        """By table. The model is trained, and then scored, only if that has not been done."""
         recipe, folder = load_recipe(self.recipe, [*self.overrides, *run.overrides()]), self.out / run.name
         if run.steps:
             pretrain(recipe, None if run.n_tables == 0 else self.shards, folder)
         model = storage.digest(folder / "model" / locate.WEIGHTS) if run.steps else recipe.model.model_dump_json()
-        path, key = self.out / "scores" / f"{run.name}-rows-{rows}.json", f"{self._key} {BASELINE} {model}"
+        path, key = self.out / "scores" / f"{run.name}-rows-{rows}-draw-{draw}.json", f"{self._key} {BASELINE} {model}"
         if not path.exists() or locate.read_json(path)["key"] != key:
-            kind = find_kind(recipe.model.kind)(recipe, Shards(self.shards).for_training())
-            bundle = Bundle.load(folder / "model") if run.steps else kind.first_bundle(None)
-            if (scores := self._scorer(rows).score(bundle)) is None:
+            if run.steps:
+                bundle = Bundle.load(folder / "model")
+            else:
+                bundle = find_kind(recipe.model.kind)(recipe, Shards(self.shards).for_training()).first_bundle(None)
+            if (scores := self._scorer(rows, draw).score(bundle)) is None:
                 raise SystemExit(f"The model of {run.name} could not be scored.")
             path.parent.mkdir(parents=True, exist_ok=True)
             storage.write_json(path, {"key": key, **scores.model_dump()})
-        return float(json.loads(path.read_text("utf-8"))["crps"])
+        return dict(locate.read_json(path)["tables"])
 
 
 def markdown(title: str, scores: Scores) -> str:
-    """The mean over the seeds, and then each seed's score."""
+    """The geometric mean with its standard error over the tables, and then each seed's score."""
+
+    def cell(logs: np.ndarray) -> str:
+        mean, seeds = np.exp(logs.mean()), ", ".join(f"{own:.3f}" for own in np.exp(logs.mean(axis=1)))
+        error = f" ± {mean * stats.sem(logs.mean(axis=0)):.3f}" if logs.shape[1] > 1 else ""
+        return f"{mean:.3f}{error}" + f" ({seeds})" * (len(logs) > 1)
+
     sizes = list(next(iter(scores.values())))
     lines = [[title, *(f"{rows} rows" for rows in sizes)], ["--:", *["---"] * len(sizes)]]
-    for rung, by_rows in scores.items():
-        each = {rows: f" ({', '.join(f'{x:.3f}' for x in own)})" * (len(own) > 1) for rows, own in by_rows.items()}
-        lines.append([f"{rung:,}", *(f"{np.mean(by_rows[rows]):.3f}{each[rows]}" for rows in sizes)])
+    lines += [[f"{rung:,}", *map(cell, by_rows.values())] for rung, by_rows in scores.items()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -94,8 +113,8 @@ def plot(ladders: dict[str, Scores], path: Path) -> None:
     panels = figure.subplots(1, len(ladders), sharey=True, squeeze=False)[0]
     for axes, (title, scores) in zip(panels, ladders.items(), strict=True):
         for rows in next(iter(scores.values())):
-            by_rung = [own[rows] for own in scores.values()]
-            [line] = axes.plot([np.mean(own) for own in by_rung], label=f"{rows} rows")
+            by_rung = [np.exp(own[rows].mean(axis=1)) for own in scores.values()]
+            [line] = axes.plot([stats.gmean(own) for own in by_rung], label=f"{rows} rows")
             for place, own in enumerate(by_rung):
                 axes.plot([place] * len(own), own, "o", color=line.get_color(), markersize=4)
         axes.axhline(1, color="gray", linestyle=":", label="the packaged model")
@@ -119,6 +138,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--table-steps", type=int, default=450, help="of the runs with those tables")
     parser.add_argument("--table-seeds", type=int, default=1)
     parser.add_argument("--rows", type=int, nargs="+", default=[50, 200], help="of the fits to held-out tables")
+    parser.add_argument("--draws", type=int, default=3, help="of those rows. One is noisier than a rung's gain.")
     given, overrides = parser.parse_known_args(words)
     devices.keep_freed_memory()
     ladder = Ladder(given.shards, given.held_out, given.out, given.recipe, overrides)
@@ -126,11 +146,12 @@ def main(words: Sequence[str] | None = None) -> None:
     def runs_of(steps: int) -> list[Run]:
         return [Run(steps, seed) for seed in range(given.seeds if 0 < steps < given.one_seed_from else 1)]
 
-    ladders = {"Steps": ladder.scores({steps: runs_of(steps) for steps in sorted(given.steps)}, given.rows)}
+    runs = {steps: runs_of(steps) for steps in sorted(given.steps)}
+    ladders = {"Steps": ladder.scores(runs, given.rows, given.draws)}
     if fewer := sorted(n for n in given.tables if n < ladder.n_tables):
         runs = {n: [Run(given.table_steps, seed, n) for seed in range(given.table_seeds)] for n in fewer}
         runs[ladder.n_tables] = runs_of(given.table_steps)
-        ladders[f"Real tables, at {given.table_steps:,} steps"] = ladder.scores(runs, given.rows)
+        ladders[f"Real tables, at {given.table_steps:,} steps"] = ladder.scores(runs, given.rows, given.draws)
     print(f"Held-out CRPS over that of {BASELINE}:\n")
     print("\n".join(markdown(title, scores) for title, scores in ladders.items()))
     plot(ladders, given.out / "ladder.png")

@@ -164,7 +164,7 @@ def test_the_keys_that_the_warning_of_small_tables_gives_do_cure_it(tmp_path):
 @pytest.mark.slow
 def test_the_ladder_runs_and_then_resumes_without_work(shards, unseen, tmp_path, capsys, monkeypatch):
     words = [shards, unseen, *SHORT, *FEW_ROWS, "train.eval_rows=1", "--out", tmp_path, "--steps", 0, 2, "--rows", 20]
-    words = list(map(str, [*words, "--tables", 0, 1, "--table-steps", 2]))
+    words = list(map(str, [*words, "--tables", 0, 1, "--table-steps", 2, "--draws", 1]))
     ladder.main(words)
     printed = capsys.readouterr().out
     assert [line.split()[1] for line in printed.splitlines() if line[2:3].isdigit()] == ["0", "2", "0", "1", "2"]
