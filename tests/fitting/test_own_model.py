@@ -16,7 +16,7 @@ from lprm.tables.processor import NiaqueProcessor
 from lprm.training.niaque import initialization
 from lprm.training.recipe import ModelSettings
 from tests.helpers import houses
-from tools.lprm101.context import untrained as untrained_context
+from tools.untrained import untrained as untrained_context
 
 FRAME, NEW = houses(120, seed=3), houses(400, seed=4)
 X, Y = FRAME.drop(columns="price"), FRAME.price

@@ -20,14 +20,13 @@ from lprm.corpus.sources.config import load_corpus
 from lprm.corpus.sources.resolve import resolve_sources
 from lprm.devices import keep_freed_memory
 from tools import doc_tables, results
-from tools.lprm101 import ablations, accuracy, context, few_rows, removal
+from tools.lprm101 import ablations, accuracy, few_rows, removal
 from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
 
 EXPERIMENTS: dict[str, Any] = {
     "accuracy": accuracy,
     "few-rows": few_rows,
-    "context": context,
     "ablations": ablations,
     "importance": removal,
 }

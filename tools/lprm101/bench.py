@@ -40,10 +40,6 @@ class Bench:
         """The tables on which choices about transfer are made. For another corpus, those of the ablations."""
         return [task for task in self.tasks if task.name in DEVELOPMENT] or self.studied
 
-    @property
-    def beside_development(self) -> list[Task]:
-        return [task for task in self.tasks if task.source.role == "pretrain" and task not in self.development]
-
     def pretraining(self, *overrides: str, recipe: str = "small") -> networks.Pretraining:
         return networks.Pretraining(self.work, (*overrides, *self.overrides), recipe)
 

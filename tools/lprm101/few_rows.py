@@ -30,6 +30,8 @@ ARMS: dict[str, Callable[..., DistributionRegressor]] = {
 }
 SHIPPED = dict.fromkeys(("default", NO_STEP, IN_CONTEXT), locate.DEFAULT_MODEL)
 
+EXPERIMENT = "few-rows"
+
 
 @dataclass(frozen=True)
 class Fits:
@@ -41,7 +43,6 @@ class Fits:
     n_rows: int
     seed: int
     split: int = TEST  # whose rows are scored
-    experiment: str = "few-rows"
     shipped_model: Path | None = None  # the model in the package, if the method uses it
 
     @property
@@ -49,7 +50,7 @@ class Fits:
         return f"{self.name}, {self.n_rows} rows"
 
     def measure(self, folder: Path) -> None:
-        store, origin = Results(folder, self.experiment), Origin.of_lprm(self.shipped_model)
+        store, origin = Results(folder, EXPERIMENT), Origin.of_lprm(self.shipped_model)
         for task in self.tasks:
             if task.name in store.up_to_date(self.method, self.seed, origin):
                 continue
@@ -70,7 +71,7 @@ def measured(fits: Sequence[Fits], folder: Path, baseline: str | None = None) ->
     """By table and seed: the latest results, or those that are pinned for the release `baseline`."""
     found: dict[tuple[str, int], Result] = {}
     for own in fits:
-        store, names = Results(folder, own.experiment), {task.name for task in own.tasks}
+        store, names = Results(folder, EXPERIMENT), {task.name for task in own.tasks}
         results = store.baseline(own.method, baseline) if baseline else store.latest(own.method)
         found |= {(r.table, r.seed): r for r in results if r.seed == own.seed and r.table in names}
     return found
@@ -91,23 +92,6 @@ def ratio_with_interval(logs: Sequence[float], digits: int = 3) -> str:
     reach = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
     middle, low, high = (f"{np.exp(np.mean(logs) + shift):.{digits}f}" for shift in (0, -reach, reach))
     return f"{middle} ({low} to {high})"
-
-
-def write_ratios(
-    bench: Bench,
-    name: str,
-    header: list[str],
-    models: dict[str, list[list[Fits]]],
-    reference: list[dict[tuple[str, int], Result]],
-) -> None:
-    """A row for each model: its CRPS over the reference's. Both have one entry for each number of rows."""
-    rows, versions = [], []
-    for label, by_size in models.items():
-        results = [measured(fits, bench.results) for fits in by_size]
-        ratios = (log_ratios(ours, theirs, "crps") for ours, theirs in zip(results, reference, strict=True))
-        rows.append([label, *map(ratio_with_interval, ratios)])
-        versions.append(versions_of(result for own in results for result in own.values()))
-    write_table(bench.page, name, header, rows, versions)
 
 
 def runs(bench: Bench) -> list[Fits]:

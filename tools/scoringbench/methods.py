@@ -12,9 +12,9 @@ from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
 from lprm.distributions.pinball import pinball
 from lprm.estimator_base import DistributionRegressor
 from lprm.evaluation.metrics import levels_of
-from tools.lprm101.context import untrained
 from tools.results import Origin, Results
 from tools.scoringbench.tables import fold_of
+from tools.untrained import untrained
 
 LEVELS = (np.arange(100) + 0.5) / 100
 IN_CONTEXT = "in context"
