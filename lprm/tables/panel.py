@@ -112,6 +112,7 @@ class Panel(_Arrays):
     anchor: float  # the time of period 0
     reach: int  # the longest horizon that the network was trained on
     offsets: Floats  # (series,)
+    least_errors: Floats  # (series,), as rates
     states: States
     effects: dict[str, Effect]  # by column
     newcomer: Newcomer
@@ -149,7 +150,8 @@ class Panel(_Arrays):
     def rate_and_error(self, series: Array, forecasts: Forecasts, effect: Array) -> tuple[Array, Array]:
         """The forecast, and its mean absolute error, as rates."""
         height = np.exp(forecasts.center + effect)
-        return height - take(self.offsets, series), height * forecasts.spread
+        error = np.maximum(height * forecasts.spread, take(self.least_errors, series))
+        return height - take(self.offsets, series), error
 
     def variables(self, series: Array, forecasts: Forecasts) -> list[Array]:
         """The values of `VARIABLES`. The noise is relative to the forecast, so that it tells how near 0 lies."""

@@ -107,13 +107,21 @@ def sparse(request):
 
 def test_series_that_are_mostly_zeros_keep_their_zeros(sparse):
     rates, medians, means = sparse
-    assert np.mean(medians[rates <= 0.2] == 0) > 0.9 and means[rates == 0].mean() < 0.03
+    assert np.mean(medians[rates <= 0.2] == 0) > 0.9
+    assert means[rates == 0].mean() < 3 / 60  # the 95% bound of a rate, after 60 months without an event
 
 
-@pytest.mark.xfail(strict=True, reason="A known limit, in docs/forecasting.md: their upper tails are too long.")
 def test_series_that_are_mostly_zeros_keep_their_totals(sparse):
     rates, _, means = sparse
     assert means[rates < 1].mean() == pytest.approx(0.2, rel=0.4)
+
+
+def test_a_busy_series_among_them_keeps_its_total(sparse, request):
+    if "count" in request.node.name:
+        request.applymarker(
+            pytest.mark.xfail(reason="A known limit, in docs/forecasting.md: it is a quarter too high.")
+        )
+    rates, _, means = sparse
     assert means[rates > 1].mean() == pytest.approx(6, rel=0.2)
 
 

@@ -11,6 +11,7 @@ COUNTED_CYCLES = (4, 7, 12, 24, 52)  # that are looked for where time is a plain
 LEAST_CORRELATION = 0.1  # of a change with that one cycle before
 LEAST_REACH, MOST_REACH = 6, 28
 SIGNED_OFFSET = 30.0  # in ranges of the series
+LEAST_SPARSE_ERROR = 0.5  # of a series that is nearly always 0, as a share of its typical other value
 
 
 def step_of(times: np.ndarray, series: np.ndarray, is_date: bool) -> float:
@@ -38,9 +39,24 @@ def offsets_of(rates: np.ndarray, usual_size: float) -> np.ndarray:
     typical = np.exp(np.log(np.where(sizes > 0, sizes, 1)).sum(axis=1) / n_nonzero.clip(min=1))
     typical = np.where(n_nonzero > 0, typical, usual_size)
     low, high = np.fmin.reduce(rates, axis=1, initial=np.inf), np.fmax.reduce(rates, axis=1, initial=-np.inf)
-    is_signed = (low < 0) | (np.mean(low < 0) > 0.25)
     signed = SIGNED_OFFSET * np.where(high > low, high - low, typical) - np.where(np.isfinite(low), low, 0)
-    return np.where(is_signed, signed, typical * (0.02 + np.sqrt(1 - n_nonzero / n_seen)))
+    return np.where(_are_signed(rates), signed, typical * (0.02 + np.sqrt(1 - n_nonzero / n_seen)))
+
+
+def least_errors_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The least unit of each series' errors. It is 0 without zeros, and with negative values.
+
+    A series that is nearly always 0 has a tiny mean error. In that unit one event would be a label in the hundreds,
+    and would lengthen the upper tail of every series.
+    """
+    zero_shares = (rates == 0).sum(axis=1) / (~np.isnan(rates)).sum(axis=1).clip(min=1)
+    return np.where(_are_signed(rates), 0.0, LEAST_SPARSE_ERROR * offsets * np.sqrt(zero_shares))
+
+
+def _are_signed(rates: np.ndarray) -> np.ndarray:
+    """Whether each series may go below 0: it has, or many of the others have."""
+    has_been = (rates < 0).any(axis=1)
+    return np.asarray(has_been | (has_been.mean() > 0.25))
 
 
 def logs_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -59,6 +59,7 @@ def with_panel(data: TrainingData) -> TrainingData:
         anchor=float(times.max()),
         reach=reach,
         offsets=offsets,
+        least_errors=grid.least_errors_of(rates, offsets),
         states=fit_states(logs, 0, cycles, reach),
         effects=effects,
         newcomer=_newcomer(rates[:, -reach:], usual_size),

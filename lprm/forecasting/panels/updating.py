@@ -34,8 +34,10 @@ def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, tar
     check_count(column)
 
     usual_size = abs(panel.newcomer.rate_and_error()[0]) or 1.0
-    own_rates = pd.Series(rates[is_new]).groupby(codes)
-    offsets = np.append(panel.offsets, [grid.offsets_of(own.to_numpy()[None], usual_size)[0] for _, own in own_rates])
+    offsets, least_errors = panel.offsets, panel.least_errors
+    for _, own in pd.Series(rates[is_new]).groupby(codes):
+        offsets = np.append(offsets, grid.offsets_of(history := own.to_numpy()[None], usual_size))
+        least_errors = np.append(least_errors, grid.least_errors_of(history, offsets[-1:]))
     states = _with_new_series(panel.states, len(new_names))
     effect = panel.effect({own.name: values for own, values in zip(table.columns, cells.T, strict=True)})
     rows = pd.DataFrame({"rate": rates, "effect": effect, "period": panel.periods(times), "series": series.astype(int)})
@@ -44,9 +46,8 @@ def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, tar
         logs = grid.logs_of(own.rate.to_numpy(), offsets[codes]) - own.effect.to_numpy()
         take_in(states, codes, int(period), logs, panel.reach)
     columns = [column if place == index else own for place, own in enumerate(table.columns)]
-    return table.model_copy(
-        update={"columns": columns, "panel": panel.model_copy(update={"states": states, "offsets": offsets})}
-    )
+    panel = panel.model_copy(update={"states": states, "offsets": offsets, "least_errors": least_errors})
+    return table.model_copy(update={"columns": columns, "panel": panel})
 
 
 def _with_new_series(states: States, count: int) -> States:
