@@ -27,7 +27,9 @@ def predict(
         bool, Option("--flag-outside", help="Add whether each row is outside what training saw.")
     ] = False,
     total: Annotated[bool, Option("--total", help="Answer for the sum of the rows, and not for each.")] = False,
-    by: Annotated[str | None, Option(metavar="COLUMN", help="With --total: one sum for each of its values.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="With --total: a sum for each value. It repeats.")
+    ] = None,
     out: Annotated[Path | None, Option(help="A CSV file, in place of standard output.")] = None,
     device: options.Device = "auto",
     revision: options.Revision = None,
@@ -41,7 +43,7 @@ def predict(
 ) -> None:
     """Write the mean and quantiles of each row, or of their totals, as CSV."""
     options.check_exists(file)
-    if by is not None and not total:
+    if by and not total:
         raise LprmError("--by says which rows are summed, so it needs --total. To copy a column, use --keep.")
     if total and (keep or flag_outside):
         raise LprmError("--keep and --flag-outside are about single rows, so they do not go with --total.")
@@ -79,6 +81,6 @@ def predict(
     if total:
         from lprm.cli.totals import write_totals
 
-        write_totals(matched, predictor, by, out, summary)
+        write_totals(matched, predictor, by or [], out, summary)
     else:
         csv_output.write_answers(matched, predictor, keep or [], out, answer)

@@ -70,4 +70,6 @@ def pretrain(
     about = locate.read_json(out / RUN) if placement.rank == 0 else {}
     if (step := about.get("model_step", settings.train.steps)) != settings.train.steps:
         console.say(f"Step {step:,} did best on the held-out tables, so the model is that step's.")
+    if about and (scores := locate.read_json(out / "model" / locate.RECORD).get("heldout")):
+        console.say(f"Its held-out CRPS is {scores['crps']:.3f} times that of {scores['baseline']}.")
     console.say(f"The finished model is in {out / 'model'}")

@@ -18,33 +18,37 @@ from lprm.tables.cells.locale import NO_LOCALE, Locale, fit_mark, fit_order
 from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
-from lprm.tables.cells.text import find_column
+from lprm.tables.cells.text import match_names
 from lprm.tables.files.matching import MatchedFile
 
 
 def write_totals(
     matched: MatchedFile,
     predictor: Predictor,
-    by: str | None,
+    by: list[str],
     out: Path | None,
     summary: Callable[[Distribution], dict[str, np.ndarray]],
 ) -> None:
     report, unit_column, locale = ParseReport(), SharedErrors(predictor.tokenizer).unit_column, NO_LOCALE
-    cells, units, keys = [], [], []
+    chunks, units, keys = [], [], []
     for frame, locale in matched.chunks:
-        keys += [] if by is None else [frame[find_column(frame, by, matched.path)]]
+        keys.append(frame[csv_output.kept_columns(frame, by, matched.path)])
         frame, own_locale = matched.renamed(frame, locale)
-        cells.append(predictor.parse(frame, report, own_locale))
+        chunks.append(predictor.parse(frame, report, own_locale))
         units.append(grouping.units_of(frame, unit_column))
-        summing.check_size(sum(map(len, cells)))
+        summing.check_size(sum(map(len, chunks)))
     report.warn()
 
-    totals, named = np.zeros(sum(map(len, cells)), int), pd.DataFrame()
-    if keys:
-        key = pd.concat(keys, ignore_index=True)
-        _, firsts, totals = np.unique(_sortable(RawColumn(key), locale), return_index=True, return_inverse=True)
-        named = key.iloc[firsts].astype(object).to_frame()
-    columns = summary(summing.sum_rows(predictor, np.concatenate(cells), totals, np.concatenate(units)))
+    cells, named = np.concatenate(chunks), pd.concat(keys, ignore_index=True)
+    dates = {own.name: cells[:, index] for index, own in enumerate(predictor.table.columns) if own.kind == "date"}
+    codes = [np.zeros(len(cells))]
+    for name, key in named.items():  # a date that the model uses has been read in the model's own format
+        found = match_names(list(dates), [matched.name_in_model(str(name))])
+        codes.append(dates[next(iter(found))] if found else _sortable(RawColumn(key), locale))
+        grouping.check_complete(int(np.isnan(codes[-1]).sum()))
+    totals = pairs.joined(*codes)
+    named = named.iloc[np.unique(totals, return_index=True)[1]].astype(object)
+    columns = summary(summing.sum_rows(predictor, cells, totals, np.concatenate(units)))
     if clash := [name for name in named if name in columns]:
         raise LprmError(f'--by "{clash[0]}" has the name of a column of the answer. Sum by a copy with another name.')
     with csv_output.opened(out) as output:

@@ -10,10 +10,7 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import ndtri
-
-from lprm.distributions import grid
 
 Array = Any  # an ndarray, a number, or a value of a graph that is being exported
 
@@ -42,6 +39,10 @@ def _traceable(function: Callable[..., Array]) -> Callable[..., Array]:
 @_traceable
 def interpolate(x: Array, xs: Array, ys: Array) -> Array:
     """`grid.interpolate` for arrays. Each has a row for each row of the result, or a single one for all."""
+    import torch  # here, because sharding needs this module and no torch
+
+    from lprm.distributions import grid
+
     return grid.interpolate(*(torch.from_numpy(np.require(array, float, ("C", "W"))) for array in (x, xs, ys))).numpy()
 
 

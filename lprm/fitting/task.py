@@ -15,6 +15,7 @@ from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import Plan
 from lprm.fitting.related import aligned_table
 from lprm.fitting.start import Start
+from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
@@ -53,6 +54,13 @@ class Task:
         if base and self.options.like and not table.has_trend():
             return NiaqueProcessor([aligned_table(base, processor, self.training_rows, self.options.like)])
         return processor
+
+    @property
+    def head(self) -> dict[str, Any]:
+        """The model's head, as keys of a config. A size that is not stated is that of the user's own model."""
+        options, base = self.options, self.start.niaque
+        sizes = {key: getattr(base.model.config, key) for key in HEADS[options.head].keys} if base else {}
+        return {"head": options.head, **sizes, **options.head_sizes}
 
     def related_network(self, member: int, seed: int, **head: Any) -> NiaqueModel:
         """One member of the pretrained model, with what it knows of the table `like` carried over to this one."""

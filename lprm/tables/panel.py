@@ -83,10 +83,14 @@ class States(_Arrays):
 
 
 class Effect(_Arrays):
-    """What a column adds to the logs of every series. It is linear between these cells, and 0 for a missing one."""
+    """What a column adds to the logs of every series. It is linear between these cells.
+
+    Its mean over the training rows is 0, which is what a missing cell gets.
+    """
 
     cells: Floats
     logs: Floats
+    spread: float = 0.0  # its mean size in the training rows
 
 
 class Newcomer(_Arrays):
@@ -146,6 +150,10 @@ class Panel(_Arrays):
     def effect(self, cells: dict[str, Array]) -> Array:
         """Of the other columns, given their cells by name."""
         return sum(np.nan_to_num(np.interp(cells[name], own.cells, own.logs)) for name, own in self.effects.items())
+
+    def unknown_effect(self, cells: dict[str, Array]) -> Array:
+        """The error that missing cells add, in logs."""
+        return np.sqrt(sum(np.where(np.isnan(cells[name]), own.spread**2, 0.0) for name, own in self.effects.items()))
 
     def rate_and_error(self, series: Array, forecasts: Forecasts, effect: Array) -> tuple[Array, Array]:
         """The forecast, and its mean absolute error, as rates."""

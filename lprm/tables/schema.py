@@ -240,7 +240,9 @@ class Table(_Stored):
         """A row's label is `level + unit *` what the network learns. Without a trend, they are 0 and 1."""
         if panel := self.panel:
             named = {own.name: cells[:, index] for index, own in enumerate(self.columns) if own.name in panel.effects}
-            rate, error = panel.rate_and_error(*self._forecasts(cells), panel.effect(named))
+            series, forecasts = self._forecasts(cells)
+            forecasts = forecasts._replace(spread=np.hypot(forecasts.spread, panel.unknown_effect(named)))
+            rate, error = panel.rate_and_error(series, forecasts, panel.effect(named))
             is_new, label_map = np.isnan(cells[:, self.series_index()]), self.target.label_map()
             rate, error = (
                 np.where(is_new, *pair) for pair in zip(panel.newcomer.rate_and_error(), (rate, error), strict=True)

@@ -115,6 +115,7 @@ def test_bad_requests_are_refused(fitted, monkeypatch):
     for by, message in (
         ("Cty", 'Did you mean "City"'),
         ([1, 2], "a value for each of the 60 rows"),
+        (NEW.City.sort_values(), "another order"),
         (NEW.City.mask(NEW.index < 2), "missing in 2 rows"),
     ):
         with pytest.raises(LprmError, match=message):
@@ -139,5 +140,9 @@ def test_the_command_gives_the_same_totals_in_the_order_of_the_values(cli, fitte
         np.testing.assert_allclose(written["q0.95"], fitted.predict_total(frame, by).quantile(0.95), rtol=1e-5)
     assert list(written.day) == ["31/12/2023", "15/01/2024", "13/02/2024"]
     assert list(totals()) == ["mean", "q0.05", "q0.5", "q0.95"] and list(totals("--by", "agent").agent) == ["'=cmd()"]
+    both = totals("--by", "City", "--by", "sold")
+    np.testing.assert_allclose(
+        both["mean"], pd.Series(fitted.predict(NEW)).groupby([NEW.City, NEW.sold]).sum(), rtol=1e-5
+    )
     assert_one_message(cli("predict", saved, file, "--by", "lot"), "needs --total")
     assert_one_message(cli("predict", saved, file, "--total", "--keep", "lot"), "single rows")

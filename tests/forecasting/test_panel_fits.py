@@ -43,6 +43,18 @@ def test_each_series_follows_its_own_level_trend_and_season(model):
     assert widths.max() < 3 * widths.min()
 
 
+@pytest.mark.filterwarnings("ignore:Missing as a whole")
+def test_a_missing_cell_has_the_mean_effect_of_its_column_and_widens_the_answer(model):
+    off, on, blank = (model.predict_dist(LATER.assign(**{"on offer": cell})) for cell in (False, True, None))
+    assert np.mean((blank.mean() - off.mean()) / (on.mean() - off.mean())) == pytest.approx(0.2, abs=0.1)
+    assert (blank.interval(0.9)[:, 0] < off.quantile(0.5)).mean() > 0.9
+
+
+def test_a_row_without_a_time_is_pointed_out(model):
+    with pytest.warns(LprmWarning, match='no time in "month"'):
+        model.predict(LATER.assign(month=LATER.month.mask(LATER.index == LATER.index[0])))
+
+
 def test_a_saved_or_pickled_model_answers_alike_and_holds_no_history(model, tmp_path):
     model.save_pretrained(tmp_path / "model")
     loaded = NiaqueRegressor.from_pretrained(tmp_path / "model")

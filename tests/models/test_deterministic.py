@@ -65,6 +65,7 @@ def test_the_recorder_tells_the_refused_forms_from_the_others():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Tables of the shards are too small")
 def test_a_training_step_and_a_validation_use_none(name, overrides, shards):
     recipe = load_recipe(name, [*overrides, "train.steps=1", "train.eval_rows=8"]).with_optimizer_chosen()
     kind = find_kind(recipe.model.kind)(recipe, Shards(shards))

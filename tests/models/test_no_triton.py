@@ -90,6 +90,7 @@ def test_attention_with_one_query_is_torchs():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Tables of the shards are too small")
 def test_a_training_step_and_a_validation_make_none(name, overrides, shards):
     short = ["train.device=cpu"] if name.startswith("context") else SHORT
     recipe = load_recipe(name, [*short, "train.steps=1", "train.eval_rows=8", *overrides]).with_optimizer_chosen()

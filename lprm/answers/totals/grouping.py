@@ -21,6 +21,8 @@ def codes_of(by: Any, frame: pd.DataFrame) -> np.ndarray:
         raise LprmError(
             f"`by` must name one column, or have a value for each of the {len(frame):,} rows. Got shape {np.shape(by)}."
         )
+    if isinstance(by, pd.Series) and not by.index.equals(frame.index) and by.index.isin(frame.index).all():
+        raise LprmError("`by` has the rows of X in another order. Reindex it like X, or pass its values as an array.")
     values = pd.Series(by if isinstance(by, pd.Series | pd.Categorical | pd.Index) else np.asarray(by))
     if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
         values = values.astype(object)  # by value, and not in the order in which the categories happen to be listed

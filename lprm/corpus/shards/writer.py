@@ -127,7 +127,8 @@ class _Job:
             reports.append(report)
         report = Report.joined(self.plan, reports)
         if len(report.set_aside) == len(self.sources):
-            raise _NoTableError(f"No table could be sharded:{report.causes()}")
+            causes = list(report.set_aside.values())
+            raise _NoTableError(causes[0] if len(causes) == 1 else f"No table could be sharded:{report.causes()}")
 
         if self.append and (self.out / MANIFEST).exists():  # perhaps only since the plan was made
             self._add(names, n_tables, report, shard_bytes)

@@ -16,7 +16,7 @@ from lprm.tables.cells.locale import Locale, locale_for_fit
 from lprm.tables.cells.numbers import NumberFormat
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
-from lprm.tables.cells.text import find_column
+from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.files.formats import load_chunks
 from lprm.tables.frames import as_frame
 from lprm.tables.splits import seeded_splits, take_splits
@@ -64,6 +64,8 @@ def labelled_chunks(source: Source, seed: int, report: ParseReport) -> Iterator[
         where = source.file or source.name
         if not source.file:  # messages name rows by their place, unless they have numbers in the user's file
             frame = frame.set_axis(pd.RangeIndex(len(frame)) + n_rows + n_dropped)
+        if source.target == "target" and not match_names([source.target], frame.columns):
+            raise LprmError(f'No column "target" in {where}. Name the target with --target, or in the corpus file.')
         target = find_column(frame, source.target, where)
         if has_targets:
             targets = parse_target(RawColumn(frame[target]), format, report)

@@ -64,8 +64,7 @@ class Members(Learner):
     @property
     def _head(self) -> dict[str, Any]:
         """Beside a student they have the quantile head, so that their answers can be averaged with others."""
-        options = self.task.options
-        return {"head": "quantile"} if self.task.plan.has_student else {"head": options.head, **options.head_sizes}
+        return {"head": "quantile"} if self.task.plan.has_student else self.task.head
 
     def _new_member(self, index: int) -> NiaqueModel:
         task, seed = self.task, self.task.options.seed + index

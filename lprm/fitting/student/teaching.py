@@ -75,11 +75,10 @@ def _usual_settings(task: Task, seed: int) -> TrainSettings:
 
 def _new_student(task: Task, seed: int, is_related: bool) -> NiaqueModel:
     """One that starts as the related model keeps what that knows of rows unlike the new ones."""
-    head = {"head": task.options.head, **task.options.head_sizes}
     if is_related:
-        student = task.related_network(seed, seed, **head)
+        student = task.related_network(seed, seed, **task.head)
     else:
-        shape = default_shape().model_copy(update=hyperparameters.STUDENT_SHAPE | head)
+        shape = default_shape().model_copy(update=hyperparameters.STUDENT_SHAPE | task.head)
         student = initialization.new_model(shape, task.processor, seed)
         embedding = student.members[0].embedding
         embedding.weight.data[embedding.first_variable :] *= hyperparameters.student_start(len(task.data.table.columns))

@@ -48,7 +48,13 @@ def fit_effects(
             effects[name] = Effect(
                 cells=term.cells, logs=size * term.logs + (effects[name].logs if name in effects else 0)
             )
-    return effects
+    names = [column.name for column in table.columns]
+    return {name: _centred(effect, cells[:, names.index(name)]) for name, effect in effects.items()}
+
+
+def _centred(effect: Effect, cells: np.ndarray) -> Effect:
+    logs = np.interp(cells[~np.isnan(cells)], effect.cells, effect.logs)
+    return Effect(cells=effect.cells, logs=effect.logs - logs.mean(), spread=float(np.abs(logs - logs.mean()).mean()))
 
 
 def _terms(table: Table, cells: np.ndarray) -> Iterator[tuple[int, Effect]]:

@@ -48,6 +48,10 @@ def parse_cells(frame: pd.DataFrame, table: Table, report: ParseReport, locale: 
             cells[:, index] = parse_column(raw, _as_in_file(column, raw.name, locale, marks), report)
     check_exposure(cells, table, frame.index)
     panel = table.panel if report.warns_of_series else None
+    if panel and table.timeline and np.isnan(cells[:, table.time_index()]).any():
+        report.add(
+            f'Some rows have no time in "{table.timeline.column}", and are forecast for the next period. Fill it in.'
+        )
     if panel and panel.is_past(cells[:, series_index], cells[:, table.time_index()]).any():
         report.add(
             "Some rows are not later than the latest period of their series. The model keeps no history, so it "
