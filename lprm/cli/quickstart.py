@@ -21,6 +21,7 @@ from lprm.figures import figure
 HELD_OUT = "SaratogaHouses"
 SHOWN_ROWS = 6
 MARK = "# Made by `lprm quickstart`, which replaces what it wrote here when it runs again.\n*\n"
+STEPS = 200  # of the fine-tuning, so that the whole takes about a minute
 
 
 def quickstart(
@@ -49,9 +50,9 @@ def quickstart(
     pretrain(recipe, out=run, overrides=overrides, data=[str(shards)], nproc=nproc, overwrite=True)
 
     target = _write_held_out(corpus, file)
-    flags = ["--target", target, "--from", run / "model", "--lower-bound", "0", "--out", model]
+    flags = ["--target", target, "--from", run / "model", "--lower-bound", "0", "--max-steps", STEPS, "--out", model]
     _announce("3/5 Fine-tune on a held-out table", "finetune", file, *flags)
-    finetune(file, model, target, start=str(run / "model"), lower_bound=0, overwrite=True)
+    finetune(file, model, target, start=str(run / "model"), lower_bound=0, max_steps=STEPS, overwrite=True)
 
     console.say("\n== 4/5 Predict its test rows")
     _show_predictions(model, file, target)
