@@ -6,7 +6,6 @@ Each fit gets a table's first 200 training rows, and is scored on its test rows.
 """
 
 import argparse
-import time
 import warnings
 from pathlib import Path
 
@@ -16,15 +15,10 @@ from scipy.stats import gmean
 from lprm import LprmWarning, NiaqueRegressor, __version__
 from lprm.corpus.sources.config import load_corpus
 from tools.doc_tables import markdown
+from tools.speed.effort import measure
 from tools.speed.tables import splits_of
 
 N_ROWS = 200
-
-
-def measure(pretrained: str, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
-    began = time.process_time()
-    model = NiaqueRegressor(pretrained).fit(train.drop(columns="target"), train.target)
-    return {"seconds": time.process_time() - began, "crps": model.predict_dist(test).crps(test.target).mean()}
 
 
 def main(words: list[str] | None = None) -> None:
@@ -35,7 +29,8 @@ def main(words: list[str] | None = None) -> None:
     with warnings.catch_warnings(action="ignore", category=LprmWarning):
         for source in load_corpus(arguments.folder, "held_out"):
             train, _, test = splits_of(arguments.folder, source.name)
-            figures = pd.DataFrame([measure(own, train[:N_ROWS], test) for own in ("default", *arguments.models)])
+            estimators = map(NiaqueRegressor, ("default", *arguments.models))
+            figures = pd.DataFrame([measure(own, train[:N_ROWS], test) for own in estimators])
             results.append((figures[1:] / figures.iloc[0]).assign(model=arguments.models))
     rows = [
         [model, f"{gmean(own.crps):.3f}", f"{own.crps.max():.3f}", f"{gmean(own.seconds):.1f}"]

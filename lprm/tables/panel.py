@@ -92,6 +92,9 @@ class Effect(_Arrays):
     logs: Floats
     spread: float = 0.0  # its mean size in the training rows
 
+    def at(self, cells: Array) -> Array:
+        return np.nan_to_num(np.interp(cells, self.cells, self.logs))
+
 
 class Newcomer(_Arrays):
     """Quantiles of the recent values of all series together. They answer for a new series."""
@@ -149,7 +152,7 @@ class Panel(_Arrays):
 
     def effect(self, cells: dict[str, Array]) -> Array:
         """Of the other columns, given their cells by name."""
-        return sum(np.nan_to_num(np.interp(cells[name], own.cells, own.logs)) for name, own in self.effects.items())
+        return sum(own.at(cells[name]) for name, own in self.effects.items())
 
     def unknown_effect(self, cells: dict[str, Array]) -> Array:
         """The error that missing cells add, in logs."""

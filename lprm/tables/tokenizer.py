@@ -34,7 +34,8 @@ class Tokenizer:
         # The network is shown no time after the last of training. What happens from there on is the trend's to say.
         time_index = table.time_index()
         self.time_slots = [slot for slot, (i, key) in enumerate(variables) if i == time_index and key[2] == "value"]
-        self.series_slots = [slot for slot, (index, _) in enumerate(variables) if index == table.series_index()]
+        series_index = table.series_index()
+        self.series_slots = [slot for slot, (index, _) in enumerate(variables) if index == series_index]
         self.categorical = [
             (slot, np.array([vocabulary.categories[key, label] for label in table.columns[index].categories], np.int32))
             for slot, (index, key) in enumerate(variables)

@@ -50,14 +50,16 @@ def kernels_of(table: Table, cells: np.ndarray, units: np.ndarray | None) -> dic
 def times_of(table: Table, cells: np.ndarray) -> np.ndarray:
     if table.panel:
         return table.places(cells).period
-    return np.nan_to_num(cells[:, table.time_index()], nan=table.timeline.last) if table.timeline else 0 * cells.sum(1)
+    if table.timeline:
+        return np.nan_to_num(cells[:, table.time_index()], nan=table.timeline.last)
+    return np.zeros(len(cells))
 
 
 def fit_weights(table: Table, cells: np.ndarray, units: np.ndarray | None, scores: np.ndarray) -> dict[str, float]:
     """From the normal scores of held-out rows. No weight is negative."""
     if not (kernels := kernels_of(table, cells, units)) or len(scores) < 2:
         return {}
-    times, shuffle = np.nan_to_num(times_of(table, cells)), np.random.default_rng(0).permutation(len(scores))
+    times, shuffle = times_of(table, cells), np.random.default_rng(0).permutation(len(scores))
     # Few pairs at random would share anything, so rows are paired with their neighbours in time, and in their unit.
     orders = [np.lexsort((shuffle, times)), *([] if units is None else [np.lexsort((shuffle, times, units))])]
     lags = np.unique(np.geomspace(1, len(scores) - 1, N_LAGS).astype(int))

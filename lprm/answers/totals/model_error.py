@@ -13,6 +13,7 @@ from scipy import optimize
 
 from lprm.answers.totals import pairs
 from lprm.corpus.blocks import Rows
+from lprm.tables.copies import pairs_of
 from lprm.tables.schema import Table
 
 MOST_COLUMNS = 30
@@ -115,7 +116,8 @@ def _associations(levels: list[np.ndarray]) -> np.ndarray:
     counts = [np.bincount(own)[own] for own in codes]
     result = np.eye(len(codes))
     for a, b in zip(*np.triu_indices(len(codes), 1), strict=True):
-        _, both, together = np.unique(codes[a] * len(chosen) + codes[b], return_inverse=True, return_counts=True)
+        both = pairs_of(codes[a], codes[b])
+        together = np.bincount(both)
         shared = (together[both] / (counts[a] * counts[b])).sum() - 1 - codes[a].max() * codes[b].max() / len(chosen)
         result[a, b], result[b, a] = (max(0.0, shared) / max(1, codes[own].max()) for own in (a, b))
     return result

@@ -20,12 +20,11 @@ def quotas(
     `factors`, the weights of the tables' folders, multiply either.
     """
     sizes = np.bincount(blocks.table, blocks.rows, len(blocks.tables))
-    shares = factors * (stated_weights(blocks, weights) if weights else (sizes / sizes.max()) ** (1 / temperature))
+    if weights:
+        shares = factors * named_weights([table.name for table in blocks.tables], weights)
+    else:
+        shares = factors * (sizes / sizes.max()) ** (1 / temperature)
     return np.maximum(np.rint(sizes.sum() * shares / shares.sum()), shares > 0).astype(np.int64)
-
-
-def stated_weights(blocks: Blocks, weights: Mapping[str, float]) -> np.ndarray:
-    return named_weights([table.name for table in blocks.tables], weights)
 
 
 def named_weights(names: Sequence[str], weights: Mapping[str, float]) -> np.ndarray:

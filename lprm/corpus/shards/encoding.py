@@ -1,7 +1,6 @@
 """The second pass of sharding: a batch's rows as samples of safetensors blocks, in the work folder."""
 
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
@@ -14,7 +13,7 @@ from lprm.corpus.blocks import Rows
 from lprm.corpus.copies.fingerprints import Coder, Sketch
 from lprm.corpus.shards import tars
 from lprm.corpus.shards.batches import Batch, Group
-from lprm.corpus.shards.index import summary_of
+from lprm.corpus.shards.index import line_of, span_of, summary_of
 from lprm.corpus.shards.manifest import Entry
 from lprm.corpus.shards.report import Report
 from lprm.corpus.shards.statistics import Family, Sampled, sample_of
@@ -94,7 +93,9 @@ def _encode_table(chunks: Chunks, table: Table, wild: np.ndarray, file: BinaryIO
         cells, targets = np.ascontiguousarray(block[:, :-1]), np.ascontiguousarray(block[:, -1])
         content = save({"cells": cells, "target": targets})
         sample = tars.sample(content, table.name, len(blocks), SPLITS[split], len(block))
-        blocks.append({"split": split, "rows": len(block), "tar": 0, **_span(file.tell() + tars.HEADER_BYTES, content)})
+        blocks.append(
+            {"split": split, "rows": len(block), "tar": 0, **span_of(file.tell() + tars.HEADER_BYTES, content)}
+        )
         lengths.append(file.write(sample))
         sketch.add(coder(Rows(cells, targets)))
         rows[SPLITS[split]] += len(block)
@@ -110,14 +111,10 @@ def _encode_table(chunks: Chunks, table: Table, wild: np.ndarray, file: BinaryIO
         rows={str(split): count for split, count in rows.items()},
         target_range=(low, high),
     )
-    line = entry.model_dump_json(exclude_defaults=True).encode() + b"\n"
-    places = {"entry": _span(file.tell(), line), "blocks": blocks, "lengths": lengths}
+    line = line_of(entry)
+    places = {"entry": span_of(file.tell(), line), "blocks": blocks, "lengths": lengths}
     file.write(line)
     return summary_of(entry) | places | {"signature": source.signature(), "fingerprints": sketch.fingerprints()}
-
-
-def _span(offset: int, content: bytes) -> dict[str, int]:
-    return {"offset": offset, "size": len(content), "crc32": zlib.crc32(content)}
 
 
 def _blocks(chunks: Chunks, table: Table, wild: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

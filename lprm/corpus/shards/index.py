@@ -1,5 +1,6 @@
 """The index of a part: one row for each table, with all that choosing and finding its blocks needs."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,15 @@ def summary_of(entry: Entry) -> dict[str, Any]:
     table = entry.table
     about = {"name": table.name, "family": table.family, "role": entry.role, "license": entry.license}
     return about | {"columns": len(table.columns), **entry.rows}
+
+
+def line_of(entry: Entry) -> bytes:
+    """As the file of entries has it."""
+    return entry.model_dump_json(exclude_defaults=True).encode() + b"\n"
+
+
+def span_of(offset: int, content: bytes) -> dict[str, int]:
+    return {"offset": offset, "size": len(content), "crc32": zlib.crc32(content)}
 
 
 def write_index(index: pa.Table, path: Path) -> None:

@@ -1,12 +1,11 @@
 """Shards of formats 1 to 3, whose manifest holds all that is now in an index and a file of entries."""
 
-import zlib
 from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
 
-from lprm.corpus.shards.index import SCHEMA, summary_of
+from lprm.corpus.shards.index import SCHEMA, line_of, span_of, summary_of
 from lprm.corpus.shards.manifest import Entry, File
 
 LAST_VERSION = 3
@@ -34,8 +33,8 @@ class OldManifest(BaseModel):
         """The index, without fingerprints, and the content of the file of entries."""
         rows, lines = list[dict[str, Any]](), bytearray()
         for entry in self.tables:
-            line = entry.model_dump_json(exclude_defaults=True).encode() + b"\n"
-            span = {"offset": len(lines), "size": len(line), "crc32": zlib.crc32(line)}
+            line = line_of(entry)
+            span = span_of(len(lines), line)
             rows.append(summary_of(entry) | {"signature": "", "entry": span, "blocks": []})
             lines += line
         fields = self.blocks.model_dump()

@@ -33,7 +33,7 @@ def fit_effects(
     y, xs = changes(logs[chosen]), []
     is_used = ~np.isnan(y)
     for index, term in _terms(table, cells):
-        values = np.nan_to_num(np.interp(cells[:, index], term.cells, term.logs))
+        values = term.at(cells[:, index])
         x = changes(means_by_period(series, columns, values, (n_series, logs.shape[1])))[is_used]
         if len(x) and x.std() > 1e-9 and len(terms) < MOST_TERMS:
             terms.append((table.columns[index].name, term))
@@ -53,7 +53,7 @@ def fit_effects(
 
 
 def _centred(effect: Effect, cells: np.ndarray) -> Effect:
-    logs = np.interp(cells[~np.isnan(cells)], effect.cells, effect.logs)
+    logs = effect.at(cells[~np.isnan(cells)])
     return Effect(cells=effect.cells, logs=effect.logs - logs.mean(), spread=float(np.abs(logs - logs.mean()).mean()))
 
 

@@ -50,8 +50,7 @@ def with_panel(data: TrainingData) -> TrainingData:
     lags = [1, *(length for length in cycles[-1:] if shape[1] >= 1.5 * length)]
     effects = fit_effects(table, others, places, logs, lags)
     for name, effect in effects.items():
-        of_rows = np.nan_to_num(np.interp(cells[:, names.index(name)], effect.cells, effect.logs))
-        logs -= grid.means_by_period(*places, of_rows, shape)
+        logs -= grid.means_by_period(*places, effect.at(cells[:, names.index(name)]), shape)
 
     panel = Panel(
         column=names[of_series],
