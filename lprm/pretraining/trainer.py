@@ -58,12 +58,12 @@ def pretrain(
     if recipe.train.batch_size < (parts := placement.size * recipe.train.gradient_accumulation):
         raise LprmError(f"train.batch_size must be at least {parts}: one for each rank and micro-batch.")
     check_trackers(recipe.train.trackers)
-    if recipe.deepspeed.zero_stage and placement.size == 1:
+    if recipe.deepspeed.zero_stage and not placement.uses_deepspeed:
         warn("One process has nothing to partition, so it runs without DeepSpeed. For ZeRO, pass --nproc.")
     recipe = recipe if overwrite else with_original_defaults(recipe, out)
     device = devices.pick_device(recipe.train.device, placement.local_rank, placement.size)
     precision = devices.pick_precision(recipe.precision(), device)
-    if placement.size > 1:
+    if placement.uses_deepspeed:
         deepspeed_engine.check_precision(precision, device, recipe.deepspeed.zero_stage)
     if recipe.train.deterministic:
         devices.make_deterministic()
@@ -71,7 +71,7 @@ def pretrain(
     with ExitStack() as stack:
         world = (
             stack.enter_context(deepspeed_engine.joined(placement, device))
-            if placement.size > 1
+            if placement.uses_deepspeed
             else World(device=device)
         )
         world.together(lambda: check_writable(out), only_main=True)
@@ -99,7 +99,7 @@ def pretrain(
             held_out.check(bundle)
         state.choose_best_by(held_out.measure if held_out else "")
         objective, stage = kind.objective(bundle.model), recipe.deepspeed.zero_stage
-        if world.size > 1:
+        if placement.uses_deepspeed:
             engine: Engine = deepspeed_engine.DeepSpeedEngine(objective, recipe.train, stage, world, precision)
         else:
             engine = stack.enter_context(single_process(objective, recipe.train, device, precision))

@@ -25,6 +25,10 @@ class Placement:
     size: int = 1
     local_rank: int = 0
 
+    @property
+    def uses_deepspeed(self) -> bool:
+        return self.size > 1
+
 
 class StopRequest:
     """True once USR1 or TERM has come. The handler only sets a flag: the ranks agree on a step in the loop."""

@@ -1,5 +1,7 @@
 """The in-context model's mathematics, against autograd, SciPy and brute force."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -57,8 +59,8 @@ def process_of(context, settings, rows=slice(None)):
     return Process(design, settings, covariance, context.warps.views[:, rows], 1 / context.weights[:, rows])
 
 
-def tuned(network, rows, is_rich=True, n_steps=50):
-    return find_settings(network, rows, np.arange(len(rows.labels)), is_rich, n_steps, np.random.default_rng(0))
+def tuned(network, rows, n_steps=50):
+    return find_settings(network, rows, np.arange(len(rows.labels)), n_steps, np.random.default_rng(0))
 
 
 def error(quantiles, labels):
@@ -192,9 +194,11 @@ def test_a_rich_process_follows_a_sum_of_columns(network):
     labels = np.sin(3 * cells.sum(axis=1)) + random.normal(0, 0.1, 1_000)
     cells, labels = torch.from_numpy(cells), torch.from_numpy(labels)
     rows = ContextRows(cells[:500], labels[:500], torch.ones(500).double(), torch.zeros(5, dtype=torch.bool))
+    without = copy.deepcopy(network)
+    without.enrichment = None
     plain, rich = (
-        error(tables.SolvedTable(network, rows, tuned(network, rows, is_rich)).predict(cells[500:]), labels[500:])
-        for is_rich in (False, True)
+        error(tables.SolvedTable(own, rows, tuned(own, rows)).predict(cells[500:]), labels[500:])
+        for own in (without, network)
     )
     assert rich < 0.8 * plain and rich < 0.095  # the noise alone gives 0.08
 
@@ -202,9 +206,7 @@ def test_a_rich_process_follows_a_sum_of_columns(network):
 def test_rows_that_the_search_may_not_see_have_no_say_in_the_settings(network):
     rows = smooth_rows(80)
     changed = rows._replace(labels=torch.cat([rows.labels[:60], -rows.labels[60:]]))
-    first, second = (
-        find_settings(network, own, np.arange(60), True, 3, np.random.default_rng(0)) for own in (rows, changed)
-    )
+    first, second = (find_settings(network, own, np.arange(60), 3, np.random.default_rng(0)) for own in (rows, changed))
     torch.testing.assert_close(first.settings, second.settings, atol=0, rtol=0)
     assert not torch.equal(
         tuned(network, rows, n_steps=3).settings.table, tuned(network, changed, n_steps=3).settings.table

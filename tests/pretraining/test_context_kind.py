@@ -19,7 +19,7 @@ from lprm.models.context.modeling import NiaqueContextModel
 from lprm.pretraining import trainer
 from lprm.pretraining.kinds.context import ContextBatches, ContextKind, ContextObjective, episode_tensors
 from lprm.pretraining.recipe import load_recipe
-from tests.helpers import about, houses, log, losses, stop_after, wait_for, weights
+from tests.helpers import about, houses, log, losses, stop_after, succeed, wait_for, weights
 from tests.ranks import run_on_two_ranks
 from tests.test_formats import EXPECTED_2, V2
 from tests.warm_python import warm_python
@@ -131,7 +131,7 @@ def test_mixed_precision_reaches_the_corrector_alone_and_keeps_the_gradient(dtyp
     for enabled in (False, True):
         with torch.autocast("cpu", dtype, enabled):
             loss = objective(**inputs)
-        gradients = torch.autograd.grad(1024 * loss, list(objective.parameters()))
+        gradients = torch.autograd.grad(1024 * loss, list(objective.parameters()), materialize_grads=True)
         found.append((loss.item(), torch.cat([gradient.flatten() for gradient in gradients])))
     assert seen == {"search": torch.float32, "corrector": dtype}
     assert found[1][0] == pytest.approx(found[0][0], abs=0.01)
@@ -191,3 +191,25 @@ def test_two_ranks_match_one_process_and_resume_to_the_same_bits(context_run, sh
 @pytest.mark.gpu
 def test_it_trains_on_a_gpu_as_on_a_cpu(context_run, shards, tmp_path):
     assert losses(pretrain(shards, tmp_path, "train.device=cuda")) == pytest.approx(losses(context_run), abs=0.02)
+
+
+@pytest.mark.gpu
+def test_it_trains_in_fp16_on_nccl_as_on_a_cpu(context_run, shards, tmp_path):
+    on_gpu = ["train.device=cuda", "train.precision=fp16"]
+    succeed([sys.executable, "-m", "tests.one_rank", "context", shards, tmp_path, *SHORT, *on_gpu])
+    assert about(tmp_path)["engine"] == "deepspeed" and losses(tmp_path) == pytest.approx(losses(context_run), abs=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n_rows", [40, 200, 600])
+def test_the_host_never_waits_for_the_gpu_within_a_step(n_rows, monkeypatch):
+    monkeypatch.setattr(ContextEpisodes, "shape", lambda self, step: (n_rows, 5))
+    objective = ContextObjective(NiaqueContextModel.from_pretrained("default")).cuda()
+    inputs = {name: x.cuda() for name, x in episode_tensors(ContextEpisodes(0, n_rows, 8, 5), 0, range(12)).items()}
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        (loss := objective(**inputs)).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    on_cpu = objective.cpu()(**{name: x.cpu() for name, x in inputs.items()})
+    assert loss.item() == pytest.approx(on_cpu.item(), abs=0.01)

@@ -10,6 +10,7 @@ import pytest
 
 from lprm.training.launch import free_port
 from tests.helpers import (
+    SHORT,
     about,
     log,
     losses,
@@ -88,6 +89,26 @@ def test_two_ranks_in_bf16_follow_one_process(shards, tmp_path):
     pretrain_on_two_ranks(shards, two, *settings)
     assert about(two).items() >= {"engine": "deepspeed", "precision": "bf16"}.items()
     assert losses(two) == pytest.approx(losses(one), rel=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:Muon cannot run at ZeRO stage", "ignore:One process has nothing to partition")
+@pytest.mark.parametrize(
+    ("precision", "stage"), [("fp16", 0), ("fp16", 1), ("fp16", 2), ("fp16", 3), ("bf16", 0), ("bf16", 3)]
+)
+def test_a_rank_on_nccl_follows_the_cpu_and_resumes(precision, stage, shards, tmp_path):
+    def on_nccl(out):
+        settings = [*SHORT, zero, "train.device=cuda", f"train.precision={precision}"]
+        succeed([sys.executable, "-m", "tests.one_rank", "tiny", shards, out, *settings])
+        return out
+
+    zero = f"deepspeed.zero_stage={stage}"
+    on_cpu, whole = pretrain(shards, tmp_path / "cpu", zero), on_nccl(tmp_path / "whole")
+    assert about(whole).items() >= {"engine": "deepspeed", "precision": precision}.items()
+    # Half precision keeps three digits or fewer, and twenty steps add up its rounding.
+    assert losses(whole) == pytest.approx(losses(on_cpu), rel=0.03)
+    again = on_nccl(rewound(whole, tmp_path / "again"))
+    assert about(again)["resumed_from"] == 10 and losses(again) == pytest.approx(losses(whole), rel=0.005)
 
 
 def test_the_deepspeed_launcher(shards, tmp_path):

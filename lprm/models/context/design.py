@@ -6,6 +6,7 @@ import torch
 
 from lprm.models.context import settings as place
 from lprm.models.context.features import ABSENT, N_PLAIN_TERMS, N_RAMPS, RANK, Features
+from lprm.models.context.layers import constant
 from lprm.models.context.settings import Settings
 from lprm.models.matmul import matmul
 
@@ -23,8 +24,9 @@ class Design(NamedTuple):
     def of(cls, features: Features, settings: Settings) -> "Design":
         """The columns share their variance, however many they are."""
         deviations = (settings.column_variances() / settings.columns.shape[1]).sqrt()
+        of_terms = deviations.index_select(2, constant(_SETTING_OF_TERM, deviations, torch.long))
         own_kernels = [
-            (features.terms * deviations[:, None, :, _SETTING_OF_TERM]).flatten(2),
+            (features.terms * of_terms[:, None]).flatten(2),
             _of_labels(features, deviations[..., place.ADDITIVE_LABELS]),
             features.pooled * deviations[:, None, -1:, place.FIRST_ADDITIVE],
         ]
@@ -48,7 +50,7 @@ class Design(NamedTuple):
             torch.cat([_place(features, terms, rough), stairs(rough[..., :ABSENT], place.ROUGH_STAIRS)], dim=2),
             _place(features, terms, local),
         )
-        own_kernels.append(stairs(deviations[..., _SETTING_OF_TERM[:ABSENT]], place.ADDITIVE_STAIRS))
+        own_kernels.append(stairs(of_terms[..., :ABSENT], place.ADDITIVE_STAIRS))
         return cls(places, torch.cat(own_kernels, dim=2))
 
     def rows(self, chosen: slice | torch.Tensor) -> "Design":

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import torch
 
+from lprm.models.context.layers import constant
+
 VALUE, LOG, RANK, ABSENT = range(4)  # the first terms of a cell. Waves along its rank follow.
 N_PLAIN_TERMS, N_WAVES = 4, 8
 N_TERMS = N_PLAIN_TERMS + N_WAVES
@@ -23,7 +25,14 @@ class Features(NamedTuple):
     label_columns: torch.Tensor  # (tables, labels)
 
     def rows(self, chosen: slice | torch.Tensor) -> "Features":
-        return Features._make([*(part[:, chosen] for part in self[:-1]), self.label_columns])
+        return Features._make([*(take_rows(part, chosen) for part in self[:-1]), self.label_columns])
+
+
+def take_rows(values: torch.Tensor, chosen: slice | torch.Tensor) -> torch.Tensor:
+    """Of (tables, rows, ...). All tables share a slice or (rows,) of indices, and (tables, rows) gives each its own."""
+    if isinstance(chosen, slice) or chosen.ndim == 1:
+        return values[:, chosen]
+    return values[torch.arange(len(values), device=values.device)[:, None], chosen]
 
 
 class Labels(NamedTuple):
@@ -100,7 +109,7 @@ class ColumnEncoder:
 
     def _quantiles(self, *levels: float) -> tuple[torch.Tensor, ...]:
         """Each is (tables, 1, columns), and 0 for an empty column."""
-        places = ((self.n_present - 1).clamp(min=0) * self.ordered.new_tensor(levels)).round().long()
+        places = ((self.n_present - 1).clamp(min=0) * constant(levels, self.ordered)).round().long()
         return self.ordered.gather(2, places).nan_to_num(posinf=0.0).mT.split(1, dim=1)
 
     def _raw_terms(self, cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

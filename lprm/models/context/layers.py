@@ -1,6 +1,7 @@
 """Small layers that the parts of the in-context model share."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,6 +18,11 @@ def mlp(size: int, hidden: int, width: int, last: type[nn.Linear] = nn.Linear) -
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
     """Switch autocast off. It never touches float64, so the solve needs no such block."""
     return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+
+
+def constant(values: Any, like: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """`like.new_tensor(values)`, which would make the host wait for all that a GPU has been given to do."""
+    return torch.tensor(values, dtype=dtype or like.dtype).to(like.device, non_blocking=True)
 
 
 def squash(x: torch.Tensor, bound: float) -> torch.Tensor:

@@ -5,11 +5,14 @@ import torch
 from lprm.distributions.grid import INNER
 from lprm.distributions.pinball import pinball
 from lprm.models.context.features import ColumnEncoder, Labels
+from lprm.models.context.layers import constant
 from lprm.models.context.network import ContextNetwork
+from lprm.models.context.tuning import steps_for, tune, with_gradient
 
 FLOOR = 0.01  # in spreads of the target: an error far below this no longer counts for more
 TAIL_SHARE = 0.1  # of the loss, which is spread evenly over the levels, so that the tails are learned too
 OPTIMISM_WEIGHT = 0.05
+TUNING_STEPS = 25  # as in a quick fit
 
 
 def episode_losses(
@@ -25,10 +28,14 @@ def episode_losses(
     """The log of each table's CRPS on its query rows, so that a 10% gain counts the same on easy and hard tables."""
     encoder = ColumnEncoder(cells, is_category, Labels(label_columns, label_values))
     context = network.context(encoder, cells, targets, torch.ones_like(targets))
-    solution = network.solve(context, network.find_settings(context)[0])
+    found, priors = network.find_start(context)
+    if found.settings.is_rich and (n_steps := steps_for(cells.shape[1], TUNING_STEPS)):
+        tuned = tune(context, found.settings, priors, n_steps)
+        found = found._replace(settings=with_gradient(tuned, found.settings, priors))
+    solution = network.solve(context, found)
     quantiles, moments = network.predict(solution, query_cells)
 
-    truth, z = context.warps.standardise(query_targets), cells.new_tensor(INNER)
+    truth, z = context.warps.standardise(query_targets), constant(INNER, cells)
     weights = (1 - TAIL_SHARE) * (-z.square() / 2).softmax(dim=0) + 2 * TAIL_SHARE / len(z)
     crps = 2 * (pinball(truth[..., None] - quantiles, torch.special.ndtr(z)) @ weights).mean(dim=1)
     with torch.no_grad():  # leave-one-out errors are scaled to the size of a standard normal's, 0.8

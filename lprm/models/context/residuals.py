@@ -5,6 +5,7 @@ import math
 import torch
 
 from lprm.models.context.features import ABSENT, RANK, Features
+from lprm.models.context.layers import constant
 from lprm.models.context.process import Moments, Process
 from lprm.models.context.settings import ADDITIVE_LABELS, DISTANCE_LABELS, FIRST_ADDITIVE
 from lprm.models.context.warps import Warps
@@ -45,7 +46,7 @@ class Residuals:
     def row_facts(self, moments: Moments, own: torch.Tensor | None = None) -> torch.Tensor:
         """What is known of a row without its target. `own` marks (rows, context rows) where a row meets itself."""
         deviations = self.deviations(moments)
-        band = moments.means[..., None] + deviations[..., None] * deviations.new_tensor([-1.0, 0.0, 1.0])
+        band = moments.means[..., None] + deviations[..., None] * constant([-1.0, 0.0, 1.0], deviations)
         low, median, high = (self.warps.invert(band[:, :, :-1]) * self.warp_weights[:, None, :, None]).sum(2).unbind(2)
         by_scores, width = self.warps.invert_scores(band[:, :, -1]), (high - low) / 2 + 1e-9
         distances = moments.distances if own is None else moments.distances.masked_fill(own, torch.inf)
@@ -123,10 +124,10 @@ class SpreadEffects:
         self.significance = ((self.slopes.square() * self.norms) @ self.membership + 0.5).log()
 
         variances = residuals.process.settings.column_variances().float()
-        of_labels = variances[..., [DISTANCE_LABELS, ADDITIVE_LABELS]] * (self.membership.sum(1) > 3)[..., None]
+        of_labels = (variances[..., DISTANCE_LABELS] + variances[..., ADDITIVE_LABELS]) * (self.membership.sum(1) > 3)
         used = features.terms[..., :ABSENT].square().mean(dim=1).float()
         additive = slice(FIRST_ADDITIVE, FIRST_ADDITIVE + ABSENT)
-        strengths = ((variances[..., :ABSENT] + variances[..., additive]) * used).sum(dim=2) + of_labels.sum(dim=2)
+        strengths = ((variances[..., :ABSENT] + variances[..., additive]) * used).sum(dim=2) + of_labels
         self.shares = (strengths / (strengths.sum(dim=1, keepdim=True) + 1e-12)).sqrt()[:, None]
 
     @torch.no_grad()

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from lprm.models.context.features import N_COLUMN_FACTS
-from lprm.models.context.layers import ZeroLinear, mlp, normalised, squash
+from lprm.models.context.layers import ZeroLinear, constant, mlp, normalised, squash
 from lprm.models.context.settings import (
     COLUMN_PRECISION,
     COLUMN_PRIOR,
@@ -42,7 +42,7 @@ class Ascent(NamedTuple):
     def step(self, gradient: torch.Tensor, advice: torch.Tensor) -> "Ascent":
         """`advice` is the network's change to the prior's mean, to its log precision and to the log step size."""
         shift, log_precision, log_rate = advice.double().chunk(3, dim=-1)
-        prior = Prior(self.hand_set.means + 2 * shift, self.hand_set.precisions * squash(log_precision, 3).exp())
+        prior = self.hand_set.advised(shift, log_precision)
         uphill = gradient + prior.gradient(self.values)
         direction = uphill / (1 + uphill.square()).sqrt()
         agreement = direction.detach() * self.last_direction  # from -1 to 1
@@ -80,10 +80,10 @@ class SettingsSearch(nn.Module):
     def forward(self, evidence_of: Evidence, facts: torch.Tensor, n_rows: int) -> tuple[Found, list[Prior]]:
         """Take the learned steps. `facts` describe the columns. The priors are those of the last step."""
         n_tables, n_columns, _ = facts.shape
-        sizes = facts.new_tensor(log_sizes(n_rows, n_columns)).expand(n_tables, n_columns, -1)
+        sizes = constant(log_sizes(n_rows, n_columns), facts).expand(n_tables, n_columns, -1)
         state = self.first(torch.cat([facts, sizes], dim=2).float())
-        column_prior = Prior(facts.new_tensor(COLUMN_PRIOR), facts.new_tensor(COLUMN_PRECISION))
-        table_prior = Prior(facts.new_tensor(TABLE_PRIOR), facts.new_tensor(TABLE_PRECISION))
+        column_prior = Prior(constant(COLUMN_PRIOR, facts), constant(COLUMN_PRECISION, facts))
+        table_prior = Prior(constant(TABLE_PRIOR, facts), constant(TABLE_PRECISION, facts))
         columns = Ascent.starting_at(column_prior.means + self.start(normalised(state)), column_prior)
         table = Ascent.starting_at(table_prior.means.expand(n_tables, -1), table_prior)
         history = []

@@ -3,6 +3,7 @@
 import torch
 
 from lprm.distributions.grid import INNER, interpolate
+from lprm.models.context.layers import constant
 
 # Each warp is asinh((y - origin) / unit), on a target whose spread is 1. A warp is given by where its origin is
 # measured from (the least target, the median or the greatest), the origin's offset from there, and the unit.
@@ -38,8 +39,9 @@ class Warps:
         self.scale = spread.masked_fill(self.is_constant, 1.0)
         self.targets, self.ordered = self.standardise(targets), self.standardise(ordered).contiguous()
 
-        anchors, offsets, self.units = targets.new_tensor(_WARPS[:count]).T
-        self.origins = (self.ordered[:, [0, n_rows // 2, -1]][:, anchors.long()] + offsets)[:, None]
+        anchors, offsets, self.units = constant(_WARPS[:count], targets).T
+        landmarks = self.ordered.index_select(1, constant([0, n_rows // 2, n_rows - 1], order))
+        self.origins = (landmarks[:, anchors.long()] + offsets)[:, None]
         inner = (self.targets[..., None] - self.origins) / self.units  # (tables, rows, warps)
         warped = inner.asinh()
         self.means = warped.mean(dim=1, keepdim=True)
@@ -51,10 +53,11 @@ class Warps:
 
         cumulative = torch.nn.functional.pad(weights.gather(1, order).cumsum(dim=1), (1, 0)) / weights.sum(1, True)
         self._cumulative = cumulative  # (tables, rows + 1)
-        self._levels = targets.new_tensor(INNER)[None]
+        self._levels = constant(INNER, targets)[None]
         middles = (cumulative[:, 1:] + cumulative[:, :-1]) / 2
         wanted = torch.special.ndtr(self._levels).clamp(middles[:, :1], middles[:, -1:])
-        self._quantiles = interpolate(wanted, middles + 1e-12 * torch.arange(n_rows).to(middles), self.ordered)
+        rise = 1e-12 * torch.arange(n_rows, dtype=middles.dtype, device=middles.device)
+        self._quantiles = interpolate(wanted, middles + rise, self.ordered)
         self.views = self.views_of(self.targets)
 
     def standardise(self, targets: torch.Tensor) -> torch.Tensor:
