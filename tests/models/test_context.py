@@ -13,7 +13,7 @@ from lprm.models.context import table as tables
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
-from lprm.models.context.inversion import JITTERS, invert
+from lprm.models.context.inversion import JITTERS, Inverted
 from lprm.models.context.kernel import Covariance, matrix_and_distances, prior_variances
 from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
@@ -104,14 +104,14 @@ def test_the_gradient_holds_where_the_jitter_is_the_only_noise():
 def test_the_inverse_has_the_gradient_of_torchs_and_survives_a_matrix_that_rounding_has_spoiled():
     generator = torch.Generator().manual_seed(0)
     roots, noise = (torch.rand(shape, generator=generator).double().requires_grad_() for shape in [(2, 5, 3), (2, 5)])
-    ours = invert(roots @ roots.mT, noise).inverse
+    ours = Inverted(roots @ roots.mT, noise).whole
     theirs = torch.linalg.inv(roots @ roots.mT + noise.diag_embed())
     gradients = [torch.autograd.grad(own[:, 0].square().sum(), [roots, noise]) for own in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-5)
 
     spoiled = torch.stack([torch.eye(3), torch.ones(3, 3) - 1e-6 * torch.eye(3)]).double()
-    inverted = invert(spoiled, torch.zeros(2, 3).double())
-    assert inverted.inverse.isfinite().all() and inverted.noise[0].max() < 1e-8 < 1e-6 < inverted.noise[1].min()
+    inverted = Inverted(spoiled, torch.zeros(2, 3).double(), whole=True)
+    assert inverted.whole.isfinite().all() and inverted.noise[0].max() < 1e-8 < 1e-6 < inverted.noise[1].min()
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -47,12 +47,14 @@ class AttentionLayer(nn.Module):
         focus = squash(focus + 3 * torch.eye(self.n_heads, N_SIMILARITIES, device=rows.device) - 2, 4).exp()
         queries = self.query(own).unflatten(2, (self.n_heads, -1)).transpose(1, 2)
         with full_precision(rows.device):  # a far row's distance can overflow float16
-            nearness = matmul(focus, similarities).transpose(1, 2)
-        scores = queries @ memory.keys.mT / HEAD_SIZE + nearness + bias[:, None]
+            scores = matmul(focus, similarities).add_(bias[:, :, None])  # (tables, rows, heads, context rows)
+        scores += (queries / HEAD_SIZE @ memory.keys.mT).transpose(1, 2)
         # One more score, with no value, takes the attention where few context rows are near: it shrinks their mean.
-        weights = torch.cat([scores, 2 * threshold.transpose(1, 2)], dim=3).softmax(dim=3)
-        heard = (weights[..., :-1] @ memory.values).transpose(1, 2).flatten(2)
-        rows = rows + self.output(torch.cat([heard, weights[..., -1].mT], dim=2))
+        top = torch.maximum(scores.detach().amax(dim=3, keepdim=True), 2 * threshold.detach())
+        weights, unheard = scores.sub_(top).exp_(), (2 * threshold - top).exp()
+        total = weights.sum(dim=3, keepdim=True) + unheard
+        heard = (weights.transpose(1, 2) @ memory.values).transpose(1, 2) / total
+        rows = rows + self.output(torch.cat([heard.flatten(2), (unheard / total)[..., 0]], dim=2))
         return rows + self.feed_forward(normalised(rows))
 
 

@@ -16,7 +16,7 @@ from lprm.models.context.settings import NOISE, PAIRS
 
 _LEAST_SQUARED_DISTANCE = 1e-10  # keeps the square root differentiable between equal rows
 _LEAST_FLOAT32_DISTANCE = 1e-3
-_CHUNK_CELLS = 2**18  # of a matrix that a CPU computes at once, so that the work stays in its cache
+_CHUNK_CELLS = 2**17  # of a matrix that a CPU computes at once, so that the work stays in its cache
 
 
 class Covariance:
@@ -69,11 +69,20 @@ class Covariance:
 
 def matrix_and_distances(left: Design, right: Design, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The covariance and the geometric mean of the distances, without all that `Covariance.gradient` would need."""
-    n_left, n_right = left.additive.shape[1], right.additive.shape[1]
+    (n_tables, n_left, _), n_right = left.additive.shape, right.additive.shape[1]
     size = max(1, _CHUNK_CELLS // n_right if table.device.type == "cpu" else n_left)
-    chunks = (Covariance(left.rows(slice(first, first + size)), right, table) for first in range(0, n_left, size))
-    matrices, distances = zip(*((own.matrix, own.mean_distance()) for own in chunks), strict=True)
-    return torch.cat(matrices, dim=1), torch.cat(distances, dim=1)
+    if size >= n_left:
+        return (whole := Covariance(left, right, table)).matrix, whole.mean_distance()
+    matrix, distances = (table.new_empty(n_tables, n_left, n_right) for _ in range(2))
+    for first in range(0, n_left, size):
+        rows = slice(first, first + size)
+        columns = slice(rows.stop if left is right else None)  # of a symmetric matrix, the rest is mirrored
+        chunk = Covariance(left.rows(rows), right.rows(columns), table)
+        for whole_part, part in ((matrix, chunk.matrix), (distances, chunk.mean_distance())):
+            whole_part[:, rows, columns] = part
+            if left is right:
+                whole_part[:, :first, rows] = part[..., :first].mT
+    return matrix, distances
 
 
 def prior_variances(design: Design, table: torch.Tensor) -> torch.Tensor:
@@ -85,7 +94,7 @@ def prior_variances(design: Design, table: torch.Tensor) -> torch.Tensor:
 
 def _squared_distances(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     norms = left.square().sum(dim=2)[:, :, None] + right.square().sum(dim=2)[:, None]
-    return torch.baddbmm(norms, left, right.mT, alpha=-2).clamp(min=_LEAST_SQUARED_DISTANCE)
+    return norms.baddbmm_(left, right.mT, alpha=-2).clamp_(min=_LEAST_SQUARED_DISTANCE)
 
 
 def _over(slopes: torch.Tensor, distances: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,7 @@ import torch
 
 from lprm.models.context.design import Design
 from lprm.models.context.features import Features
-from lprm.models.context.inversion import invert
+from lprm.models.context.inversion import Inverted
 from lprm.models.context.kernel import Covariance, matrix_and_distances, prior_variances
 from lprm.models.context.settings import NOISE, Settings
 
@@ -25,12 +25,12 @@ class Moments(NamedTuple):
 class Solve:
     """The overall scale of the kernel is no setting: each view takes the one that suits it best."""
 
-    def __init__(self, matrix: torch.Tensor, views: torch.Tensor, noise: torch.Tensor) -> None:
+    def __init__(self, inverse: Inverted, views: torch.Tensor) -> None:
         """`views` is (tables, context rows, views): the warps, and last the normal scores."""
-        self.views = views = views.to(matrix.dtype)
-        self.inverse, self.factor, self.row_noise = invert(matrix, noise.to(matrix.dtype))
-        self.log_determinant = 2 * self.factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
-        self.coefficients = self.inverse @ views
+        self.views = views = views.to(inverse.factor.dtype)
+        self.inverse, self.row_noise = inverse, inverse.noise
+        self.log_determinant = 2 * inverse.factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
+        self.coefficients = inverse.times(views)
         self.scales = (self.coefficients * views).mean(dim=1).clamp(min=1e-12)  # (tables, views)
 
     def evidence(self, log_jacobians: torch.Tensor) -> torch.Tensor:
@@ -55,25 +55,22 @@ class Process(Solve):
         """`covariance` is from `matrix_and_distances`. `row_noise` (tables, context rows) multiplies the noise."""
         self.design, self.settings, self.noise = design, settings, settings.table[:, NOISE, None].exp()
         matrix, self.distances = covariance
-        super().__init__(matrix, views, self.noise * row_noise)
+        super().__init__(Inverted(matrix, self.noise * row_noise), views)
+        self.precisions, self._whitened_views = self.inverse.diagonal(), self.inverse.whiten(views)
 
     def leave_one_out(self) -> Moments:
         """For each context row, the answer as if that row had not been in the solve."""
-        precisions = self.inverse.diagonal(dim1=1, dim2=2)
-        means = self.views - self.coefficients / precisions[..., None]
-        return Moments(means, (1 / precisions - self.row_noise).clamp(min=0), self.distances)
+        means = self.views - self.coefficients / self.precisions[..., None]
+        return Moments(means, (1 / self.precisions - self.row_noise).clamp(min=0), self.distances)
 
     def predict(self, features: Features) -> Moments:
         queries, table = Design.of(features, self.settings), self.settings.table
         across, distances = matrix_and_distances(queries, self.design, table)
-        if self.inverse.requires_grad:
-            means, explained = across @ self.coefficients, ((across @ self.inverse) * across).sum(dim=2)
+        if self.coefficients.requires_grad:
+            means, explained = across @ self.coefficients, ((across @ self.inverse.whole) * across).sum(dim=2)
         else:  # without noise, products with the inverse lose every digit of the variance. The factor keeps them.
-            both = torch.cat([across.mT, self.views], dim=2)
-            whitened, views = torch.linalg.solve_triangular(self.factor, both, upper=False).split(
-                [across.shape[1], self.views.shape[2]], dim=2
-            )
-            means, explained = whitened.mT @ views, whitened.square().sum(dim=1)
+            whitened = self.inverse.whiten(across.mT)
+            means, explained = whitened.mT @ self._whitened_views, whitened.square().sum(dim=1)
         return Moments(means, (prior_variances(queries, table) - explained).clamp(min=0), distances)
 
 
@@ -93,13 +90,13 @@ class Likelihood(Solve):
             dtype = torch.float32
         self.covariance = Covariance(self._design, self._design, settings.table, dtype)
         self._noise = noise.to(dtype)  # without the jitter
-        super().__init__(self.covariance.matrix, views, noise)
+        super().__init__(Inverted(self.covariance.matrix, self._noise, whole=True), views)
 
     @torch.no_grad()
     def gradient(self, warp_weights: torch.Tensor) -> Settings:
         """Of the whole evidence, averaged over the warps. In the kernel matrix it is (a a' / scale - inverse) / 2."""
         pulls = self.coefficients[..., :-1] * (warp_weights.to(self.scales) / self.scales[:, :-1]).sqrt()[:, None]
-        sensitivity = torch.baddbmm(self.inverse, pulls, pulls.mT, beta=-0.5, alpha=0.5)
+        sensitivity = torch.baddbmm(self.inverse.whole, pulls, pulls.mT, beta=-0.5, alpha=0.5)
         diagonal, variances = (own.diagonal(dim1=1, dim2=2) for own in (sensitivity, self.covariance.matrix))
         of_noise = (diagonal * self._noise).sum(dim=1)
         # The jitter grows with a row's variance. Without this, a table with no noise would inflate that without end.

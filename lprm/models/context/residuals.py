@@ -83,7 +83,7 @@ class Residuals:
     @torch.no_grad()
     def table_facts(self) -> torch.Tensor:
         process, pooled = self.process, self.pooled
-        fitted_share = 1 - (process.inverse.diagonal(dim1=1, dim2=2) * process.row_noise).mean(dim=1)
+        fitted_share = 1 - (process.precisions * process.row_noise).mean(dim=1)
         deviations = self.deviations(self.moments)
         facts = [
             self.over_warps(deviations).log().mean(dim=1).clamp(min=-9) / 2 + 0.5,

@@ -12,6 +12,7 @@ from lprm.models.context.search import Found
 WHOLE_ROWS = 2_400  # the most that a rich process solves at once. That is quicker than neighbourhoods, and better.
 NEIGHBOURHOOD_ROWS = 1_600  # a larger table is cut into overlapping neighbourhoods of this size
 BATCH_ROWS = 512  # query rows that are answered at once
+CPU_BATCH_PAIRS = 300_000  # of a query row and a context row. With more, the work leaves the cache.
 N_LEVELS = len(INNER)
 _CLUSTERING_STEPS = 8
 
@@ -28,6 +29,8 @@ class SolvedTable:
             places = self._places(rows.cells)
             self.centres = _cluster(places, -(-2 * n_rows // NEIGHBOURHOOD_ROWS))
             self.neighbourhoods = torch.cdist(self.centres, places).argsort(dim=1, stable=True)[:, :NEIGHBOURHOOD_ROWS]
+        pairs = CPU_BATCH_PAIRS if rows.cells.device.type == "cpu" else BATCH_ROWS * n_rows
+        self._batch_rows = min(BATCH_ROWS, pairs // self.neighbourhoods.shape[1])
         self.solutions = [network.solve(rows.context(network, self.encoder, own), found) for own in self.neighbourhoods]
         relevance = self.solutions[0].spread_effects.shares[0, 0, : len(rows.is_category) - rows.n_pooled]
         self.donors = Donors(rows.cells, self.encoder, relevance)
@@ -61,7 +64,8 @@ class SolvedTable:
             answers[outside] = self._predict(self.rows.cells[chosen[outside]])
             if inside.any():
                 parts = [
-                    self.network.leave_one_out(solution, own) for own in place_of[chosen[inside]].split(BATCH_ROWS)
+                    self.network.leave_one_out(solution, own)
+                    for own in place_of[chosen[inside]].split(self._batch_rows)
                 ]
                 quantiles = _in_label_units(torch.cat(parts, dim=1), solution)
                 warps = solution.context.warps
@@ -73,7 +77,7 @@ class SolvedTable:
     def _predict(self, cells: torch.Tensor) -> torch.Tensor:
         answers, homes = cells.new_empty(len(cells), N_LEVELS), self._homes(cells)
         for index in homes.unique().tolist():
-            for rows in (homes == index).nonzero()[:, 0].split(BATCH_ROWS):
+            for rows in (homes == index).nonzero()[:, 0].split(self._batch_rows):
                 solution = self.solutions[index]
                 answers[rows] = _in_label_units(self.network.predict(solution, cells[None, rows])[0], solution)
         return answers
