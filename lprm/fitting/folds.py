@@ -42,7 +42,7 @@ def distinct_validation_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
     return folds[:1] if shared else folds
 
 
-def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
+def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int = len(ORIGINS)) -> list[Fold]:
     """One fold for each member.
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every
@@ -55,7 +55,7 @@ def make_folds(data: TrainingData, n_members: int, seed: int) -> list[Fold]:
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
         whole = Fold(np.arange(n), np.empty(0, int))
-        return [*[whole] * n_members, *backtests(data.times, ORIGINS[: n_members + 1], random)]
+        return [*[whole] * n_members, *backtests(data.times, ORIGINS[:n_backtests], random)]
 
     n_parts = n_members if n_members > 2 else int(np.clip(n // ENOUGH_HELD_OUT, 5, 10))
     n_parts = max(n_parts, -(-n // MOST_HELD_OUT))

@@ -24,6 +24,7 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
+MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enough
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
 # where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
@@ -71,6 +72,7 @@ class Plan:
     learners: tuple[str, ...]  # keys of `learners.LEARNERS`
     n_folds: int  # the parts that the rows are dealt into
     n_validated: int  # how many of those are held out in turn, each by a member of its own
+    n_backtests: int  # with a time column: the most origins, each with a member that only stops and calibrates
     most_held_out: int  # rows, over all folds
     has_student: bool  # or else the best learner is the model
     masses_apart: tuple[float, ...]  # the point masses whose rows the learners do not see
@@ -119,7 +121,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
 
     is_gated = n_rows > MOST_PROTOTYPE_ROWS
     if no_context:
-        usual = 1 if n_rows > 300_000 else 2 if is_gated or n_rows > 50_000 else 4
+        usual = 1 if n_rows > MOST_ROWS_FOR_SEVERAL else 2 if is_gated or n_rows > 50_000 else 4
         n_related = table.n_start_members if options.like is not None else 1
         n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), n_related)
     else:
@@ -150,6 +152,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         learners=chosen,
         n_folds=n_folds,
         n_validated=n_validated,
+        n_backtests=1 if n_rows > MOST_ROWS_FOR_SEVERAL else n_folds + 1,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
         masses_apart=tuple(mass.value for mass in apart),

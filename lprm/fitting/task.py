@@ -92,7 +92,7 @@ class Task:
     @cached_property
     def folds(self) -> Sequence[Fold]:
         """One for each member, and then any backtests."""
-        folds = make_folds(self.data, self.plan.n_folds, self.options.seed)
+        folds = make_folds(self.data, self.plan.n_folds, self.options.seed, self.plan.n_backtests)
         return [fold for place, fold in enumerate(folds) if place < self.plan.n_validated or fold.is_backtest]
 
     @cached_property

@@ -128,11 +128,7 @@ def test_series_that_are_mostly_zeros_keep_their_totals(sparse):
     assert means[rates < 1].mean() == pytest.approx(0.2, rel=0.4)
 
 
-def test_a_busy_series_among_them_keeps_its_total(sparse, request):
-    if "count" in request.node.name:
-        request.applymarker(
-            pytest.mark.xfail(reason="A known limit, in docs/forecasting.md: it is a quarter too high.")
-        )
+def test_a_busy_series_among_them_keeps_its_total(sparse):
     rates, _, means = sparse
     assert means[rates > 1].mean() == pytest.approx(6, rel=0.2)
 

@@ -13,6 +13,7 @@ from lprm.forecasting.panels.preparation import with_panel
 from lprm.forecasting.panels.smoothing import fit_states
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions
+from lprm.tables.vocabulary import variable_keys
 from tests.forecasting.panels import OFFER, shops
 
 FRAME = shops(n_shops=8, n_months=48)
@@ -42,6 +43,20 @@ def test_errors_grow_as_those_of_a_random_walk_and_of_noise_do():
         assert np.median(states.growth) == pytest.approx(growth, abs=0.07)
         assert np.median(states.scale) == pytest.approx(np.sqrt(2 / np.pi), rel=0.1)
         assert states.seasons[0].std() < 0.15  # the mean of each month's own values would vary by 0.3 or more
+
+
+def test_a_noisy_series_among_steady_ones_has_its_own_scale_as_soon_as_its_season_has_come_round():
+    noise = np.tile([0.05, 0.05, 0.05, 1.0], 25)
+    scales = fit_states(noise[:, None] * np.random.default_rng(0).normal(size=(100, 15)), 0, [12], reach=12).scale
+    assert (scales / noise)[noise == 1].min() > 0.3
+
+
+def test_the_network_sees_no_column_that_rises_with_time():
+    random = np.random.default_rng(0)
+    price = FRAME.groupby("shop").cumcount() * random.uniform(0.95, 1.05, len(FRAME))
+    table = prepared(FRAME.assign(price=price, rain=random.random(len(FRAME)))).table
+    assert table.panel.clocks == ["price"]
+    assert {table.columns[index].name for index, _ in variable_keys(table)} == {"shop", "month", "on offer", "rain"}
 
 
 def test_a_young_series_borrows_the_season_of_the_others():

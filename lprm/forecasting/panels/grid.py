@@ -47,10 +47,12 @@ def least_errors_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The least unit of each series' errors. It is 0 without zeros, and with negative values.
 
     A series that is nearly always 0 has a tiny mean error. In that unit one event would be a label in the hundreds,
-    and would lengthen the upper tail of every series.
+    and would lengthen the upper tail of every series. The fewer its events, the less of that tail it gets back.
     """
     zero_shares = (rates == 0).sum(axis=1) / (~np.isnan(rates)).sum(axis=1).clip(min=1)
-    return np.where(_are_signed(rates), 0.0, LEAST_SPARSE_ERROR * offsets * np.sqrt(zero_shares))
+    n_events = (rates > 0).sum(axis=1)
+    shares = LEAST_SPARSE_ERROR * np.sqrt(zero_shares) * (n_events + 0.5) / (n_events + 2)
+    return np.where(_are_signed(rates), 0.0, shares * offsets)
 
 
 def _are_signed(rates: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ SLOPES = ((0.0, 0.9), (0.01, 0.995), (0.1, 0.97), (0.3, 0.85), (0.6, 0.7))  # ga
 SLOPE_PRIOR_PERIODS = 4  # a slope starts as if the series had been flat for so long
 OWN_EVIDENCE, POOLED_EVIDENCE = 0.5, 30.0  # the powers of the errors that make the weights: see `_weights`
 MEMORY_REACHES, LEAST_MEMORY = 3, 12  # an error's weight falls by e in so many reaches, or periods
-PRIOR_ERRORS = 2.0  # how many errors the panel's usual scale counts as, in that of a series
+PRIOR_ERRORS = 2.0  # how many errors it counts as, that all smoothers are equally good
+SCALE_PRIOR_ERRORS = 8.0  # and that a series has the panel's usual scale
 GROWTH_PRIOR_REACHES = 4.0
 ROBUST, ROBUST_AFTER = 3.5, 8  # after so many periods, an error counts as at most so many usual ones
 LEAST_SCALE = 1e-7
@@ -35,7 +36,7 @@ def fit_states(logs: np.ndarray, last: int, cycles: Sequence[int], reach: int) -
 
     A series without any value gets a level of NaN.
     """
-    n_periods, seasons = logs.shape[1], []
+    n_periods, seasons, roughness = logs.shape[1], [], _roughness(logs, reach)
     is_checked = np.ones(n_periods, bool)
     for length in (length for length in cycles if has_come_round(length, n_periods)):
         season = fit_season(logs, length)
@@ -52,7 +53,7 @@ def fit_states(logs: np.ndarray, last: int, cycles: Sequence[int], reach: int) -
     weights = _weights(errors, counts, horizons)  # (candidates, series)
     level_gain, slope_gain, damping = _CANDIDATES.T @ weights
     level, moves = (weights * levels).sum(axis=0), damped(_CANDIDATES[:, 2:], reach) * slopes
-    scale, growth = _scale_and_growth((weights * errors).sum(axis=1), counts, horizons)
+    scale, growth = _scale_and_growth((weights * errors).sum(axis=1), counts, horizons, roughness)
     age = (~np.isnan(logs))[:, ::-1].argmax(axis=1)
     return States(
         origin=last - age,
@@ -134,11 +135,28 @@ def _weights(errors: np.ndarray, counts: np.ndarray, horizons: np.ndarray) -> np
     return np.asarray(weights / weights.sum(axis=0))
 
 
-def _scale_and_growth(errors: np.ndarray, counts: np.ndarray, horizons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean absolute error at a horizon h is scale * h ** growth. Both are shrunk toward those of the panel."""
+def _roughness(logs: np.ndarray, reach: int) -> np.ndarray:
+    """Each series' recent mean absolute change from one period to the next, shrunk toward that of the panel."""
+    changes = np.abs(np.diff(logs[:, -MOST_PERIODS:], axis=1))
+    recency = np.exp(np.arange(-changes.shape[1], 0) / memory_of(reach))
+    sums, counts = np.nan_to_num(changes) @ recency, ~np.isnan(changes) @ recency
+    usual = np.median(sums[sums > 0] / counts[sums > 0]) if sums.any() else 1.0
+    own, trust = sums / counts.clip(min=1e-300), counts / (counts + 1)
+    return np.asarray(own.clip(min=0.02 * usual) ** trust * usual ** (1 - trust))
+
+
+def _scale_and_growth(
+    errors: np.ndarray, counts: np.ndarray, horizons: np.ndarray, roughness: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean absolute error at a horizon h is scale * h ** growth. Both are shrunk toward those of the panel.
+
+    Series differ in their noise, so the panel lends its ratio of the scale to the roughness, and not the scale itself.
+    """
     means = errors / counts.clip(min=1e-300)  # (horizons, series)
     is_known = means[0] > LEAST_SCALE
-    usual = float(np.median(means[0, is_known])) if is_known.any() else LEAST_SCALE if counts.any() else 0.1
+    usual = np.full(len(is_known), LEAST_SCALE if counts.any() else 0.1)
+    if is_known.any():
+        usual = roughness * np.median((means[0] / roughness)[is_known])
     has_both = is_known & (means[-1] > 0) & (horizons[-1] > 1)
     growth = np.full(len(is_known), 0.5)
     if has_both.any():
@@ -149,5 +167,5 @@ def _scale_and_growth(errors: np.ndarray, counts: np.ndarray, horizons: np.ndarr
     growth = growth.clip(0, 1)
     n_errors = counts[0]
     scale = (errors / horizons[:, None] ** growth).sum(axis=0) / counts.sum(axis=0).clip(min=1e-300)
-    trust = n_errors / (n_errors + PRIOR_ERRORS)
+    trust = n_errors / (n_errors + SCALE_PRIOR_ERRORS)
     return (scale.clip(min=0.02 * usual) ** trust * usual ** (1 - trust)).clip(min=LEAST_SCALE), growth
