@@ -18,5 +18,4 @@ train:
   weight_decay: 0.02
   log_every: 50
   eval_every: 1800
-  checkpoint_every: 450
-  keep_checkpoints: 16
+  checkpoint_every: 200

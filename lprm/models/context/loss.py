@@ -12,7 +12,7 @@ from lprm.models.context.tuning import steps_for, tune, with_gradient
 FLOOR = 0.01  # in spreads of the target: an error far below this no longer counts for more
 TAIL_SHARE = 0.1  # of the loss, which is spread evenly over the levels, so that the tails are learned too
 OPTIMISM_WEIGHT = 0.05
-TUNING_STEPS = 25  # as in a quick fit
+MOST_TUNING_STEPS = 16  # a fit of over 200 rows takes more, but they are most of a step's cost
 
 
 def episode_losses(
@@ -29,7 +29,8 @@ def episode_losses(
     encoder = ColumnEncoder(cells, is_category, Labels(label_columns, label_values))
     context = network.context(encoder, cells, targets, torch.ones_like(targets))
     found, priors = network.find_start(context)
-    if found.settings.is_rich and (n_steps := steps_for(cells.shape[1], TUNING_STEPS)):
+    n_steps = min(steps_for(cells.shape[1], MOST_TUNING_STEPS), MOST_TUNING_STEPS)
+    if found.settings.is_rich and n_steps:
         tuned = tune(context, found.settings, priors, n_steps)
         found = found._replace(settings=with_gradient(tuned, found.settings, priors))
     solution = network.solve(context, found)
