@@ -34,12 +34,12 @@ _GATED_STEPS, _GATED_BATCH = 2.3, 0.7
 _GATED_NOISE = Noise(4, feature_dropout=0.01, single_feature_rows=0.003)
 _GATED_DECODER_TOKENS = 16  # its tokens cost less
 
-_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (410, 450, 900, 1_200), (64, 96, 96, 128)
+_STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (400, 400, 500, 660), (64, 104, 172, 230)
 # These multiply the batch. A wide table's student has to add up many small effects, which takes large batches too.
 _STUDENT_COLUMNS, _STUDENT_BATCH_FACTORS = (14, 26, 150, 1_000), (1.6, 1.0, 1.0, 0.15)
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
 # With the gated encoder, a student loses under half as much of its teacher's accuracy as with the prototype encoder.
-STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "knot_scale": 0.15}
+STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "embedding_size": 64, "knot_scale": 0.3}
 QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
 
 _USUAL_WIDTH, _USUAL_DEPTH = 128, 4  # of the largest trunks that the rates above were chosen for
@@ -132,7 +132,8 @@ def student_settings(n_rows: int, n_columns: int, seed: int) -> TrainSettings:
         optimizer="muon",
         muon_iterations=3,
         learning_rate=0.015,
-        embedding_rate=1.5,
+        embedding_rate=2.5,
+        weight_decay=0.2,
     )
 
 

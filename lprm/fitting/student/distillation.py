@@ -21,7 +21,7 @@ from lprm.training.recipe import TrainSettings
 
 LEVELS_PER_ROW = 4
 TAIL_SHARE = 0.2  # of the levels, which are drawn evenly in probit(level), so that the tails are learned too
-INCOMPLETE_SHARE = 0.08  # of the rows, which lose some of their cells
+INCOMPLETE_SHARE = 0.05  # of the rows, which lose some of their cells
 USUAL_COLUMNS = 48  # in a wider table, fewer rows lose any: each loses so many that its answer would drown the others
 _LEVELS = torch.special.ndtr(torch.tensor(INNER))
 _MASSES = torch.cat([torch.zeros(1), (_LEVELS[1:] + _LEVELS[:-1]) / 2, torch.ones(1)]).diff().float()

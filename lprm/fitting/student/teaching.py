@@ -18,7 +18,7 @@ from lprm.training.niaque import initialization, resolution
 from lprm.training.recipe import TrainSettings, default_shape
 
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 9_000
-LESSONS_PER_STEP = 13  # a short training cannot use more
+LESSONS_PER_STEP = 20  # a short training cannot use more
 MOST_STRETCH = 1.5
 LEAST_RELATED_WEIGHT = 0.25  # in the stack. With less, the related model is a worse start than random weights.
 
