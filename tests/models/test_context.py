@@ -10,6 +10,7 @@ from scipy import stats
 from lprm.corpus.sampling.context_episodes import ContextEpisodes
 from lprm.distributions.grid import INNER
 from lprm.models.context import table as tables
+from lprm.models.context import tuning
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
@@ -19,7 +20,7 @@ from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
 from lprm.models.context.process import Likelihood, Process
 from lprm.models.context.rows import ContextRows, find_settings
-from lprm.models.context.settings import NOISE, Settings, n_settings
+from lprm.models.context.settings import NOISE, Prior, Settings, n_settings
 from lprm.models.context.variables import MOST_VARIABLES, with_own_settings
 from lprm.models.context.warps import Warps, n_warps
 
@@ -226,3 +227,46 @@ def test_neighbourhoods_answer_nearly_as_well_as_one_solve(network, monkeypatch)
     assert error(split.predict(new.cells), new.labels) < 1.15 * error(whole.predict(new.cells), new.labels)
     # Noise alone gives an error of 0.04. Answers that had seen their own rows would do better.
     assert 0.038 < error(split.leave_one_out(torch.arange(300), True), rows.labels) < 0.055
+
+
+def test_the_diagonal_and_products_of_an_inverse_need_no_whole_one(monkeypatch):
+    monkeypatch.setattr("lprm.models.context.inversion._BLOCK", 4)
+    roots, columns = torch.randn(2, 2, 10, 10, generator=torch.Generator().manual_seed(0)).double()
+    inverted = Inverted(roots @ roots.mT, torch.ones(2, 10).double())
+    truth = torch.linalg.inv(roots @ roots.mT + torch.eye(10))
+    assert inverted.whole is None
+    torch.testing.assert_close(inverted.diagonal(), truth.diagonal(dim1=1, dim2=2))
+    torch.testing.assert_close(inverted.times(columns), truth @ columns)
+
+
+def test_a_kernel_that_is_mirrored_in_chunks_is_the_whole_one(monkeypatch):
+    monkeypatch.setattr("lprm.models.context.kernel._CHUNK_CELLS", 7 * 30)
+    context, settings = random_context(1)
+    design = Design.of(context.features, settings)
+    whole = Covariance(design, design, settings.table)
+    mirrored = matrix_and_distances(design, design, settings.table)
+    torch.testing.assert_close(mirrored, (whole.matrix, whole.mean_distance()), atol=1e-5, rtol=1e-6)
+
+
+def test_tables_that_are_tuned_together_get_the_settings_that_each_gets_alone(network, monkeypatch):
+    monkeypatch.setattr(tuning, "BATCH_ROWS", 20)
+    episodes = [torch.from_numpy(x) for x in ContextEpisodes(0, 30, 10, 3).episodes(0, range(2))]
+
+    def settings_of(chosen):
+        cells, is_category, targets = (part[chosen] for part in episodes)
+        context = context_of(cells, is_category, targets, torch.ones_like(targets))
+        found, priors = network.find_start(context)
+        return tuning.tune(context, found.settings, priors, 3).columns
+
+    alone = torch.cat([settings_of([0]), settings_of([1])])
+    torch.testing.assert_close(settings_of([0, 1]), alone, atol=1e-3, rtol=0)  # the search is in float32
+
+
+def test_the_gradient_of_tuned_settings_is_that_of_a_normal_posterior_mean():
+    """Where the data and the prior have the same precision, as `with_gradient` assumes, and the start plays no part."""
+    mean, precision = (torch.tensor([[value]], requires_grad=True) for value in (3.0, 2.0))
+    exact = (precision * mean + 2.0 * -1.0) / (precision + 2.0)
+    settings = Settings(exact.detach(), exact.detach())
+    ours = tuning.with_gradient(settings, settings, [Prior(mean, precision)] * 2).columns
+    torch.testing.assert_close(ours, exact)
+    torch.testing.assert_close(*(torch.autograd.grad(own.sum(), [mean, precision]) for own in (ours, exact)))

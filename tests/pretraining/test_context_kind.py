@@ -72,8 +72,10 @@ class Operations(TorchDispatchMode):
 
 
 @pytest.mark.slow
-def test_a_step_reads_nothing_back_and_takes_no_more_operations_for_more_episodes():
-    """A tensor on the meta device has no values, so any read raises."""
+def test_a_step_reads_nothing_back_and_takes_no_more_operations_for_more_episodes(monkeypatch):
+    """A tensor on the meta device has no values, so any read raises. The episodes are large enough to be tuned."""
+    monkeypatch.setattr(ContextEpisodes, "shape", lambda self, step: (260, 2))
+    monkeypatch.setattr("lprm.models.context.loss.MOST_TUNING_STEPS", 1)
     config = NiaqueContextModel.config_class(width=24, n_layers=1, search_steps=2, rich_process=True)
     objective, counts = ContextObjective(NiaqueContextModel(config)).to("meta"), []
     for n_episodes in (12, 96):
