@@ -18,4 +18,5 @@ train:
   weight_decay: 0.02
   log_every: 50
   eval_every: 1800
-  checkpoint_every: 200
+  checkpoint_every: 450
+  keep_checkpoints: 16

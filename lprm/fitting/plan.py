@@ -10,7 +10,6 @@ from lprm.errors import LprmError, counted
 from lprm.fitting.effort import EFFORTS, Effort, Search
 from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
-from lprm.models.context import tuning
 
 CONTEXT, MEMBERS = "in-context model", "trained members"
 OWN_CONTEXT = "pretrained in-context model"
@@ -30,7 +29,9 @@ MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enou
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
 SMALL_MASS, WELL_EXPLAINED, FEWEST_ROWS_APART = 0.1, 0.35, 100
 MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
-MOST_ROWS_ONE_PROCESS = 300  # on so few rows, processes would all see the same batches and come out alike
+# On so few rows, processes would all see the same batches and come out alike. And a long tuning would overfit.
+MOST_ROWS_ONE_PROCESS, ROWS_PER_TUNING_STEP = 300, 13
+FEWEST_TUNED_ROWS = 100  # on fewer, the settings that the network finds are better left as they are
 N_FOLDS = 4  # beside the in-context model
 ROWS_FOR_ALL_FOLDS = 1_000  # a larger table trains members on fewer folds, which hold out as many rows
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
@@ -167,11 +168,11 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
 
 def _plan_search(effort: Effort, n_rows: int, has_student: bool, is_stacked: bool) -> Search:
     """Sparing the held-out rows costs about half a percent, so it is done only where they weigh the learners."""
-    n_steps = tuning.steps_for(n_rows, effort.tuning_steps)
     if n_rows <= MOST_ROWS_ONE_PROCESS:
+        n_steps = n_rows // ROWS_PER_TUNING_STEP if n_rows >= FEWEST_TUNED_ROWS else 0
         return Search(1, n_steps, spares_held_out=False)
     n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
-    return Search(max(1, n_processes), n_steps, spares_held_out=is_stacked and n_processes > 1)
+    return Search(max(1, n_processes), effort.tuning_steps, spares_held_out=is_stacked and n_processes > 1)
 
 
 def _row_choices(table: Summary) -> list[Choice]:

@@ -1,7 +1,5 @@
 """The in-context model's mathematics, against autograd, SciPy and brute force."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +8,6 @@ from scipy import stats
 from lprm.corpus.sampling.context_episodes import ContextEpisodes
 from lprm.distributions.grid import INNER
 from lprm.models.context import table as tables
-from lprm.models.context import tuning
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.imputation import pool_quantiles
@@ -20,7 +17,7 @@ from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
 from lprm.models.context.process import Likelihood, Process
 from lprm.models.context.rows import ContextRows, find_settings
-from lprm.models.context.settings import NOISE, Prior, Settings, n_settings
+from lprm.models.context.settings import NOISE, Settings, n_settings
 from lprm.models.context.variables import MOST_VARIABLES, with_own_settings
 from lprm.models.context.warps import Warps, n_warps
 
@@ -60,8 +57,8 @@ def process_of(context, settings, rows=slice(None)):
     return Process(design, settings, covariance, context.warps.views[:, rows], 1 / context.weights[:, rows])
 
 
-def tuned(network, rows, n_steps=50):
-    return find_settings(network, rows, np.arange(len(rows.labels)), n_steps, np.random.default_rng(0))
+def tuned(network, rows, is_rich=True, n_steps=50):
+    return find_settings(network, rows, np.arange(len(rows.labels)), is_rich, n_steps, np.random.default_rng(0))
 
 
 def error(quantiles, labels):
@@ -195,11 +192,9 @@ def test_a_rich_process_follows_a_sum_of_columns(network):
     labels = np.sin(3 * cells.sum(axis=1)) + random.normal(0, 0.1, 1_000)
     cells, labels = torch.from_numpy(cells), torch.from_numpy(labels)
     rows = ContextRows(cells[:500], labels[:500], torch.ones(500).double(), torch.zeros(5, dtype=torch.bool))
-    without = copy.deepcopy(network)
-    without.enrichment = None
     plain, rich = (
-        error(tables.SolvedTable(own, rows, tuned(own, rows)).predict(cells[500:]), labels[500:])
-        for own in (without, network)
+        error(tables.SolvedTable(network, rows, tuned(network, rows, is_rich)).predict(cells[500:]), labels[500:])
+        for is_rich in (False, True)
     )
     assert rich < 0.8 * plain and rich < 0.095  # the noise alone gives 0.08
 
@@ -207,7 +202,9 @@ def test_a_rich_process_follows_a_sum_of_columns(network):
 def test_rows_that_the_search_may_not_see_have_no_say_in_the_settings(network):
     rows = smooth_rows(80)
     changed = rows._replace(labels=torch.cat([rows.labels[:60], -rows.labels[60:]]))
-    first, second = (find_settings(network, own, np.arange(60), 3, np.random.default_rng(0)) for own in (rows, changed))
+    first, second = (
+        find_settings(network, own, np.arange(60), True, 3, np.random.default_rng(0)) for own in (rows, changed)
+    )
     torch.testing.assert_close(first.settings, second.settings, atol=0, rtol=0)
     assert not torch.equal(
         tuned(network, rows, n_steps=3).settings.table, tuned(network, changed, n_steps=3).settings.table
@@ -246,27 +243,3 @@ def test_a_kernel_that_is_mirrored_in_chunks_is_the_whole_one(monkeypatch):
     whole = Covariance(design, design, settings.table)
     mirrored = matrix_and_distances(design, design, settings.table)
     torch.testing.assert_close(mirrored, (whole.matrix, whole.mean_distance()), atol=1e-5, rtol=1e-6)
-
-
-def test_tables_that_are_tuned_together_get_the_settings_that_each_gets_alone(network, monkeypatch):
-    monkeypatch.setattr(tuning, "BATCH_ROWS", 20)
-    episodes = [torch.from_numpy(x) for x in ContextEpisodes(0, 30, 10, 3).episodes(0, range(2))]
-
-    def settings_of(chosen):
-        cells, is_category, targets = (part[chosen] for part in episodes)
-        context = context_of(cells, is_category, targets, torch.ones_like(targets))
-        found, priors = network.find_start(context)
-        return tuning.tune(context, found.settings, priors, 3).columns
-
-    alone = torch.cat([settings_of([0]), settings_of([1])])
-    torch.testing.assert_close(settings_of([0, 1]), alone, atol=1e-3, rtol=0)  # the search is in float32
-
-
-def test_the_gradient_of_tuned_settings_is_that_of_a_normal_posterior_mean():
-    """Where the data and the prior have the same precision, as `with_gradient` assumes, and the start plays no part."""
-    mean, precision = (torch.tensor([[value]], requires_grad=True) for value in (3.0, 2.0))
-    exact = (precision * mean + 2.0 * -1.0) / (precision + 2.0)
-    settings = Settings(exact.detach(), exact.detach())
-    ours = tuning.with_gradient(settings, settings, [Prior(mean, precision)] * 2).columns
-    torch.testing.assert_close(ours, exact)
-    torch.testing.assert_close(*(torch.autograd.grad(own.sum(), [mean, precision]) for own in (ours, exact)))

@@ -72,10 +72,8 @@ class Operations(TorchDispatchMode):
 
 
 @pytest.mark.slow
-def test_a_step_reads_nothing_back_and_takes_no_more_operations_for_more_episodes(monkeypatch):
-    """A tensor on the meta device has no values, so any read raises. The episodes are large enough to be tuned."""
-    monkeypatch.setattr(ContextEpisodes, "shape", lambda self, step: (260, 2))
-    monkeypatch.setattr("lprm.models.context.loss.MOST_TUNING_STEPS", 1)
+def test_a_step_reads_nothing_back_and_takes_no_more_operations_for_more_episodes():
+    """A tensor on the meta device has no values, so any read raises."""
     config = NiaqueContextModel.config_class(width=24, n_layers=1, search_steps=2, rich_process=True)
     objective, counts = ContextObjective(NiaqueContextModel(config)).to("meta"), []
     for n_episodes in (12, 96):
@@ -133,7 +131,7 @@ def test_mixed_precision_reaches_the_corrector_alone_and_keeps_the_gradient(dtyp
     for enabled in (False, True):
         with torch.autocast("cpu", dtype, enabled):
             loss = objective(**inputs)
-        gradients = torch.autograd.grad(1024 * loss, list(objective.parameters()), materialize_grads=True)
+        gradients = torch.autograd.grad(1024 * loss, list(objective.parameters()))
         found.append((loss.item(), torch.cat([gradient.flatten() for gradient in gradients])))
     assert seen == {"search": torch.float32, "corrector": dtype}
     assert found[1][0] == pytest.approx(found[0][0], abs=0.01)

@@ -84,7 +84,7 @@ def solve(
     for index in range(search.n_processes):
         spared = held_out[index :: search.n_processes] if search.spares_held_out else held_out[:0]
         allowed = np.setdiff1d(order, spared)
-        found.append(find_settings(network, context, allowed, search.n_steps, random))
+        found.append(find_settings(network, context, allowed, pretrained.config.rich_process, search.n_steps, random))
     model = pretrained.with_table(places, context, found)
     return SolvedFit(model, Predictor(model, processor, device=str(device)), held_out, search)
 

@@ -25,14 +25,7 @@ class Features(NamedTuple):
     label_columns: torch.Tensor  # (tables, labels)
 
     def rows(self, chosen: slice | torch.Tensor) -> "Features":
-        return Features._make([*(take_rows(part, chosen) for part in self[:-1]), self.label_columns])
-
-
-def take_rows(values: torch.Tensor, chosen: slice | torch.Tensor) -> torch.Tensor:
-    """Of (tables, rows, ...). All tables share a slice or (rows,) of indices, and (tables, rows) gives each its own."""
-    if isinstance(chosen, slice) or chosen.ndim == 1:
-        return values[:, chosen]
-    return values[torch.arange(len(values), device=values.device)[:, None], chosen]
+        return Features._make([*(part[:, chosen] for part in self[:-1]), self.label_columns])
 
 
 class Labels(NamedTuple):

@@ -7,12 +7,10 @@ from lprm.distributions.pinball import pinball
 from lprm.models.context.features import ColumnEncoder, Labels
 from lprm.models.context.layers import constant
 from lprm.models.context.network import ContextNetwork
-from lprm.models.context.tuning import steps_for, tune, with_gradient
 
 FLOOR = 0.01  # in spreads of the target: an error far below this no longer counts for more
 TAIL_SHARE = 0.1  # of the loss, which is spread evenly over the levels, so that the tails are learned too
 OPTIMISM_WEIGHT = 0.05
-MOST_TUNING_STEPS = 16  # a fit of over 200 rows takes more, but they are most of a step's cost
 
 
 def episode_losses(
@@ -28,12 +26,7 @@ def episode_losses(
     """The log of each table's CRPS on its query rows, so that a 10% gain counts the same on easy and hard tables."""
     encoder = ColumnEncoder(cells, is_category, Labels(label_columns, label_values))
     context = network.context(encoder, cells, targets, torch.ones_like(targets))
-    found, priors = network.find_start(context)
-    n_steps = min(steps_for(cells.shape[1], MOST_TUNING_STEPS), MOST_TUNING_STEPS)
-    if found.settings.is_rich and n_steps:
-        tuned = tune(context, found.settings, priors, n_steps)
-        found = found._replace(settings=with_gradient(tuned, found.settings, priors))
-    solution = network.solve(context, found)
+    solution = network.solve(context, network.find_settings(context)[0])
     quantiles, moments = network.predict(solution, query_cells)
 
     truth, z = context.warps.standardise(query_targets), constant(INNER, cells)

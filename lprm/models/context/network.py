@@ -8,7 +8,6 @@ from torch import nn
 
 from lprm.models.context.corrector import Corrector, Memory
 from lprm.models.context.design import Design
-from lprm.models.context.enrichment import Enrichment
 from lprm.models.context.features import ColumnEncoder, Features
 from lprm.models.context.kernel import matrix_and_distances
 from lprm.models.context.layers import ZeroLinear, constant, full_precision, mlp, squash
@@ -26,7 +25,6 @@ from lprm.models.context.settings import Prior, Settings
 from lprm.models.context.warps import Warps, n_warps
 
 SMALL_WIDTH = 32  # of the networks that weigh rows and warps
-SEARCH_ROWS = 400  # the learned steps of the search see this many rows
 
 
 class Context(NamedTuple):
@@ -36,13 +34,6 @@ class Context(NamedTuple):
     features: Features
     warps: Warps
     weights: torch.Tensor  # (tables, rows)
-
-    def first_rows(self, count: int) -> "Context":
-        if count >= self.weights.shape[1]:
-            return self
-        targets, weights = self.warps.targets[:, :count], self.weights[:, :count]
-        warps = Warps(targets, weights, len(self.warps.units))
-        return Context(self.encoder, self.features.rows(slice(count)), warps, weights)
 
     @torch.no_grad()
     def evidence(self, settings: Settings, rough: bool = False) -> tuple[torch.Tensor, Settings]:
@@ -77,20 +68,16 @@ class ContextNetwork(nn.Module):
         self.warp_bias = ZeroLinear(width, n_warps(is_rich))
         self.warp_score = mlp(N_WARP_FACTS + 2, SMALL_WIDTH, 1, last=ZeroLinear)
         self.optimism = ZeroLinear(width, 1)
-        self.enrichment = Enrichment(search_width) if is_rich else None
 
     def context(
         self, encoder: ColumnEncoder, cells: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor
     ) -> Context:
         return Context(encoder, encoder(cells), Warps(targets, weights, self.warp_bias.out_features), weights)
 
-    def find_start(self, context: Context, rough: bool = False) -> tuple[Found, list[Prior]]:
-        """The settings from which the tuning starts, and its priors."""
-        sample, (n_rows, n_columns) = context.first_rows(SEARCH_ROWS), context.features.terms.shape[1:3]
-        evidence = partial(sample.evidence, rough=rough and n_rows > SEARCH_ROWS)
+    def find_settings(self, context: Context, rough: bool = False) -> tuple[Found, list[Prior]]:
+        evidence, n_rows = partial(context.evidence, rough=rough), context.weights.shape[1]
         with full_precision(context.weights.device):  # each step would amplify the rounding of those before
-            plain = self.search(evidence, context.encoder.facts(), sample.weights.shape[1])
-            return self.enrichment(*plain, log_sizes(n_rows, n_columns)[0]) if self.enrichment else plain
+            return self.search(evidence, context.encoder.facts(), n_rows)
 
     def solve(self, context: Context, found: Found) -> Solution:
         """Solve twice: the first residuals say which rows are noisy or wild, and the second solve trusts those less."""

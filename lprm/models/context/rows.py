@@ -9,8 +9,10 @@ from lprm.models.context.features import ColumnEncoder
 from lprm.models.context.network import Context, ContextNetwork
 from lprm.models.context.pooling import PoolingEncoder
 from lprm.models.context.search import Found
+from lprm.models.context.settings import enriched
 from lprm.models.context.tuning import tune
 
+LEARNED_SEARCH_ROWS = 400  # the learned steps of the search see this many rows, as in pretraining
 MOST_TUNED_ROWS = 6_000  # the tuning draws its batches from so many
 
 
@@ -34,10 +36,17 @@ class ContextRows(NamedTuple):
 
 @torch.no_grad()
 def find_settings(
-    network: ContextNetwork, rows: ContextRows, allowed: np.ndarray, n_steps: int, random: np.random.Generator
+    network: ContextNetwork,
+    rows: ContextRows,
+    allowed: np.ndarray,
+    is_rich: bool,
+    n_steps: int,
+    random: np.random.Generator,
 ) -> Found:
     """Take the learned steps on a sample of the `allowed` rows, and then tune on all of those."""
-    order = torch.from_numpy(random.permutation(allowed)[:MOST_TUNED_ROWS]).to(rows.cells.device)
-    context = rows.context(network, rows.encoder(), order)
-    found, priors = network.find_start(context, rough=True)
-    return found._replace(settings=tune(context, found.settings, priors, n_steps, rough=True))
+    encoder, order = rows.encoder(), torch.from_numpy(random.permutation(allowed)).to(rows.cells.device)
+    sample = rows.context(network, encoder, order[:LEARNED_SEARCH_ROWS])
+    found, priors = network.find_settings(sample, rough=len(order) > LEARNED_SEARCH_ROWS)
+    start, priors = enriched(found.settings, priors) if is_rich else (found.settings, priors)
+    whole = rows.context(network, encoder, order[:MOST_TUNED_ROWS])
+    return found._replace(settings=tune(whole, start, priors, n_steps, random))

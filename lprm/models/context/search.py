@@ -42,7 +42,7 @@ class Ascent(NamedTuple):
     def step(self, gradient: torch.Tensor, advice: torch.Tensor) -> "Ascent":
         """`advice` is the network's change to the prior's mean, to its log precision and to the log step size."""
         shift, log_precision, log_rate = advice.double().chunk(3, dim=-1)
-        prior = self.hand_set.advised(shift, log_precision)
+        prior = Prior(self.hand_set.means + 2 * shift, self.hand_set.precisions * squash(log_precision, 3).exp())
         uphill = gradient + prior.gradient(self.values)
         direction = uphill / (1 + uphill.square()).sqrt()
         agreement = direction.detach() * self.last_direction  # from -1 to 1

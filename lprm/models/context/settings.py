@@ -1,11 +1,12 @@
 """The settings of the Gaussian process, with their hand-set priors. Unless stated, each is the log of a variance."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
 from lprm.models.context.features import N_RAMPS
-from lprm.models.context.layers import constant, squash
+from lprm.models.context.layers import constant
 
 # The settings of a plain process, which has one distance. The network finds these, and sets their priors.
 SMOOTH, ROUGH, LOCAL, PAIRS, NOISE = range(5)  # of the table
@@ -61,9 +62,16 @@ class Prior(NamedTuple):
     def gradient(self, values: torch.Tensor) -> torch.Tensor:
         return self.precisions * (self.means - values)
 
-    def advised(self, shift: torch.Tensor, log_precision: torch.Tensor) -> "Prior":
-        """With a network's changes."""
-        return Prior(self.means + 2 * shift, self.precisions * squash(log_precision, 3).exp())
+
+def enriched(plain: Settings, priors: Sequence[Prior]) -> tuple[Settings, list[Prior]]:
+    """A rich process that starts out close to this plain one, and the priors of its `tensors`."""
+    values, rich_priors, (n_tables, n_columns, _) = [], [], plain.columns.shape
+    for own, prior, pairs in zip(plain.tensors(), priors, (RICH_COLUMN_PRIOR, RICH_TABLE_PRIOR), strict=True):
+        further = Prior(*constant(pairs, own).expand(*own.shape[:-1], -1, -1).unbind(-1))
+        values.append(torch.cat([own, further.means], dim=-1))
+        rich_priors.append(Prior(*(torch.cat(pair, dim=-1) for pair in zip(prior, further, strict=True))))
+    mixing = plain.table.new_zeros(n_tables, n_columns, n_columns)
+    return Settings(values[0], values[1], mixing), [*rich_priors, Prior(mixing, mixing + MIXING_PRECISION * n_columns)]
 
 
 def n_settings(is_rich: bool) -> tuple[int, int]:
