@@ -92,7 +92,8 @@ def unmoved():
 def test_shifting_and_rescaling_the_target_does_the_same_to_the_answer(unmoved, power, shift):
     y, scale = houses(200, seed=5).price, 10.0**power
     moved = quick().fit(X, scale * (y + 1e6 * shift)).predict_quantiles(X, LEVELS) / scale - 1e6 * shift
-    np.testing.assert_allclose(moved, unmoved, atol=1e-3 * y.std())
+    # A positive target's answers stop at 0, and that floor does not move with it.
+    np.testing.assert_allclose(moved.clip(min=0), unmoved, atol=1e-3 * y.std())
 
 
 @pytest.mark.slow

@@ -85,7 +85,8 @@ def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path
     model = NiaqueRegressor(max_steps=0).fit(x[:200], y[:200])
     results = record_of(model, tmp_path)["results"]
     assert "as it answered them" in results["rows"]
-    assert results["pooled"]["crps"] == pytest.approx(model.predict_dist(x[200:]).crps(y[200:]).mean(), rel=0.35)
+    # Its lessons were mixed from those rows, which takes a quarter to two fifths off its error there, by the seed.
+    assert 0.5 < results["pooled"]["crps"] / model.predict_dist(x[200:]).crps(y[200:]).mean() < 1.2
 
 
 @pytest.mark.parametrize(("better", "n_rows", "least", "most"), [(0, 800, 0, 0.1), (1, 800, 0.9, 1), (1, 2, 0.2, 0.6)])
