@@ -51,9 +51,9 @@ def test_from_pretraining_through_the_hub_to_another_head(head, shards, hub, tmp
     fetched = NiaqueRegressor.from_pretrained(f"tester/{head}", "houses")
     np.testing.assert_array_equal(fetched.predict_dist(X).log_prob(Y), model.predict_dist(X).log_prob(Y))
     assert fetched.head == head and fetched.predict_quantiles(X[:0]).shape == (0, 3)
-    other = LIKELIHOODS[LIKELIHOODS.index(head) - 1]
-    tuned = NiaqueRegressor(f"tester/{head}", "houses", other, n_members=1, max_steps=70).fit(X, Y)
-    assert tuned.model_.config.head == other and tuned.score(X, Y) > 0.7
+    if other := {"gaussian": "bernstein", "gaussian-constant": "mixture"}.get(head):  # each head is on one side
+        tuned = NiaqueRegressor(f"tester/{head}", "houses", other, n_members=1, max_steps=70).fit(X, Y)
+        assert tuned.model_.config.head == other and tuned.score(X, Y) > 0.7
 
 
 @pytest.mark.slow
