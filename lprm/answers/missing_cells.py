@@ -40,7 +40,7 @@ class MissingCells(Step):
         candidates = [
             index
             for index, column in enumerate(self.table.columns)
-            if column.missing <= RARELY_MISSING and index not in needed and index in tokenizer.columns
+            if column.missing <= RARELY_MISSING and index not in needed
         ]
         candidates.sort(key=lambda index: -_relevance(rows.cells[:, index], labels))
         spreads, n_rows = np.zeros(len(tokenizer.columns)), min(N_ROWS, len(labels))

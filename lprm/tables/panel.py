@@ -122,9 +122,6 @@ class Panel(_Arrays):
     least_errors: Floats  # (series,), as rates
     states: States
     effects: dict[str, Effect]  # by column
-    clocks: list[
-        str
-    ]  # the columns that rise or fall with time. They have an effect, and the network does not see them.
     newcomer: Newcomer
     quantiles: dict[str, list[float]]  # of each of `VARIABLES`, in the training rows
     # (series, periods up to 0, the fields of `Forecasts`): each training period as it was forecast from an earlier

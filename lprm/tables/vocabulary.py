@@ -21,9 +21,6 @@ def variable_keys(table: Table) -> list[tuple[int, VariableKey]]:
         parts[exposure] = []
     if (series := table.series_index()) is not None and (time := table.time_index()) is not None:
         parts[series], parts[time] = list(VARIABLES), [part for part in parts[time] if part != "value"]
-    for index, column in enumerate(table.columns):
-        if table.panel and column.name in table.panel.clocks:
-            parts[index] = []
     return [
         (index, (table.family, key, part)) for index, key in enumerate(table.column_keys()) for part in parts[index]
     ]

@@ -13,7 +13,6 @@ from lprm.forecasting.panels.preparation import with_panel
 from lprm.forecasting.panels.smoothing import fit_states
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions
-from lprm.tables.vocabulary import variable_keys
 from tests.forecasting.panels import OFFER, shops
 
 FRAME = shops(n_shops=8, n_months=48)
@@ -49,14 +48,6 @@ def test_a_noisy_series_among_steady_ones_has_its_own_scale_as_soon_as_its_seaso
     noise = np.tile([0.05, 0.05, 0.05, 1.0], 25)
     scales = fit_states(noise[:, None] * np.random.default_rng(0).normal(size=(100, 15)), 0, [12], reach=12).scale
     assert (scales / noise)[noise == 1].min() > 0.3
-
-
-def test_the_network_sees_no_column_that_rises_with_time():
-    random = np.random.default_rng(0)
-    price = FRAME.groupby("shop").cumcount() * random.uniform(0.95, 1.05, len(FRAME))
-    table = prepared(FRAME.assign(price=price, rain=random.random(len(FRAME)))).table
-    assert table.panel.clocks == ["price"]
-    assert {table.columns[index].name for index, _ in variable_keys(table)} == {"shop", "month", "on offer", "rain"}
 
 
 def test_a_young_series_borrows_the_season_of_the_others():

@@ -6,7 +6,6 @@ They are the same share in every series, and are estimated from changes over tim
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from lprm.forecasting.panels.grid import means_by_period
 from lprm.tables.panel import Effect
@@ -14,7 +13,6 @@ from lprm.tables.schema import Table
 
 MOST_LABELS, MOST_TERMS, MOST_CELLS = 12, 40, 100_000  # the last are of the matrix of series by periods
 LEAST_T = 2.0  # an effect counts only beyond so many standard errors
-CLOCK_CORRELATION = 0.8  # of a column's ranks with time, within the series
 
 
 def fit_effects(
@@ -52,24 +50,6 @@ def fit_effects(
             )
     names = [column.name for column in table.columns]
     return {name: _centred(effect, cells[:, names.index(name)]) for name, effect in effects.items()}
-
-
-def find_clocks(table: Table, cells: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> list[str]:
-    """The numbers that rise or fall with time in most series, as prices do.
-
-    A network would tell the periods apart by them, and take each period's shock for their effect.
-    """
-    rows = np.isin(places[0], np.unique(places[0])[:: max(1, len(cells) // MOST_CELLS)])
-    series, periods = (own[rows] for own in places)
-    clocks = []
-    for index, column in enumerate(table.columns):
-        if column.kind == "number" and index != table.exposure_index():
-            pairs = pd.DataFrame({"cell": cells[rows, index], "period": periods}).dropna()
-            ranks = pairs.groupby(series[pairs.index]).rank()
-            ranks -= ranks.groupby(series[pairs.index]).transform("mean")
-            if abs(ranks.cell @ ranks.period) > CLOCK_CORRELATION * np.sqrt((ranks**2).sum().prod()):
-                clocks.append(column.name)
-    return clocks
 
 
 def _centred(effect: Effect, cells: np.ndarray) -> Effect:

@@ -9,7 +9,7 @@ from lprm.distributions.grid import KNOTS
 from lprm.errors import LprmError
 from lprm.forecasting.panels import grid
 from lprm.forecasting.panels.backtests import backtests_of, n_starting_periods
-from lprm.forecasting.panels.effects import find_clocks, fit_effects
+from lprm.forecasting.panels.effects import fit_effects
 from lprm.forecasting.panels.smoothing import LEAST_SCALE, fit_states
 from lprm.forecasting.preparation import with_time_described
 from lprm.tables.panel import VARIABLES, Newcomer, Panel
@@ -61,7 +61,6 @@ def with_panel(data: TrainingData) -> TrainingData:
         least_errors=grid.least_errors_of(rates, offsets),
         states=fit_states(logs, 0, cycles, reach),
         effects=effects,
-        clocks=find_clocks(table, others, places),
         newcomer=_newcomer(rates[:, -reach:], usual_size),
         quantiles={},
         backtests=(backtests := backtests_of(logs, cycles, reach)),
