@@ -122,7 +122,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
 
     is_gated = n_rows > MOST_PROTOTYPE_ROWS
     if no_context:
-        usual = 1 if n_rows > MOST_ROWS_FOR_SEVERAL else 2 if is_gated or n_rows > 50_000 else 4
+        usual = 1 if n_rows > MOST_ROWS_FOR_SEVERAL else 2 if is_gated else 4
         n_related = table.n_start_members if options.like is not None else 1
         n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), n_related)
     else:

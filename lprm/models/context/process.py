@@ -1,5 +1,6 @@
 """The Gaussian process, solved exactly for every view of the target."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -56,7 +57,11 @@ class Process(Solve):
         self.design, self.settings, self.noise = design, settings, settings.table[:, NOISE, None].exp()
         matrix, self.distances = covariance
         super().__init__(Inverted(matrix, self.noise * row_noise), views)
-        self.precisions, self._whitened_views = self.inverse.diagonal(), self.inverse.whiten(views)
+        self.precisions = self.inverse.diagonal()
+
+    @cached_property
+    def _whitened_views(self) -> torch.Tensor:
+        return self.inverse.whiten(self.views)
 
     def leave_one_out(self) -> Moments:
         """For each context row, the answer as if that row had not been in the solve."""

@@ -29,8 +29,9 @@ class SolvedTable:
             places = self._places(rows.cells)
             self.centres = _cluster(places, -(-2 * n_rows // NEIGHBOURHOOD_ROWS))
             self.neighbourhoods = torch.cdist(self.centres, places).argsort(dim=1, stable=True)[:, :NEIGHBOURHOOD_ROWS]
-        pairs = CPU_BATCH_PAIRS if rows.cells.device.type == "cpu" else BATCH_ROWS * n_rows
-        self._batch_rows = min(BATCH_ROWS, pairs // self.neighbourhoods.shape[1])
+        self._batch_rows = BATCH_ROWS
+        if rows.cells.device.type == "cpu":
+            self._batch_rows = min(BATCH_ROWS, CPU_BATCH_PAIRS // self.neighbourhoods.shape[1])
         self.solutions = [network.solve(rows.context(network, self.encoder, own), found) for own in self.neighbourhoods]
         relevance = self.solutions[0].spread_effects.shares[0, 0, : len(rows.is_category) - rows.n_pooled]
         self.donors = Donors(rows.cells, self.encoder, relevance)
