@@ -11,6 +11,7 @@ import numpy as np
 
 from lprm.corpus.sampling.augmentation import Noise
 from lprm.models.configuration_niaque import NiaqueConfig
+from lprm.tables.schema import N_QUANTILES
 from lprm.training.recipe import TrainSettings
 
 # Each of the tuples below has a value for each of these table sizes. In between, it is interpolated on a log scale.
@@ -37,9 +38,12 @@ _GATED_DECODER_TOKENS = 16  # its tokens cost less
 _STUDENT_ROWS, _STUDENT_STEPS, _STUDENT_BATCH = (30, 200, 800, 2_000), (400, 400, 500, 660), (64, 104, 172, 230)
 # These multiply the batch. A wide table's student has to add up many small effects, which takes large batches too.
 _STUDENT_COLUMNS, _STUDENT_BATCH_FACTORS = (14, 26, 150, 1_000), (1.6, 1.0, 1.0, 0.15)
+# A rank is a broken line through its column's quantiles. Only with a knot at each of them can a network undo those
+# bends, and follow a smooth function of the column. On a table with little noise, one knot less can cost a fifth.
+N_KNOTS = N_QUANTILES
 TAUGHT_WIDTH = 64  # of a student and of its teacher's members. In the same time, more steps do better than more width.
 # With the gated encoder, a student loses under half as much of its teacher's accuracy as with the prototype encoder.
-STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "embedding_size": 64, "knot_scale": 0.3}
+STUDENT_SHAPE = {"encoder": "gated", "width": TAUGHT_WIDTH, "embedding_size": 64, "n_knots": N_KNOTS, "knot_scale": 0.3}
 QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
 
 _USUAL_WIDTH, _USUAL_DEPTH = 128, 4  # of the largest trunks that the rates above were chosen for

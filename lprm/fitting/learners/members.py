@@ -68,7 +68,7 @@ class Members(Learner):
 
     def _new_member(self, index: int) -> NiaqueModel:
         task, seed = self.task, self.task.options.seed + index
-        changes = {"knot_scale": self.hyperparameters.knot_scale, **self._head}
+        changes = {"n_knots": hyperparameters.N_KNOTS, "knot_scale": self.hyperparameters.knot_scale, **self._head}
         changes |= {"width": hyperparameters.TAUGHT_WIDTH} if task.plan.has_student else {}
         changes |= self.hyperparameters.shape
         return initialization.new_model(default_shape().model_copy(update=changes), task.processor, seed)
