@@ -71,7 +71,7 @@ class SharedErrors(Step):
     def _of_the_trend(
         self, cells: np.ndarray, totals: np.ndarray, spreads: np.ndarray, label_spreads: np.ndarray
     ) -> np.ndarray | float:
-        """The error of a single series' level, its walk and its slope. Held-out rows are answered without it."""
+        """The error of the level that all rows share, its walk and its slope. Held-out rows are answered without it."""
         if (timeline := self.table.timeline) is None or not any(timeline.level_variance):
             return 0.0
         horizons, unit = self.table.horizon(cells), self.table.level_and_unit(cells)[1]

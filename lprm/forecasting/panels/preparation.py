@@ -10,6 +10,7 @@ from lprm.errors import LprmError
 from lprm.forecasting.panels import grid
 from lprm.forecasting.panels.backtests import backtests_of, n_starting_periods
 from lprm.forecasting.panels.effects import fit_effects
+from lprm.forecasting.panels.shocks import unknown_shock_variance
 from lprm.forecasting.panels.smoothing import LEAST_SCALE, fit_states
 from lprm.forecasting.preparation import with_time_described
 from lprm.tables.panel import VARIABLES, Newcomer, Panel
@@ -75,7 +76,11 @@ def with_panel(data: TrainingData) -> TrainingData:
     data, table = data.take(is_learned), table.model_copy(update={"panel": panel})
     variables = np.quantile(table.series_variables(data.cells), np.linspace(0, 1, N_QUANTILES), axis=1).T
     panel = panel.model_copy(update={"quantiles": dict(zip(VARIABLES, variables.tolist(), strict=True))})
-    return replace(data, table=table.model_copy(update={"panel": panel}))
+    assert table.timeline
+    labels = table.target.label_map().labels(data.targets, table.exposure_of(data.cells))
+    variance = unknown_shock_variance(table.detrended(labels, data.cells), periods[is_learned])
+    timeline = table.timeline.model_copy(update={"level_variance": (variance, 0.0, 0.0)})
+    return replace(data, table=table.model_copy(update={"panel": panel, "timeline": timeline}))
 
 
 def rates_of(table: Table, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
