@@ -7,7 +7,7 @@ import platform
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -145,3 +145,8 @@ def sharing_cores(n_jobs: int, device: torch.device) -> Iterator[Callable[..., I
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Switch autocast off. It never touches float64, so a solve needs no such block."""
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)

@@ -44,7 +44,7 @@ def test_honest_repeats_are_no_copies(noise, step, seed):
 def test_the_lines_of_a_join_share_a_fold():
     X, y, _ = repeated("joined")
     data = FitInputs.of(X, y).parse(TableOptions("t"))
-    for fold in make_folds(data, 4, seed=0):
+    for fold in make_folds(data, 4, seed=0, n_backtests=0):
         assert len(fold.validation) and not np.isin(data.targets[fold.validation], data.targets[fold.train]).any()
 
 

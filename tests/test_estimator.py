@@ -138,7 +138,8 @@ def test_weights_decide_which_rows_count():
 
 
 def folds_of(n_members=4, **reading):
-    return make_folds(prepare(X, Y, np.ones(len(X)), None, TableOptions("t", **reading)), n_members, seed=0)
+    data = prepare(X, Y, np.ones(len(X)), None, TableOptions("t", **reading))
+    return make_folds(data, n_members, seed=0, n_backtests=3)
 
 
 def test_folds_lose_no_row_and_respect_groups_and_time():

@@ -42,7 +42,7 @@ def distinct_validation_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
     return folds[:1] if shared else folds
 
 
-def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int = len(ORIGINS)) -> list[Fold]:
+def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) -> list[Fold]:
     """One fold for each member.
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every

@@ -141,8 +141,13 @@ def _roughness(logs: np.ndarray, reach: int) -> np.ndarray:
     recency = np.exp(np.arange(-changes.shape[1], 0) / memory_of(reach))
     sums, counts = np.nan_to_num(changes) @ recency, ~np.isnan(changes) @ recency
     usual = np.median(sums[sums > 0] / counts[sums > 0]) if sums.any() else 1.0
-    own, trust = sums / counts.clip(min=1e-300), counts / (counts + 1)
-    return np.asarray(own.clip(min=0.02 * usual) ** trust * usual ** (1 - trust))
+    return _shrunk(sums / counts.clip(min=1e-300), counts, usual, prior_count=1)
+
+
+def _shrunk(sizes: np.ndarray, counts: np.ndarray, usual: np.ndarray | float, prior_count: float) -> np.ndarray:
+    """The weighted geometric mean of each series' size and the usual one. A size of 0 must not decide it."""
+    trust = counts / (counts + prior_count)
+    return np.asarray(sizes.clip(min=0.02 * usual) ** trust * usual ** (1 - trust))
 
 
 def _scale_and_growth(
@@ -165,7 +170,5 @@ def _scale_and_growth(
         growth[:] = np.median(own)
         growth[has_both] += trust * (own - np.median(own))
     growth = growth.clip(0, 1)
-    n_errors = counts[0]
     scale = (errors / horizons[:, None] ** growth).sum(axis=0) / counts.sum(axis=0).clip(min=1e-300)
-    trust = n_errors / (n_errors + SCALE_PRIOR_ERRORS)
-    return (scale.clip(min=0.02 * usual) ** trust * usual ** (1 - trust)).clip(min=LEAST_SCALE), growth
+    return _shrunk(scale, counts[0], usual, SCALE_PRIOR_ERRORS).clip(min=LEAST_SCALE), growth

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from lprm.devices import full_precision
 from lprm.distributions.grid import INNER
-from lprm.models.context.layers import ZeroLinear, full_precision, mlp, normalised, squash
+from lprm.models.context.layers import ZeroLinear, mlp, normalised, squash
 from lprm.models.context.residuals import N_CELL_FACTS, N_ROW_FACTS, N_TARGET_FACTS
 from lprm.models.matmul import matmul
 

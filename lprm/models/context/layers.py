@@ -1,6 +1,5 @@
 """Small layers that the parts of the in-context model share."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -13,11 +12,6 @@ class ZeroLinear(nn.Linear):
 
 def mlp(size: int, hidden: int, width: int, last: type[nn.Linear] = nn.Linear) -> nn.Sequential:
     return nn.Sequential(nn.Linear(size, hidden), nn.SiLU(), last(hidden, width))
-
-
-def full_precision(device: torch.device) -> AbstractContextManager[object]:
-    """Switch autocast off. It never touches float64, so the solve needs no such block."""
-    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
 def constant(values: Any, like: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:

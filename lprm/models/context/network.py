@@ -6,11 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from lprm.devices import full_precision
 from lprm.models.context.corrector import Corrector, Memory
 from lprm.models.context.design import Design
 from lprm.models.context.features import ColumnEncoder, Features
 from lprm.models.context.kernel import matrix_and_distances
-from lprm.models.context.layers import ZeroLinear, constant, full_precision, mlp, squash
+from lprm.models.context.layers import ZeroLinear, constant, mlp, squash
 from lprm.models.context.process import Likelihood, Moments, Process
 from lprm.models.context.residuals import (
     N_ROW_FACTS,

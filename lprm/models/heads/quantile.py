@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from lprm.devices import full_precision
 from lprm.distributions import grid, thinning
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
@@ -104,7 +105,7 @@ class QuantileHead(Head):
         """The class's equations as they stand, which call every layer. `levels` is (rows or 1, levels, 1 or 2)."""
         outputs = []
         for block in self.blocks:
-            with _without_autocast(levels):
+            with full_precision(levels.device):
                 gamma, beta = block.film(levels.to(block.film.weight.dtype)).chunk(2, dim=-1)
             h = ((1 + gamma) * (u := block.input(b).relu()) + beta).to(u.dtype)  # (rows, levels, width)
             for layer in block.layers:
@@ -158,11 +159,6 @@ def _even(n_levels: int, like: torch.Tensor) -> torch.Tensor:
 
 
 def _at_levels(terms: torch.Tensor, factors: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """`terms @ factors` in float32."""
-    with _without_autocast(terms):
+    """`terms @ factors` in float32. Half precision cannot tell the level 0.998 from 0.999."""
+    with full_precision(terms.device):
         return matmul(terms, factors.to(terms.dtype)).to(like.dtype)
-
-
-def _without_autocast(levels: torch.Tensor) -> torch.autocast:
-    """Half precision cannot tell the level 0.998 from 0.999."""
-    return torch.autocast("cuda" if levels.is_cuda else "cpu", enabled=False)
