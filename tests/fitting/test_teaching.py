@@ -44,6 +44,19 @@ def test_the_student_is_nearly_as_good_as_its_teacher_and_its_intervals_hold(dis
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Missing as a whole")
+@pytest.mark.parametrize("fit", ["distilled", "fitted"])
+def test_the_knots_of_a_fitted_network_can_spell_a_straight_line_in_a_column(fit, request):
+    model = request.getfixturevalue(fit)
+    n_knots = model.model_.config.n_knots
+    [area] = (column for column in model.processor_.table().columns if column.name == "Living area")
+    areas = np.linspace(area.quantiles["value"][0], area.quantiles["value"][-1], len(NEW))
+    places = (n_knots - 1) * model.processor_(pd.DataFrame({area.name: areas}))["ranks"].numpy()
+    shares = (1 - np.abs(places[:, None] - np.arange(n_knots))).clip(min=0)
+    np.testing.assert_allclose(shares @ np.linalg.lstsq(shares, areas)[0], areas, atol=1e-5 * np.ptp(areas))
+
+
+@pytest.mark.slow
 def test_the_student_is_one_ordinary_network_without_rows(distilled, tmp_path):
     record = record_of(distilled, tmp_path)
     assert type(distilled.model_) is NiaqueModel and distilled.model_.config.n_members == 1

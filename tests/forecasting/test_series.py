@@ -5,11 +5,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from lprm import LprmWarning
 from lprm.fitting.inputs import FitInputs
 from lprm.forecasting.panels.backtests import backtests_of
 from lprm.forecasting.panels.preparation import with_panel
+from lprm.forecasting.panels.shocks import unknown_shock_variance
 from lprm.forecasting.panels.smoothing import fit_states
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions
@@ -56,6 +58,25 @@ def test_a_young_series_borrows_the_season_of_the_others():
     logs[0, :-2] = np.nan
     forecasts = fit_states(logs, 0, [4], reach=4).forecast(np.zeros(4), np.arange(1.0, 5))
     np.testing.assert_allclose(forecasts.center, season[:4], atol=0.15)
+
+
+@pytest.mark.parametrize("persistence", [0.0, 0.8])
+def test_the_unknown_shock_is_twice_the_variance_of_the_mean_shock(persistence):
+    random, periods = np.random.default_rng(0), np.repeat(np.arange(200), 10)
+    histories = 0.5 * lfilter([1], [1, -persistence], random.normal(size=(150, 200)))
+    found = [unknown_shock_variance(own[periods] + random.normal(size=2000), periods) for own in histories]
+    assert np.mean(found) == pytest.approx(2 * histories.mean(axis=1).var(), rel=0.4)  # 150 means vary by a quarter
+
+
+def test_only_a_short_panel_whose_series_move_together_gets_wider_intervals():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": np.repeat(np.arange(30), 24).astype(str), "month": np.tile(np.arange(24), 30)})
+    own = 10 + 0.02 * random.normal(size=(30, 24)).cumsum(axis=1)
+    apart, together = (
+        prepared(frame.assign(sales=np.exp(own + common).ravel())).table.timeline.level_spread(np.array([0, 0.1]))
+        for common in (0, 0.1 * random.normal(size=24).cumsum())
+    )
+    assert apart[1] < 0.1 and together[1] > 0.5 and together[0] == 0
 
 
 def test_the_effect_of_a_column_is_found_and_that_of_an_idle_one_is_not():
