@@ -51,7 +51,7 @@ def least_errors_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """
     zero_shares = (rates == 0).sum(axis=1) / (~np.isnan(rates)).sum(axis=1).clip(min=1)
     n_events = (rates > 0).sum(axis=1)
-    shares = LEAST_SPARSE_ERROR * np.sqrt(zero_shares) * (n_events + 0.5) / (n_events + 2)
+    shares = LEAST_SPARSE_ERROR * np.sqrt(zero_shares) * (n_events + 0.25) / (n_events + 2)
     return np.where(_are_signed(rates), 0.0, shares * offsets)
 
 
