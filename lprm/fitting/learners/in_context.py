@@ -1,5 +1,7 @@
 """The in-context model as a learner."""
 
+from functools import cache
+
 import numpy as np
 
 from lprm.distributions.quantile_function import QuantileFunction
@@ -9,6 +11,12 @@ from lprm.fitting.learners.base import Learner
 from lprm.fitting.learners.solving import SolvedFit, solve
 from lprm.fitting.plan import OWN_CONTEXT
 from lprm.models.context.modeling import NiaqueContextModel
+
+
+@cache
+def _packaged_model() -> NiaqueContextModel:
+    """Loading it takes a fifth of a small fit. Fits only read it, and keep copies."""
+    return NiaqueContextModel.from_pretrained("default")
 
 
 class InContext(Learner):
@@ -41,7 +49,7 @@ class InContext(Learner):
         given = self.task.start.context
         if given and OWN_CONTEXT not in self.task.plan.learners:
             return given.model.trunk()
-        return NiaqueContextModel.from_pretrained("default")
+        return _packaged_model()
 
     def _solve(self, indices: np.ndarray, search: Search, held_out: np.ndarray) -> SolvedFit:
         task, rows = self.task, self.task.independent(indices)
