@@ -46,7 +46,7 @@ $(FLOORS)/.ready: pyproject.toml
 
 # The export tests on the oldest onnxruntime alone. Unlike all the floors, that is a small download, so CI runs it.
 test-old-runtime: $(OLD_RUNTIME)/.ready
-	PYTHONPATH=$(OLD_RUNTIME) $(BIN)/pytest -n 2 --dist worksteal tests/export/test_export.py
+	PYTHONPATH=$(OLD_RUNTIME) $(BIN)/pytest tests/export/test_export.py
 
 $(OLD_RUNTIME)/.ready: .venv/.ready
 	rm -rf $(OLD_RUNTIME)

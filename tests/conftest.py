@@ -128,6 +128,18 @@ def real_quick_student(quick_student_steps, monkeypatch):
     monkeypatch.setattr("lprm.fitting.hyperparameters.QUICK_STUDENT_STEPS", quick_student_steps)
 
 
+@pytest.fixture
+def small_learners(monkeypatch):
+    """Narrow members and a short tuning, which are enough to test the answer steps on. No fit changes its route."""
+    from lprm.fitting import hyperparameters
+    from lprm.fitting.effort import EFFORTS
+    from lprm.fitting.learners import members
+
+    shape = members.default_shape().model_copy(update={"width": hyperparameters.TAUGHT_WIDTH})
+    monkeypatch.setattr(members, "default_shape", lambda: shape)
+    monkeypatch.setitem(EFFORTS, "normal", EFFORTS["normal"]._replace(tuning_steps=8, n_processes=2))
+
+
 @pytest.fixture(scope="session")
 def distilled():
     """A default fit."""

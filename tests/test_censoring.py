@@ -16,7 +16,7 @@ from lprm.tables.censoring import sides_of
 from tests.helpers import assert_one_message
 from tests.test_targets import quick, table
 
-pytestmark = pytest.mark.filterwarnings("ignore:Outside what training saw")
+pytestmark = [pytest.mark.usefixtures("small_learners"), pytest.mark.filterwarnings("ignore:Outside what training saw")]
 
 
 def durations(n, seed=0):

@@ -60,8 +60,8 @@ def test_a_validation_row_that_copies_a_training_row_is_left_out():
     "how, estimator",
     [
         *((how, NiaqueContextRegressor()) for how in ("doubled", "resampled", "joined")),
-        ("joined", NiaqueRegressor()),
-        ("joined", NiaqueRegressor(None)),
+        ("joined", NiaqueRegressor(max_steps=150)),
+        ("joined", NiaqueRegressor(None, n_members=2)),
     ],
 )
 def test_intervals_hold_on_fresh_rows(how, estimator):

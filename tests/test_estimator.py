@@ -94,6 +94,7 @@ def test_fitting_leaves_the_caller_alone():
     def state():
         return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist(), torch.get_num_threads()
 
+    AcceleratorState._reset_state(reset_partial_state=True)  # an earlier test's Trainer leaves its own
     try:
         theirs = Accelerator(mixed_precision="bf16")
         frame, before = X.copy(), state()

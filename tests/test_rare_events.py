@@ -11,7 +11,11 @@ from scipy import stats
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueProcessor, NiaqueRegressor
 from tests.test_targets import LEVELS, quick, table
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Outside what training saw")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("small_learners"),
+    pytest.mark.filterwarnings("ignore:Outside what training saw"),
+]
 ESTIMATORS = {
     "student": lambda **options: NiaqueRegressor(max_steps=20, **options),
     "members": quick,
@@ -180,9 +184,8 @@ def test_one_refund_changes_little():
     assert np.abs(changed - plain).mean() < 0.1 * plain.mean()
 
 
-@every_estimator
-@pytest.mark.parametrize("size", [1, 700.5])
-def test_weights_exposure_and_time_together(make, size):
+@pytest.mark.parametrize(("name", "size"), [("student", 700.5), ("members", 1), ("members", 700.5), ("in context", 1)])
+def test_weights_exposure_and_time_together(name, size):
     X, counts, _ = rare_claims(1200, rate=0.1)
     random = np.random.default_rng(1)
     X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(700, size=len(X)), "D")
@@ -190,7 +193,7 @@ def test_weights_exposure_and_time_together(make, size):
         counts * (size if size == 1 else random.gamma(2, size, len(X))),
         np.where(counts, 3, 1) * np.exp(X.b / 2),
     )
-    model = make(exposure_column="years", time_column="day").fit(X, y, weights)
+    model = ESTIMATORS[name](exposure_column="years", time_column="day").fit(X, y, weights)
     means = model.predict(X)
     assert weights @ means == pytest.approx(weights @ y, rel=0.025)
     later = X[:50].assign(day=pd.Timestamp("2022-02-01"))

@@ -22,7 +22,7 @@ from lprm.training.recipe import default_shape
 from tests.forecasting.panels import shops
 from tests.helpers import assert_one_message, houses, succeed
 
-pytestmark = pytest.mark.export
+pytestmark = [pytest.mark.export, pytest.mark.usefixtures("small_learners")]
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LEVELS = [0.9, 0.001, 0.25, 0.5, 0.999]
@@ -40,7 +40,8 @@ def quick(**parameters):
 
 def queries(n=70):
     """With missing cells, unseen labels, values outside training, later dates, and one empty row."""
-    frame, random = houses(n, seed=5).drop(columns="price").astype({"rooms": float, "garden": float}), _RANDOM
+    frame = houses(n, seed=5).drop(columns="price").astype({"rooms": float, "garden": float})
+    random = np.random.default_rng(n)
     frame.loc[::7, "City"], frame.loc[1::9, "Living area"], frame.loc[2::11, "rooms"] = "Oslo", 9_000.0, -3.0
     frame.loc[3::4, "sold"] += pd.Timedelta(days=1_000)
     frame = frame.mask((random.random(frame.shape) < 0.15) | (np.arange(n) == 4)[:, None])
@@ -60,17 +61,19 @@ def answers_of(path, frame):
     return np.column_stack(session.run(["mean", "quantiles"], feed))
 
 
-def expected_of(regressor, frame):
+def expected_of(regressor, frame, levels=LEVELS):
     with warnings.catch_warnings(action="ignore", category=LprmWarning):  # of the gaps and of the values outside
         distribution = regressor.predict_dist(frame)
-    return np.column_stack([distribution.mean(), distribution.quantiles(LEVELS)])
+    return np.column_stack([distribution.mean(), distribution.quantiles(levels)])
 
 
 def assert_exported_alike(regressor, frame, folder):
     regressor.export(folder / "model.onnx", LEVELS)
-    expected = expected_of(regressor, frame)
+    found = answers_of(folder / "model.onnx", frame)
+    # Float32 products round differently in each library. At a step of a count's cdf, that moves a quantile by 1.
+    lowest, highest = (expected_of(regressor, frame, np.add(LEVELS, nudge)) for nudge in (-3e-6, 3e-6))
     spread = regressor.processor_.table(regressor.table_name_).target.scale
-    np.testing.assert_allclose(answers_of(folder / "model.onnx", frame), expected, rtol=0, atol=1e-3 * spread)
+    np.testing.assert_allclose(found, found.clip(lowest, highest), rtol=0, atol=1e-3 * spread, equal_nan=False)
 
 
 def with_table(regressor, **changes):

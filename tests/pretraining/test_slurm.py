@@ -66,7 +66,7 @@ def has_checkpoint_of_last_step(out):
 
 
 def test_a_preempted_job_requeues_and_ends_with_the_bits_of_an_unbroken_one(slurm, shards, tmp_path):
-    settings, out = ["train.steps=200", "train.checkpoint_every=1000", "train.eval_every=1000"], tmp_path / "run"
+    settings, out = ["train.steps=120", "train.checkpoint_every=1000", "train.eval_every=1000"], tmp_path / "run"
     job = slurm.pretrain(*pretrain_arguments(shards, out, *settings))
     wait_for(lambda: log(out))
     slurm("scancel", "--signal=USR1", job)

@@ -60,11 +60,12 @@ def test_two_ranks_match_one_process_and_resume_on_any_number(stage, head, shard
         losses(one), rel=1e-3, abs=5e-4
     )
 
-    again = pretrain_on_two_ranks(shards, rewound(two, tmp_path / "again"), *settings)
-    assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
-    assert weights(again) == weights(two) and losses(again) == losses(two)
+    if stage in (2, 3):  # stage 1 has the optimizer of stage 2, and the test of preemption under SLURM has stage 0
+        again = pretrain_on_two_ranks(shards, rewound(two, tmp_path / "again"), *settings)
+        assert (about(again)["resumed_from"], about(again)["world_size"]) == (10, 2)
+        assert weights(again) == weights(two) and losses(again) == losses(two)
 
-    if stage in (0, 2):  # one stage that keeps the optimizer's state whole, and one that partitions it
+    if stage == 1:  # the test of torchrun has stage 0
         one_to_two = pretrain_on_two_ranks(shards, rewound(one, tmp_path / "one-to-two"), *settings)
         assert (about(one_to_two)["resumed_from"], about(one_to_two)["world_size"]) == (10, 2)
         assert losses(one_to_two) == pytest.approx(losses(one), rel=1e-3, abs=5e-4)
