@@ -130,7 +130,7 @@ def real_quick_student(quick_student_steps, monkeypatch):
 
 @pytest.fixture
 def small_learners(monkeypatch):
-    """Narrow members and a short tuning, which are enough to test the answer steps on. No fit changes its route."""
+    """Narrow members and a short tuning, for tests that do not measure the learners. No fit changes its route."""
     from lprm.fitting import hyperparameters
     from lprm.fitting.effort import EFFORTS
     from lprm.fitting.learners import members

@@ -20,6 +20,8 @@ from lprm.tables.dataset import TableOptions, prepare
 from lprm.training.engine import Engine
 from tests.helpers import houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 FRAME = houses(120)
 X, Y = FRAME.drop(columns="price"), FRAME.price
 ROUNDING = "it asks for 1e-7, and float32 products round by the shape of the batch: test_promises.py asks for 1e-5"

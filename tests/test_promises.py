@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor
 from tests.helpers import houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 X = houses(200, seed=5).drop(columns="price")
 LEVELS = [0.05, 0.5, 0.95]
 levels = st.lists(st.floats(1e-9, 1 - 1e-9), min_size=2, max_size=12)

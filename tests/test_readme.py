@@ -11,6 +11,8 @@ from lprm.hub.folders import Bundle
 from lprm.pretraining.kinds.niaque import NiaqueRecipe
 from tests.hub_server import WRITE_TOKEN
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"```python\n(.*?)```", re.S)
 PAGES = [

@@ -10,6 +10,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from lprm import LprmError, NiaqueRegressor, crps_scorer
 from tests.helpers import houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 FRAME = houses(60, seed=1)
 X, Y = FRAME.drop(columns="price"), FRAME.price
 NUMBERS = X[["Living area", "rooms"]].to_numpy()

@@ -24,6 +24,8 @@ from lprm.distributions.quantile_function import QuantileFunction
 from lprm.models.heads import HEADS
 from tests.helpers import pretrain
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 LEVELS = [1e-6, 0.05, 0.5, 0.95, 0.99]
 
 

@@ -12,6 +12,8 @@ from lprm import NiaqueConfig, NiaqueContextRegressor, NiaqueModel, NiaqueProces
 from lprm.models.heads import HEADS
 from tests.helpers import houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 FRAME = houses(30)
 X, Y = FRAME.drop(columns="price"), FRAME.price
 

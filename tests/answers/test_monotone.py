@@ -15,6 +15,8 @@ from lprm.fitting.monotone.lattice import constrained_table
 from lprm.tables.schema import Target
 from tests.helpers import assert_one_message, houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 LEVELS = [1e-12, 0.001, 0.05, 0.3, 0.5, 0.9, 0.999, 1 - 1e-12]
 CONSTRAINTS = [
     {"Living area": 1},

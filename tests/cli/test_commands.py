@@ -12,6 +12,8 @@ from lprm.answers import predictor
 from lprm.tables.files import layout
 from tests.helpers import assert_one_message, houses, succeed
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 FRAME = houses(90, seed=3)
 KEYS = ["crps", "aad", "rmse", "bias", "smape", "coverage95", "nll", "rows"]
 KEYS += ["total_ratio", "predicted_zeros", "actual_zeros"]

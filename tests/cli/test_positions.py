@@ -10,7 +10,7 @@ import pytest
 from lprm import LprmWarning, NiaqueRegressor
 from tests.helpers import assert_one_message
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.usefixtures("small_learners"), pytest.mark.slow]
 
 X = (np.random.default_rng(0).uniform(1, 2, (60, 3)) * [1, 10, 100]).round(2)
 Y = (np.sin(6 * X[:, 0]) + X[:, 1] / 10 + X[:, 2] / 100).round(2)

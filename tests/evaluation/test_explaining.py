@@ -26,6 +26,8 @@ from tests.browser import measure
 from tests.helpers import assert_one_message, houses, succeed
 from tests.warm_python import warm_python
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 STRONG, WEAK, IDLE = '<script>alert("x")</script>', "$\\frac{a$ & {{ 7 * 7 }}", "面積"
 LABELS = np.array(["$\\nope$", "</svg><b>", "a\x01b", "東京"])
 

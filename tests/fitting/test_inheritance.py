@@ -12,6 +12,8 @@ from lprm.fitting import task
 from lprm.hub.folders import Bundle
 from tests.helpers import houses
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 FRAME = houses(50)
 X, Y = FRAME.drop(columns="price"), FRAME.price
 QUICK = {"n_members": 1, "max_steps": 2}

@@ -14,6 +14,8 @@ from tests.helpers import houses, log, losses, pretrain, stop_after, weights
 from tests.hub_server import WRITE_TOKEN
 from tools import two_peaks
 
+pytestmark = pytest.mark.usefixtures("small_learners")
+
 LIKELIHOODS = [name for name, head in HEADS.items() if head.likelihood]
 FRAME = houses(150)
 X, Y = FRAME.drop(columns="price"), FRAME.price
