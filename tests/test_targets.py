@@ -183,10 +183,8 @@ def test_sentinels_are_named_and_cost_nothing():
     with pytest.warns(LprmWarning, match='999999.*at index "7", "90"'):
         model = quick(max_steps=5).fit(X, spoiled)
     clean = quick(max_steps=5).fit(X.drop(index=[7, 90]), y.drop(index=[7, 90]))
-    # Not equal: the two rows still count in the columns' ranks, and after five steps the networks are still rough in
-    # those. The noise has a deviation of 5.
-    differences = np.abs(model.predict_quantiles(X) - clean.predict_quantiles(X))
-    assert differences.mean() < 0.5 and differences.max() < 2
+    # Not equal, because the two rows still count in the columns' statistics. The noise has a deviation of 5.
+    np.testing.assert_allclose(model.predict_quantiles(X), clean.predict_quantiles(X), atol=1)
     vouched = quick(max_steps=1, bounds=(None, 1e7), target_kind="continuous").fit(X, spoiled)
     assert vouched.processor_.table().target.high >= 999_999  # it is rounded outward
 
