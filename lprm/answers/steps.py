@@ -12,6 +12,7 @@ from lprm.answers.masses.step import Masses
 from lprm.answers.missing_cells import MissingCells
 from lprm.answers.monotone import MonotoneConstraints
 from lprm.answers.recalibration.step import Margin, RecentCorrection
+from lprm.answers.shrinkage import Shrinkage
 from lprm.answers.step import Ask, Step
 from lprm.answers.totals.step import SharedErrors
 from lprm.answers.trend import AddedTrend
@@ -23,6 +24,7 @@ from lprm.tables.tokenizer import Tokenizer
 STEPS: list[type[Step]] = [
     Calibration,
     MissingCells,
+    Shrinkage,
     AddedTrend,
     RecentCorrection,
     Extrapolation,
