@@ -47,6 +47,7 @@ def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) 
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every
     row is still trained on by the others. With times, the members train on all rows, and backtests follow their folds.
+    Without backtests, the members themselves hold out the latest rows.
     """
     random = np.random.default_rng(seed)
     n = len(data.targets)
@@ -54,8 +55,10 @@ def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) 
         held_out = random.permutation(np.flatnonzero(data.is_validation))
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
-        whole = Fold(np.arange(n), np.empty(0, int))
-        return [*[whole] * n_members, *backtests(data.times, ORIGINS[:n_backtests], random)]
+        tests = backtests(data.times, ORIGINS[: max(n_backtests, 1)], random)
+        if not n_backtests:
+            return [tests[0]._replace(is_backtest=False)] * n_members
+        return [*[Fold(np.arange(n), np.empty(0, int))] * n_members, *tests]
 
     n_parts = n_members if n_members > 2 else int(np.clip(n // ENOUGH_HELD_OUT, 5, 10))
     n_parts = max(n_parts, -(-n // MOST_HELD_OUT))

@@ -2,12 +2,15 @@
 
 import copy
 import pickle
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueRegressor
+from lprm.fitting import plan
+from lprm.fitting.learners import members
 from tests.forecasting.panels import NOISE, shops
 
 pytestmark = pytest.mark.slow
@@ -139,6 +142,40 @@ def test_the_in_context_estimator_forecasts_plain_years():
     y = 5 * slopes * (years - 2005) + np.random.default_rng(0).normal(size=120)
     model = NiaqueContextRegressor(time_column="year", series_column="firm").fit(X[years < 2017], y[years < 2017])
     assert np.abs(model.predict(X[years >= 2017]) - y[years >= 2017]).mean() < 4  # the latest values would be off by 15
+
+
+def test_a_few_random_walks_are_not_corrected_for_their_luck():
+    """Nothing can be learned of a random walk, so the best median is its latest value."""
+    X, moves = pd.DataFrame({"step": np.tile(np.arange(66), 3), "walk": np.repeat(list("abc"), 66)}), []
+    for seed in range(4):
+        y = 100 + np.random.default_rng(seed).normal(size=(3, 66)).cumsum(axis=1).ravel()
+        model = NiaqueContextRegressor(time_column="step", series_column="walk").fit(X[X.step < 60], y[X.step < 60])
+        assert model.processor_.table().steps["shrinkage"]["share"] <= 0.5
+        moves.append(model.predict(X[X.step == 65]) - y[X.step == 59])
+    assert np.abs(moves).mean() < np.sqrt(6) / 3  # of the spread of 6 steps
+
+
+def test_a_clear_effect_that_only_the_network_can_learn_is_kept_whole():
+    """Each period has a row for each of two sizes, so no series' mean shows that one sells half as much again."""
+    frame = pd.concat([shops(n_shops=3).assign(size=size) for size in (1.0, 1.5)], ignore_index=True)
+    frame["sales"] *= frame["size"] * np.exp(NOISE * np.random.default_rng(1).normal(size=len(frame)))
+    history, later = frame[frame.month < "2020"], frame[frame.month >= "2020"]
+    model = NiaqueContextRegressor(**COLUMNS).fit(history.drop(columns="sales"), history.sales)
+    small, large = model.predict(later).reshape(2, -1)
+    assert np.mean(large / small) == pytest.approx(1.5, abs=0.07)
+
+
+def test_a_large_panel_trains_one_network_which_its_latest_rows_calibrate(monkeypatch):
+    monkeypatch.setattr(plan, "MOST_ROWS_FOR_SEVERAL", 100)
+    frame = shops(n_shops=60)
+    history, later = frame[frame.month < "2020"], frame[frame.month >= "2020"]
+    with mock.patch.object(members, "train_ensemble", wraps=members.train_ensemble) as training:
+        model = fitted(history, n_members=None)
+    networks, task = training.call_args.args[:2]
+    [(train, validation, _)] = task.folds
+    assert len(networks) == 1 and task.data.times[train].max() < task.data.times[validation].min()
+    low, high = model.predict_quantiles(later, [0.1, 0.9]).T
+    assert errors_of(model, later).mean() < 1.7 * NOISE and 0.7 < later.sales.between(low, high).mean() < 0.9
 
 
 def test_the_commands_fit_and_update_a_panel(cli, tmp_path):
