@@ -1,4 +1,4 @@
-"""Rolling-origin forecasts of real panels, beside a seasonal naive forecast and LightGBM with lags.
+"""Rolling-origin forecasts of real panels, beside a seasonal naive forecast, LightGBM, AutoETS and Chronos-Bolt.
 
     python -m tools.panels [--walmart FILE] [--keep FOLDER] [--only REGEX] [--development --results FOLDER]
 
@@ -22,13 +22,18 @@ from lprm.devices import keep_freed_memory
 from lprm.distributions.pinball import pinball
 from lprm.distributions.ties import share_below
 from tools import benchmark_options, results
-from tools.panels import baselines
+from tools.panels import baselines, univariate
 from tools.panels.baselines import LEVELS
 from tools.panels.panels import DEVELOPMENT, REPORTED, Panel, walmart
-from tools.panels.report import BOOSTED, NAIVE, OURS, PAGE, report
+from tools.panels.report import BOOSTED, CHRONOS, ETS, NAIVE, OURS, PAGE, report
 from tools.results import Figures, Origin, Results
 
-BASELINES = {NAIVE: (baselines.naive, "numpy"), BOOSTED: (baselines.boosted, "lightgbm")}
+BASELINES = {  # each with its library
+    NAIVE: (baselines.naive, "numpy"),
+    BOOSTED: (baselines.boosted, "lightgbm"),
+    ETS: (univariate.auto_ets, "statsforecast"),
+    CHRONOS: (univariate.chronos_bolt, "chronos"),
+}
 
 
 def score(quantiles: np.ndarray, targets: np.ndarray) -> Figures:

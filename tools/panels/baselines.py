@@ -29,6 +29,10 @@ class Grid:
         """Over the `window` periods that end with each."""
         return pd.DataFrame(self.filled if of is None else of).T.rolling(window, min_periods=1).mean().T.to_numpy()
 
+    def of_later_rows(self, forecasts: np.ndarray) -> np.ndarray:
+        """From (series, horizons, levels) to (later rows, levels)."""
+        return forecasts[self.series[self.later], self.periods[self.later] - self.last - 1]
+
 
 def _shifted(values: np.ndarray, by: int) -> np.ndarray:
     return pd.DataFrame(values).shift(by, axis=1).to_numpy()
@@ -65,9 +69,8 @@ def naive(history: pd.DataFrame, later: pd.DataFrame, season: int) -> np.ndarray
         scales = np.nanmean(np.abs(errors), axis=(1, 2))
     scales = np.nan_to_num(scales, nan=np.nanmedian(scales)) + 1e-9
     shapes = np.nanquantile(errors / scales[:, None, None], LEVELS, axis=(0, 1)).T  # (horizons, levels)
-    series, ahead = grid.series[grid.later], grid.periods[grid.later] - grid.last - 1
-    quantiles = best[series, grid.last, ahead, None] + (scales * size[:, grid.last])[series, None] * shapes[ahead]
-    return _possible(quantiles, history)
+    forecasts = best[:, grid.last, :, None] + (scales * size[:, grid.last])[:, None, None] * shapes
+    return possible(grid.of_later_rows(forecasts), history)
 
 
 def boosted(history: pd.DataFrame, later: pd.DataFrame, season: int) -> np.ndarray:
@@ -100,7 +103,7 @@ def boosted(history: pd.DataFrame, later: pd.DataFrame, season: int) -> np.ndarr
     x, base, unit = _features(grid, rows, origins, season, anchor)
     models = [trained(x, (targets - base) / unit, level, leaves, n_trees) for level in LEVELS]
     x, base, unit = _features(grid, grid.later, np.full(len(later), grid.last), season, anchor)
-    return _possible(base[:, None] + unit[:, None] * np.column_stack([model.predict(x) for model in models]), history)
+    return possible(base[:, None] + unit[:, None] * np.column_stack([model.predict(x) for model in models]), history)
 
 
 def _features(
@@ -132,5 +135,6 @@ def _features(
     return np.column_stack(columns), base, unit
 
 
-def _possible(quantiles: np.ndarray, history: pd.DataFrame) -> np.ndarray:
+def possible(quantiles: np.ndarray, history: pd.DataFrame) -> np.ndarray:
+    """In order, and not below 0 unless a target was."""
     return np.sort(quantiles).clip(min=0 if history.target.min() >= 0 else -np.inf)

@@ -163,4 +163,7 @@ DEVELOPMENT = (
     Panel("plm/Produc", "", _long("plm/Produc", "state", "year", "gsp", "unemp"), 2, 1),
     Panel("plm/SumHes", "", _long("plm/SumHes", "country", "year", "gdp"), 3, 1),
     Panel("dslabs/us_contagious_diseases", "", _HEPATITIS, 4, 1),
+    Panel("plm/Gasoline", "", _long("plm/Gasoline", "country", "year", "lgaspcar", "lrpmg"), 2, 1),
+    Panel("plm/Grunfeld", "", _long("plm/Grunfeld", "firm", "year", "inv", "value"), 2, 1),
+    Panel("AER/USSeatBelts", "", _long("AER/USSeatBelts", "state", "year", "fatalities", "income"), 2, 1),
 )

@@ -12,20 +12,22 @@ from tools.results import ROOT, Results, versions_of
 
 PAGE = ROOT / "docs" / "forecasting.md"
 OURS, BOOSTED, NAIVE = "NiaqueRegressor", "LightGBM with lags", "seasonal naive with growth"
+ETS, CHRONOS = "AutoETS", "Chronos-Bolt"
+COLUMNS = {NAIVE: "Loss / naive", BOOSTED: "/ LightGBM", ETS: "/ AutoETS", CHRONOS: "/ Chronos"}
 
 
 def report(store: Results, chosen: Sequence[Panel], page: Path) -> None:
     """Of the panels that every method has finished. Each figure is a mean over the origins."""
-    results = {method: store.latest(method) for method in (OURS, NAIVE, BOOSTED)}
+    results = {method: store.latest(method) for method in (OURS, *COLUMNS)}
     tables = [[result.table for result in own] for own in results.values()]
     if not (chosen := [panel for panel in chosen if all(own.count(panel.name) == N_ORIGINS for own in tables)]):
         print("The table needs the results of all methods on a panel.")
         return
-    ours, naive, boosted = (
+    ours, *baselines = (
         pd.DataFrame([result.figures for result in own], names).groupby(level=0).mean().loc[[p.name for p in chosen]]
         for own, names in zip(results.values(), tables, strict=True)
     )
-    ratios = pd.concat([ours.pinball / naive.pinball, ours.pinball / boosted.pinball], axis=1)
+    ratios = pd.concat([ours.pinball / own.pinball for own in baselines], axis=1)
     coverages = ours[["coverage", "shared coverage"]]
 
     def cells(losses: Sequence[float], shares: Sequence[float]) -> list[str]:
@@ -36,5 +38,5 @@ def report(store: Results, chosen: Sequence[Panel], page: Path) -> None:
         for panel in chosen
     ]
     rows.append(["Mean", "", "", *cells(gmean(ratios), coverages.mean())])
-    header = ["Panel", "Rows", "Horizon", "Loss / naive", "Loss / LightGBM", "Coverage", "Coverage, ties shared"]
+    header = ["Panel", "Rows", "Horizon", *COLUMNS.values(), "Coverage", "Coverage, ties shared"]
     doc_tables.write_table(page, "panels", header, rows, versions_of(results[OURS]), left=2)
