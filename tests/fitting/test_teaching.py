@@ -16,7 +16,9 @@ from lprm.fitting.effort import EFFORTS
 from lprm.fitting.stacking import best_weights
 from lprm.fitting.student.synthetic_rows import synthetic_rows
 from lprm.models.heads import HEADS
+from lprm.tables.cells.dates import DAY
 from lprm.tables.schema import Column, Table
+from lprm.tables.timeline import Timeline
 from tests.helpers import houses
 
 FRAME, NEW = houses(120), houses(500, seed=1)
@@ -136,3 +138,16 @@ def test_made_up_rows_keep_each_columns_nature(seed, n_rows):
     rows = synthetic_rows(cells, Table.model_construct(columns=columns), 200, random)
     assert rows.shape == (200, 3) and np.isin(rows[:, 0], cells[:, 0]).all() and (rows[:, 1] >= 0).all()
     assert not np.isinf(rows).any() and np.isnan(rows[:, 2]).any() == np.isnan(sometimes).any()
+
+
+@pytest.mark.parametrize(("n_days", "kind"), [(1_000, "date"), (40, "date"), (1_000, "number")])
+def test_some_made_up_rows_lie_after_the_history_with_their_weekday_and_their_clocks(n_days, kind):
+    random, days = np.random.default_rng(0), np.repeat(np.arange(n_days), 3)
+    days = days[days % 7 == 0]
+    cells = np.column_stack([days * DAY, days // 7, random.random(len(days))])
+    columns = [Column(name=name, kind=own) for name, own in (("time", kind), ("week", "number"), ("x", "number"))]
+    table = Table.model_construct(columns=columns, timeline=Timeline(column="time", first=0, last=days[-1] * DAY))
+    times, weeks, xs = synthetic_rows(cells, table, 1_000, random).T
+    is_later = times > cells[-1, 0]
+    assert 0.3 < is_later.mean() < 0.5 and (times % (7 * DAY) == 0).all()
+    assert (weeks[is_later] >= cells[-1, 1]).all() and xs.max() < 1.5

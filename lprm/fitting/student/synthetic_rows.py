@@ -4,6 +4,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
+from lprm.forecasting.terms import follows_time
+from lprm.tables.cells.dates import DAY
 from lprm.tables.schema import Table
 
 CROSSED_SHARE = 0.7  # of the rows, which take each cell whole from one of two near rows
@@ -13,6 +15,8 @@ N_NEIGHBOURS = 8
 MOST_REAL_ROWS = 5_000  # that the rows are made from, since each is compared with every other
 DISCRETE_SHARE = 0.5  # a column with fewer distinct values than this share of its rows is given no new values
 OVERSHOOT = 0.25  # how far a row may lie beyond its two neighbours, as a share of the way between them
+LATER_SHARE = 0.4  # of the rows of a table with a time column, which lie after its history
+CYCLES = (364 * DAY, 7 * DAY, DAY)  # a date that moves by the first keeps its weekday, and nearly its day of the year
 
 
 def synthetic_rows(
@@ -57,7 +61,27 @@ def synthetic_rows(
         values = np.sort(cells[:, column])[: n_present[column]]
         is_mixed = ~np.isnan(rows[:, column]) & ~crossed
         rows[is_mixed, column] = _at_scores(values, mixed[is_mixed, column])
+    if table.timeline and not table.panel:  # a panel's network is not shown the time
+        rows[random.random(count) < LATER_SHARE] += _one_span_later(cells, table)
     return rows
+
+
+def _one_span_later(cells: np.ndarray, table: Table) -> np.ndarray:
+    """What moves a row past the history, by whole cycles: (columns,). A column that rises with time moves too.
+
+    A teacher knows that the luck of the latest rows fades. A student that saw no later row would forecast it for ever.
+    """
+    times, is_date = cells[:, table.time_index()], table.columns[table.time_index()].kind == "date"
+    span = float(np.ptp(times)) or 1.0
+    cycle = next((length for length in CYCLES if is_date and length <= span), span)
+    spans = np.ceil(span / cycle) * cycle / span
+    columns = zip(cells.T, table.is_category(), strict=True)
+    return spans * np.array(
+        [
+            np.nanmax(own) - np.nanmin(own) if not is_label and follows_time(own, times) else 0
+            for own, is_label in columns
+        ]
+    )
 
 
 def _at_scores(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
