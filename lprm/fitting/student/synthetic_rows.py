@@ -74,14 +74,9 @@ def _one_span_later(cells: np.ndarray, table: Table) -> np.ndarray:
     times, is_date = cells[:, table.time_index()], table.columns[table.time_index()].kind == "date"
     span = float(np.ptp(times)) or 1.0
     cycle = next((length for length in CYCLES if is_date and length <= span), span)
-    spans = np.ceil(span / cycle) * cycle / span
-    columns = zip(cells.T, table.is_category(), strict=True)
-    return spans * np.array(
-        [
-            np.nanmax(own) - np.nanmin(own) if not is_label and follows_time(own, times) else 0
-            for own, is_label in columns
-        ]
-    )
+    is_clock = ~table.is_category() & [follows_time(column, times) for column in cells.T]
+    rates = np.where(is_clock, (np.fmax.reduce(cells) - np.fmin.reduce(cells)) / span, 0)
+    return np.asarray(np.ceil(span / cycle) * cycle * rates)
 
 
 def _at_scores(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
