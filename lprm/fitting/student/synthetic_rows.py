@@ -69,7 +69,8 @@ def synthetic_rows(
 def _one_span_later(cells: np.ndarray, table: Table) -> np.ndarray:
     """What moves a row past the history, by whole cycles: (columns,). A column that rises with time moves too.
 
-    A teacher knows that the luck of the latest rows fades. A student that saw no later row would forecast it for ever.
+    A later row is shown the last time of the history with any season. No real row is like that, so without such lessons
+    a student would have to guess its forecasts.
     """
     times, is_date = cells[:, table.time_index()], table.columns[table.time_index()].kind == "date"
     span = float(np.ptp(times)) or 1.0
