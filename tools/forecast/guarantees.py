@@ -17,8 +17,6 @@ from lprm.answers.predictor import Predictor
 from lprm.devices import keep_freed_memory
 from lprm.evaluation.checks import check, check_totals
 from lprm.evaluation.outcomes import outcomes_of
-from lprm.forecasting.preparation import with_timeline
-from lprm.tables.dataset import TableOptions, prepare
 from tools import doc_tables
 
 TABLES = {"ggplot2/diamonds": "price", "AER/CPS1988": "wage", "AER/NMES1988": "visits", "ISLR/Wage": "logwage"}
@@ -83,10 +81,10 @@ def made_up_series() -> Iterator[list[str]]:
     for name, (correlation, size) in (kinds | {"a random walk": (1, 0)}).items():
         n_sloped = 0
         for seed in range(N_STEADY):
-            y = pd.Series(noise(seed, correlation) + size * season, name="y")
-            data = with_timeline(prepare(DAYS, y, np.ones(len(y)), None, TableOptions("made up", time_column="day")))
-            assert data.table.timeline
-            n_sloped += bool(data.table.timeline.trend and data.table.timeline.trend.slope)
+            model = NiaqueRegressor(None, n_members=1, max_steps=1, time_column="day")  # the trend needs no training
+            timeline = model.fit(DAYS, noise(seed, correlation) + size * season).processor_.table().timeline
+            assert timeline
+            n_sloped += bool(timeline.trend and timeline.trend.slope)
         yield [name, "series that are given a slope", f"{n_sloped} of {N_STEADY}"]
 
 
