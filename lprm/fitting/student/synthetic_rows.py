@@ -25,12 +25,16 @@ def synthetic_rows(
     count: int,
     random: np.random.Generator,
     weights: np.ndarray | None = None,
+    reach: float = 1.0,
 ) -> np.ndarray:
     """(count, columns). Numbers are mixed as normal scores, so each column keeps its own distribution.
 
     Whole cells keep what the teacher knows of exact values, such as a shop's number or a day's price. Mixing near rows
     follows a table that lies on a thin surface, such as places along a coast. Mixing any two rows fills the space
     between the rows of a table whose columns vary freely, and keeps their correlations.
+
+    A `reach` below 1 draws each row toward the straight line through its two real ones, in the columns' own units.
+    That line keeps an exact relation between columns, as in a spectrum.
     """
     if len(cells) > MOST_REAL_ROWS:
         kept = random.permutation(len(cells))[:MOST_REAL_ROWS]
@@ -57,10 +61,15 @@ def synthetic_rows(
     chances = np.where(near[:, None], np.abs(along), other**2)
     chances[crossed] = 1 - random.uniform(*KEPT_SHARES, (crossed.sum(), 1))
     rows = np.where(random.random((count, n_columns)) < chances, cells[second], cells[first])
+    centers = along.mean(axis=1)
     for column in np.flatnonzero(~is_category & (n_present > 1)):
         values = np.sort(cells[:, column])[: n_present[column]]
         is_mixed = ~np.isnan(rows[:, column]) & ~crossed
         rows[is_mixed, column] = _at_scores(values, mixed[is_mixed, column])
+        if not _is_discrete(values):
+            start, end = cells[first, column], cells[second, column]
+            on_line = start + centers * (end - start)
+            rows[:, column] += (1 - reach) * np.nan_to_num(on_line - rows[:, column])
     if table.timeline and not table.panel:  # a panel's network is not shown the time
         rows[random.random(count) < LATER_SHARE] += _one_span_later(cells, table)
     return rows
@@ -80,10 +89,14 @@ def _one_span_later(cells: np.ndarray, table: Table) -> np.ndarray:
     return np.asarray(np.ceil(span / cycle) * cycle * rates)
 
 
+def _is_discrete(values: np.ndarray) -> bool:
+    return len(np.unique(values)) < DISCRETE_SHARE * len(values)
+
+
 def _at_scores(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The column's quantiles. New rows do pass its extremes, so a continuous column is extended a little."""
     places = ndtr(scores) * (len(values) + 1)  # value i stands at i + 1
-    if len(np.unique(values)) < DISCRETE_SHARE * len(values):
+    if _is_discrete(values):
         return values[(places - 0.5).astype(int).clip(0, len(values) - 1)]
     inset = min(2, len(values) - 1)
     low, high = 2 * values[0] - values[inset], 2 * values[-1] - values[-1 - inset]

@@ -20,6 +20,7 @@ from lprm.training.recipe import TrainSettings, default_shape
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 9_000
 LESSONS_PER_STEP = 20  # a short training cannot use more
 MOST_STRETCH = 1.5
+STRAY_WIDTH = 1.5  # a made-up row is unlike the real ones if its answer is so many times wider than any held-out row's
 LEAST_RELATED_WEIGHT = 0.25  # in the stack. With less, the related model is a worse start than random weights.
 
 
@@ -49,19 +50,30 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
 
 
 def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
-    """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise."""
+    """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise.
+
+    Where columns are closely tied, mixing their cells gives stray rows, whose wild answers would drown the others.
+    Those are made again, nearer to the real ones.
+    """
     real, _, weights = task.all_training_rows
     usual = np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)
     count = min(int(task.plan.effort.teaching * usual), LESSONS_PER_STEP * n_steps)
-    cells = synthetic_rows(real, task.data.table, count, np.random.default_rng(task.options.seed), weights)
+    table, random, real_widths = task.data.table, np.random.default_rng(task.options.seed), _widths(stack.held_out)
+    cells = synthetic_rows(real, table, count, random, weights)
     answers = stack.answers(cells)
+    widths, limit = _widths(answers), STRAY_WIDTH * real_widths.max()
+    if (is_stray := widths > limit).any():
+        reach = float(np.median(real_widths) / np.median(widths[is_stray]))
+        nearer = synthetic_rows(real, table, int(is_stray.sum()), random, weights, reach)
+        cells = np.vstack([cells[~is_stray], nearer])
+        answers = QuantileFunction.concatenate([answers.take(~is_stray), stack.answers(nearer)])
     # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
-    factor = np.clip(_typical_width(stack.held_out) / _typical_width(answers), 1, MOST_STRETCH)
+    factor = np.clip(np.median(real_widths) / np.median(_widths(answers)), 1, MOST_STRETCH)
     return Lessons.of(cells, answers.stretched(factor, factor).at(INNER), task.tokenizer)
 
 
-def _typical_width(answers: QuantileFunction) -> float:
-    return float(np.median(np.diff(answers.at([-1.0, 1.0]))))
+def _widths(answers: QuantileFunction) -> np.ndarray:
+    return np.diff(answers.at([-1.0, 1.0]))[:, 0]
 
 
 def _usual_settings(task: Task, seed: int) -> TrainSettings:
