@@ -44,6 +44,7 @@ def coverage(model, rows, targets):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_learners")
 @pytest.mark.filterwarnings("ignore::lprm.errors.LprmWarning")  # the checks' tables are odd on purpose
 @parametrize_with_checks([NiaqueContextRegressor()], expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):

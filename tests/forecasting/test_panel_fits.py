@@ -165,6 +165,7 @@ def test_a_clear_effect_that_only_the_network_can_learn_is_kept_whole():
     assert np.mean(large / small) == pytest.approx(1.5, abs=0.07)
 
 
+@pytest.mark.usefixtures("small_learners")
 def test_a_large_panel_trains_one_network_which_its_latest_rows_calibrate(monkeypatch):
     monkeypatch.setattr(plan, "MOST_ROWS_FOR_SEVERAL", 100)
     frame = shops(n_shops=60)
