@@ -20,9 +20,10 @@ def rows() -> Iterator[list[str]]:
     X, y = TRUTHS["pairs"].draw(2_200, 20, seed=0)
     kinds = dict.fromkeys(X, "number")  # so that no idle column is left out
     one: dict[str, Any] = {"pretrained": None, "n_members": 1, "max_steps": 5, "kinds": kinds}
+    gated = NiaqueRegressor(None, max_steps=5, kinds=kinds)
     for name, estimator, n_fitted, n_rows in (
-        ("one network, as a default fit of up to 2,000 rows has", NiaqueRegressor(**one), 1_000, 100),
-        ("two gated ones, as a default fit of more rows has", NiaqueRegressor(max_steps=5, kinds=kinds), 2_100, 100),
+        ("a student, as in a default fit of up to 3,500 rows", NiaqueRegressor(max_steps=5, kinds=kinds), 1_000, 100),
+        ("two gated members, as in a default fit of more rows", gated, 2_100, 100),
         ("in context, with 1,000 rows", NiaqueContextRegressor(kinds=kinds), 1_000, 25),
         ("one network, one monotone column", NiaqueRegressor(**one, monotone={"x2": 1}), 1_000, 10),
     ):
