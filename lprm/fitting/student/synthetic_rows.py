@@ -81,7 +81,9 @@ def _one_span_later(cells: np.ndarray, table: Table) -> np.ndarray:
     A later row is shown the last time of the history with any season. No real row is like that, so without such lessons
     a student would have to guess its forecasts.
     """
-    times, is_date = cells[:, table.time_index()], table.columns[table.time_index()].kind == "date"
+    index = table.time_index()
+    assert index is not None
+    times, is_date = cells[:, index], table.columns[index].kind == "date"
     span = float(np.ptp(times)) or 1.0
     cycle = next((length for length in CYCLES if is_date and length <= span), span)
     is_clock = ~table.is_category() & [follows_time(column, times) for column in cells.T]
