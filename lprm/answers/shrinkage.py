@@ -29,18 +29,18 @@ class Shrinkage(Step):
         if (panel := self.table.panel) is None:
             return None
         (cells, targets, weights), answers = evidence.held_out, evidence.answers.on_grid()
-        labels = self.tokenizer.labels(targets, cells)
-        losses = np.array([mean_pinball(self._shrunk(answers, cells, share).y, labels, weights) for share in SHARES])
+        labels, moves = self.tokenizer.labels(targets, cells), self._moves(answers, cells, SHARES)
+        losses = np.array([mean_pinball(answers.y - move[:, None], labels, weights) for move in moves.T])
         n_forecasts = effective_rows(weights, len(labels)) / panel.reach
         penalties = PENALTY / n_forecasts * (SHARES - USUAL_SHARE) ** 2
         return {"share": float(SHARES[np.argmin(losses / max(losses.min(), 1e-30) + penalties)])}
 
     def apply(self, answers: QuantileFunction, cells: Array) -> QuantileFunction:
-        return self._shrunk(answers, cells, self.stored["share"])
+        return answers.with_y(answers.y - self._moves(answers, cells, self.stored["share"]))
 
-    def _shrunk(self, answers: QuantileFunction, cells: Array, share: float) -> QuantileFunction:
-        """An answer moves no further than it lies above the least target, so a series of zeros keeps them."""
+    def _moves(self, answers: QuantileFunction, cells: Array, shares: np.ndarray | float) -> Array:
+        """(rows, shares). An answer moves no further than it lies above the least target, so zeros stay zeros."""
         draws, label_map = answers.at(_Z), self.tokenizer.label_map
         least = as_column(self.table.detrended(label_map.standardise(label_map.low), cells))
         room, mean = (draws[:, :1] - least).clip(min=0), draws.sum(axis=1, keepdims=True) / len(_Z)
-        return answers.with_y(answers.y - ((1 - share) * mean).clip(-room, room))
+        return ((1 - shares) * mean).clip(-room, room)

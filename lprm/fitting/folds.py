@@ -55,10 +55,11 @@ def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) 
         held_out = random.permutation(np.flatnonzero(data.is_validation))
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
-        tests = backtests(data.times, ORIGINS[: max(n_backtests, 1)], random)
         if not n_backtests:
-            return [tests[0]._replace(is_backtest=False)] * n_members
-        return [*[Fold(np.arange(n), np.empty(0, int))] * n_members, *tests]
+            [latest] = backtests(data.times, ORIGINS[:1], random)
+            return [latest._replace(is_backtest=False)] * n_members
+        whole = Fold(np.arange(n), np.empty(0, int))
+        return [*[whole] * n_members, *backtests(data.times, ORIGINS[:n_backtests], random)]
 
     n_parts = n_members if n_members > 2 else int(np.clip(n // ENOUGH_HELD_OUT, 5, 10))
     n_parts = max(n_parts, -(-n // MOST_HELD_OUT))

@@ -66,7 +66,7 @@ def synthetic_rows(
         values = np.sort(cells[:, column])[: n_present[column]]
         is_mixed = ~np.isnan(rows[:, column]) & ~crossed
         rows[is_mixed, column] = _at_scores(values, mixed[is_mixed, column])
-        if not _is_discrete(values):
+        if reach < 1 and not _is_discrete(values):
             start, end = cells[first, column], cells[second, column]
             on_line = start + centers * (end - start)
             rows[:, column] += (1 - reach) * np.nan_to_num(on_line - rows[:, column])
