@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -40,9 +40,10 @@ def joined(placement: Placement, device: torch.device) -> Iterator[World]:
     deepspeed.init_distributed("nccl" if device.type == "cuda" else "gloo", auto_mpi_discovery=False, verbose=False)
     if device.type == "cpu":
         PartialState(cpu=True)
-    yield World(
-        placement.rank, placement.size, device, torch.distributed.new_group(backend="gloo", timeout=RANK_TIMEOUT)
-    )
+    world = World(placement.rank, placement.size, device)
+    world.group = torch.distributed.new_group(backend="gloo", timeout=RANK_TIMEOUT)
+    with closing(world):
+        yield world
     torch.distributed.destroy_process_group()  # not after an error: it may hang if a rank has died
 
 

@@ -12,7 +12,7 @@ from lprm.errors import LprmError
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class World:
     rank: int = 0
     size: int = 1
@@ -22,6 +22,14 @@ class World:
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    def close(self) -> None:
+        """Free the group, which waits for its threads to end. It sends nothing, so a dead peer cannot block it.
+
+        A thread that still holds the last message when Python shuts down aborts the process.
+        """
+        distributed.destroy_process_group(self.group)
+        self.group = None
 
     def sum(self, *numbers: float) -> list[float]:
         if self.size == 1:
