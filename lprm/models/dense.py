@@ -31,9 +31,20 @@ class _Terms(NamedTuple):
 
 def suits(network: Any, cells: np.ndarray) -> bool:
     """Whether `encode` applies, and is likely to be the quicker way."""
+    return _pays(network, cells.size) and np.isnan(cells).mean() < 0.4
+
+
+def suits_training(network: Any, n_tokens: int) -> bool:
+    """Whether a training step should apply the gated encoder's first layer to the matrix, and not to each token."""
+    if type(network.encoder) is not GatedEncoder or not network.training or torch.compiler.is_compiling():
+        return False
+    return network.encoder.chunked and not network.embedding.sparse and _pays(network, n_tokens)
+
+
+def _pays(network: Any, n_tokens: int) -> bool:
     weight = network.embedding.weight
     is_plain = weight.device.type == "cpu" and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_plain and cells.size >= LEAST_USES * len(weight) and can_fold(network) and np.isnan(cells).mean() < 0.4
+    return is_plain and n_tokens >= LEAST_USES * len(weight) and can_fold(network)
 
 
 def can_fold(network: Any) -> bool:

@@ -61,8 +61,12 @@ class TokenEmbedding(nn.Module):
         ranks: torch.Tensor,
         table_ids: torch.Tensor,
         order: torch.Tensor,
+        layer: nn.Linear | None = None,
     ) -> torch.Tensor:
-        """The cells' tokens and then each row's table token, taken in this order: (n_tokens + n_rows, size)."""
+        """The cells' tokens and then each row's table token, taken in this order: (n_tokens + n_rows, size).
+
+        With a `layer`, the result is what it makes of the tokens of a tuned embedding, found from the matrix alone.
+        """
         base = self.first_variable + variable_ids.long() * self.span
         is_number = category_ids < 0
         number, one = is_number.to(values.dtype), torch.ones_like(values)
@@ -81,9 +85,14 @@ class TokenEmbedding(nn.Module):
         table_shares = F.pad(values.new_ones(len(table_ids), 1), (0, len(rows) - 1))
         all_rows = torch.cat([torch.stack(rows, dim=1), table_ids.long()[:, None].expand_as(table_shares)])
         all_shares = torch.cat([torch.stack(shares, dim=1), table_shares]).to(self.weight.dtype)
-        tokens = weighted_sums(
-            self.weight, all_rows.index_select(0, order), all_shares.index_select(0, order), self.sparse
-        )
+        matrix = self.weight if layer is None else self._through(layer)
+        tokens = weighted_sums(matrix, all_rows.index_select(0, order), all_shares.index_select(0, order), self.sparse)
         if self.tuned:
             return tokens
         return torch.cat([tokens, F.pad(values, (0, len(table_ids)))[order, None].to(tokens.dtype)], dim=1)
+
+    def _through(self, layer: nn.Linear) -> torch.Tensor:
+        """The matrix after a layer. The bias goes to the tables and to each e, since a token holds one of those once."""
+        takes_bias = self.weight.new_zeros(len(self.weight), 1)
+        takes_bias[: self.first_category] = takes_bias[self.first_variable :: self.span] = 1
+        return torch.addcmul(F.linear(self.weight, layer.weight), takes_bias, layer.bias)

@@ -1,7 +1,7 @@
 """The networks of a `NiaqueModel` and their answers, without `transformers`, whose import takes seconds."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from lprm.errors import LprmError, suggestion
 from lprm.models import dense
 from lprm.models.embeddings import TokenEmbedding
 from lprm.models.encoders import ENCODERS
+from lprm.models.encoders.gated import GatedEncoder
 from lprm.models.heads import HEADS, Head
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.tokenizer import Tokenizer
@@ -36,6 +37,10 @@ class NiaqueNetwork(nn.Module):
 
     def forward(self, row_ids: torch.Tensor, table_ids: torch.Tensor, **tokens: torch.Tensor) -> torch.Tensor:
         row_ids, order = torch.cat([row_ids, torch.arange(len(table_ids), device=row_ids.device)]).sort(stable=True)
+        if dense.suits_training(self, len(row_ids)):
+            gated = cast(GatedEncoder, self.encoder)
+            hidden = self.embedding(table_ids=table_ids, order=order, layer=gated.input, **tokens)
+            return gated.from_pooled(gated.pool(hidden, row_ids, len(table_ids)))
         return self.encoder(self.embedding(table_ids=table_ids, order=order, **tokens), row_ids, len(table_ids))
 
 

@@ -36,10 +36,14 @@ class GatedEncoder(Encoder):
         self.blocks: Any = nn.ModuleList(GatedBlock(config.width) for _ in range(config.n_blocks))
 
     def forward(self, tokens: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
+        return self.from_pooled(self.pool(self.input(tokens), row_ids, n_rows).to(tokens.dtype))
+
+    def pool(self, hidden: torch.Tensor, row_ids: torch.Tensor, n_rows: int) -> torch.Tensor:
+        """`hidden` is the tokens after the layer `input`. The result is float32."""
         lengths = row_ids.new_zeros(n_rows).index_add_(0, row_ids, torch.ones_like(row_ids))
-        h = self.input(tokens).relu_().float()  # a sum of a thousand tokens would overflow float16
+        h = hidden.relu_().float()  # a sum of a thousand tokens would overflow float16
         sums = h.new_zeros(n_rows, self.width).index_add(0, row_ids, h)
-        return self.from_pooled((sums * lengths[:, None].float().rsqrt()).to(tokens.dtype))
+        return sums * lengths[:, None].float().rsqrt()
 
     def from_pooled(self, pooled: torch.Tensor) -> torch.Tensor:
         # What all units have in common grows with the number of tokens, and the products would multiply it.
