@@ -43,6 +43,10 @@ class QuantileFunction(NamedTuple):
         """The inverse of `at`, for labels (rows or 1, any)."""
         return interpolate(labels, self.y, self.knots())
 
+    def widths(self) -> Array:
+        """Of each row's central 68% interval, which for a normal is two standard deviations: (rows,)."""
+        return np.diff(self.at([-1.0, 1.0]))[:, 0]
+
     def on_grid(self) -> "QuantileFunction":
         return self if self.z is None else QuantileFunction(self.at(KNOTS))
 

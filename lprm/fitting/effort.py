@@ -20,7 +20,8 @@ class Effort(NamedTuple):
     n_trained_folds: int  # beside the in-context model, members are trained on so many of the folds
     members: float  # without it, this multiplies the number of members. More would each train on fewer rows.
     member_steps: int  # and this their steps
-    teaching: float  # multiplies the student's steps and its lessons
+    first_round: float  # the size of the student's first round, which multiplies its usual steps and lessons
+    most_second_round: float  # the same for its second, which it takes as far as it is behind its teacher
 
 
 EFFORTS = {
@@ -33,7 +34,8 @@ EFFORTS = {
         n_trained_folds=0,
         members=0.5,
         member_steps=1,
-        teaching=0.55,
+        first_round=0.55,
+        most_second_round=0,
     ),
     "normal": Effort(
         n_processes=3,
@@ -44,7 +46,8 @@ EFFORTS = {
         n_trained_folds=2,
         members=1,
         member_steps=1,
-        teaching=1,
+        first_round=0.5,
+        most_second_round=2.5,
     ),
     "high": Effort(
         n_processes=6,
@@ -55,6 +58,7 @@ EFFORTS = {
         n_trained_folds=4,
         members=1,
         member_steps=3,
-        teaching=3,
+        first_round=1,
+        most_second_round=5,
     ),
 }

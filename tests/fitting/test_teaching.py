@@ -8,12 +8,15 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import foldnorm
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueModel, NiaqueRegressor, locate
-from lprm.distributions.grid import KNOTS
+from lprm.distributions.grid import INNER, KNOTS
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.effort import EFFORTS
+from lprm.fitting.hyperparameters import student_settings
 from lprm.fitting.stacking import best_weights
+from lprm.fitting.student.distillation import excess_loss
 from lprm.fitting.student.synthetic_rows import synthetic_rows
 from lprm.models.heads import HEADS
 from lprm.tables.cells.dates import DAY
@@ -102,6 +105,26 @@ def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path
     assert "as it answered them" in results["rows"]
     # Its lessons were mixed from those rows, which takes a quarter to two fifths off its error there, by the seed.
     assert 0.5 < results["pooled"]["crps"] / model.predict_dist(x[200:]).crps(y[200:]).mean() < 1.2
+
+
+@pytest.mark.slow
+def test_only_a_student_that_is_behind_takes_a_second_round(tmp_path):
+    random = np.random.default_rng(0)
+    x, noise = random.random((1_090, 2)), random.normal(size=1_090)
+    waves, usual = np.sin(9 * x[:, 0]) * np.cos(7 * x[:, 1]) + 0.02 * noise, student_settings(90, 2, 0).steps
+    of_noise, of_waves = (NiaqueRegressor().fit(x[:90], y[:90]) for y in (noise, waves))
+    assert record_of(of_noise, tmp_path / "noise")["recipe"]["max_steps"] == usual / 2
+    assert record_of(of_waves, tmp_path / "waves")["recipe"]["max_steps"] > usual
+    teacher, short = NiaqueContextRegressor(), NiaqueRegressor(max_steps=usual // 2)
+    aim, of_one_round = (model.fit(x[:90], waves[:90]).predict(x[90:]) for model in (teacher, short))
+    assert np.abs(of_waves.predict(x[90:]) - aim).mean() < 0.9 * np.abs(of_one_round - aim).mean()
+
+
+def test_a_students_excess_loss_is_that_of_its_crps():
+    """Moved by d, a normal's expected CRPS grows by the factor E|d + sqrt(2) Z| sqrt(pi) - 1."""
+    expected = foldnorm(0.5 / 2**0.5, scale=2**0.5).mean() * np.pi**0.5 - 2
+    assert excess_loss(INNER[None] + 0.5, INNER[None]) == pytest.approx(expected, rel=0.02)
+    assert excess_loss(INNER[None], INNER[None]) == 0
 
 
 @pytest.mark.parametrize(("better", "n_rows", "least", "most"), [(0, 800, 0, 0.1), (1, 800, 0.9, 1), (1, 2, 0.2, 0.6)])

@@ -56,7 +56,7 @@ def sum_rows(predictor: Predictor, cells: np.ndarray, totals: np.ndarray, units:
         return predictor.to_distribution(answers.take(rows), cells[rows])
 
     moments = Moments(*np.hstack([_moments(distribution_of(chunk)) for chunk in chunks]))
-    label_spreads = np.diff(answers.at([-1.0, 1.0]))[:, 0] / 2
+    label_spreads = answers.widths() / 2
     covariance = SharedErrors(predictor.tokenizer).covariance(cells, units, totals, moments.spreads, label_spreads)
     rhos, target = _correlations(moments, totals, covariance), predictor.table.target
 

@@ -41,8 +41,25 @@ class DistillationObjective(NiaqueObjective):
             draws = interpolate(z, z.new_tensor(INNER)[None], teacher).flatten()
             resolution = self.model.resolution_of(inputs["table_ids"][:1])
             return head.loss(features.repeat_interleave(z.shape[1], dim=0), draws, None, resolution).mean()
-        misses = teacher[:, None] - head(features, z)[..., None]
-        return (pinball(misses, torch.special.ndtr(z)[..., None]).float() * _MASSES.to(misses.device)).sum(dim=2).mean()
+        return _expected_pinball(head(features, z), torch.special.ndtr(z), teacher).mean()
+
+
+def excess_loss(student: np.ndarray, teacher: np.ndarray) -> float:
+    """The share by which the student's CRPS exceeds the teacher's, if targets follow the teacher.
+
+    Both are quantiles at `grid.INNER`, (rows, levels).
+    """
+    loss, least = (
+        float((_expected_pinball(torch.from_numpy(own), _LEVELS, torch.from_numpy(teacher)) * _MASSES).sum())
+        for own in (student, teacher)
+    )
+    return (loss - least) / max(least, 1e-30)
+
+
+def _expected_pinball(quantiles: torch.Tensor, levels: torch.Tensor, teacher: torch.Tensor) -> torch.Tensor:
+    """Of each of the `quantiles`, (rows, levels), over the teacher's distribution for its row."""
+    losses = pinball(teacher[:, None] - quantiles[..., None], levels[..., None]).float()
+    return (losses * _MASSES.to(losses.device)).sum(dim=2)
 
 
 @dataclass(frozen=True)

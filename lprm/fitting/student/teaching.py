@@ -1,26 +1,36 @@
 """Teaching a student the stack's answers."""
 
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import INNER
-from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
+from lprm.fitting.effort import Effort
 from lprm.fitting.plan import RELATED
 from lprm.fitting.stacking import Stack
-from lprm.fitting.student.distillation import Lessons, distil
-from lprm.fitting.student.synthetic_rows import synthetic_rows
+from lprm.fitting.student.distillation import Lessons, distil, excess_loss
+from lprm.fitting.student.lessons import make_lessons
 from lprm.fitting.task import Task
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.niaque import initialization, resolution
 from lprm.training.recipe import TrainSettings, default_shape
 
+# The lessons of a round of size 1. The first round has at least the fewest, whatever its size.
 ROWS_PER_REAL_ROW, FEWEST_LESSONS, MOST_LESSONS = 20, 3_000, 9_000
 LESSONS_PER_STEP = 20  # a short training cannot use more
-MOST_STRETCH = 1.5
-STRAY_WIDTH = 1.5  # a made-up row is unlike the real ones if its answer is so many times wider than any held-out row's
+SECOND_ROUND_LESSONS = 0.6  # of that many, since it also has those of the first
+N_TEST_LESSONS = 300  # that the first round does not see
+# A student whose loss on those exceeds its teacher's by a smaller share gains nothing from more. The second round's
+# size is its excess in units of `EXCESS_PER_SIZE`.
+LEAST_EXCESS, EXCESS_PER_SIZE = 0.025, 0.1
+FIRST_ROUND_PROGRESS = 0.4
 LEAST_RELATED_WEIGHT = 0.25  # in the stack. With less, the related model is a worse start than random weights.
 
 
@@ -31,57 +41,67 @@ class Student(NamedTuple):
 
 
 def teach(task: Task, stack: Stack, clock: Clock) -> Student:
-    """Train `n_members` networks, or one, and join them."""
-    seed, n_students, students = task.options.seed, task.options.n_members or 1, []
-    is_related = stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
-    lessons = _lessons(task, stack, _usual_settings(task, seed).steps)
-    for index in range(n_students):
-        students.append(student := _new_student(task, seed + index, is_related))
-        settings = _usual_settings(task, seed + index)
-        if task.options.learning_rate:
-            settings.learning_rate = task.options.learning_rate
-        elif is_related and (base := task.start.niaque):  # it only needs adapting, unless the head is new
-            settings.learning_rate *= hyperparameters.LIKE_STUDENT_RATE if base.model.has_head_of(student.config) else 1
-            settings = hyperparameters.for_trunk(settings, student.config)
-        distil(student, lessons, settings, task.device, clock.part(index / n_students, (index + 1) / n_students))
-    recipe = hyperparameters.recorded(settings) | {"best_step": settings.steps}
-    model = initialization.joined(students, seed).to(task.device)
-    return Student(model, settings.steps * settings.batch_size * n_students, recipe)
+    """Train `n_members` networks, or one, and join them.
 
-
-def _lessons(task: Task, stack: Stack, n_steps: int) -> Lessons:
-    """Made-up rows with the stack's answers. Real rows are not among them: the stack would repeat their noise.
-
-    Where columns are closely tied, mixing their cells gives stray rows, whose wild answers would drown the others.
-    Those are made again, nearer to the real ones.
+    A noisy table is learned in a short first round. Where that leaves the student behind, as on a table with little
+    noise or fine detail, a second round adds lessons and steps, in proportion to the gap.
     """
-    real, _, weights = task.all_training_rows
-    usual = np.clip(ROWS_PER_REAL_ROW * len(real), FEWEST_LESSONS, MOST_LESSONS)
-    count = min(int(task.plan.effort.teaching * usual), LESSONS_PER_STEP * n_steps)
-    table, random, real_widths = task.data.table, np.random.default_rng(task.options.seed), _widths(stack.held_out)
-    cells = synthetic_rows(real, table, count, random, weights)
-    answers = stack.answers(cells)
-    widths, limit = _widths(answers), STRAY_WIDTH * real_widths.max()
-    if (is_stray := widths > limit).any():
-        reach = float(np.median(real_widths) / np.median(widths[is_stray]))
-        nearer = synthetic_rows(real, table, int(is_stray.sum()), random, weights, reach)
-        cells = np.vstack([cells[~is_stray], nearer])
-        answers = QuantileFunction.concatenate([answers.take(~is_stray), stack.answers(nearer)])
-    # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
-    factor = np.clip(np.median(real_widths) / np.median(_widths(answers)), 1, MOST_STRETCH)
-    return Lessons.of(cells, answers.stretched(factor, factor).at(INNER), task.tokenizer)
-
-
-def _widths(answers: QuantileFunction) -> np.ndarray:
-    return np.diff(answers.at([-1.0, 1.0]))[:, 0]
-
-
-def _usual_settings(task: Task, seed: int) -> TrainSettings:
-    options, sizes = task.options, (len(task.training), len(task.data.table.columns))
-    settings = hyperparameters.student_settings(*sizes, seed)
-    settings.steps = round(task.plan.effort.teaching * settings.steps)
+    options, effort, began = task.options, task.plan.effort, time.monotonic()
+    random, is_related = np.random.default_rng(options.seed), stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
+    students = [_new_student(task, options.seed + index, is_related) for index in range(options.n_members or 1)]
+    settings = _settings(task, students[0], is_related)
+    usual_lessons = np.clip(ROWS_PER_REAL_ROW * len(task.all_training_rows.cells), FEWEST_LESSONS, MOST_LESSONS)
+    n_steps, n_tests = round(effort.first_round * settings.steps), N_TEST_LESSONS * (effort.most_second_round > 0)
     if options.max_steps is not None:
-        settings.steps = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS)
+        n_steps, n_tests = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS), 0
+    count = min(int(max(effort.first_round * usual_lessons, FEWEST_LESSONS)), LESSONS_PER_STEP * n_steps)
+    cells, quantiles = make_lessons(task, stack, count + n_tests, random)
+    is_test = random.permutation(len(cells)) < n_tests
+
+    share = FIRST_ROUND_PROGRESS if n_tests else 1.0
+    lessons = Lessons.of(cells[~is_test], quantiles[~is_test], task.tokenizer)
+    first_clock = replace(clock.part(0, share), deadline=clock.deadline)
+    steps_taken = _train(students, lessons, settings, n_steps, task, first_clock)
+    if n_tests:
+        answers = Predictor(students[0], task.processor).network_answers(cells[is_test])
+        now = time.monotonic()
+        affordable = effort.first_round * (clock.deadline - now) / (now - began)
+        if size := _second_size(excess_loss(answers.at(INNER), quantiles[is_test]), effort, affordable):
+            more = make_lessons(task, stack, int(SECOND_ROUND_LESSONS * size * usual_lessons), random)
+            lessons = Lessons.of(np.vstack([cells, more[0]]), np.vstack([quantiles, more[1]]), task.tokenizer)
+            settings.seed += len(students)
+            steps_taken += _train(students, lessons, settings, round(size * settings.steps), task, clock.part(share, 1))
+
+    settings.steps = steps_taken
+    recipe = hyperparameters.recorded(settings) | {"best_step": steps_taken}
+    model = initialization.joined(students, options.seed).to(task.device)
+    return Student(model, steps_taken * settings.batch_size * len(students), recipe)
+
+
+def _second_size(excess: float, effort: Effort, affordable: float) -> float:
+    """In halves, so that rounding errors seldom change it. `affordable` is the size that the time budget leaves."""
+    wanted = math.ceil(2 * excess / EXCESS_PER_SIZE) / 2 if excess > LEAST_EXCESS else 0.0
+    return math.floor(2 * max(0.0, min(wanted, effort.most_second_round, affordable))) / 2
+
+
+def _train(
+    students: Sequence[NiaqueModel], lessons: Lessons, settings: TrainSettings, n_steps: int, task: Task, clock: Clock
+) -> int:
+    """One round for each. Returns the steps that the last one took, which the deadline may have cut."""
+    for index, student in enumerate(students):
+        own = settings.model_copy(update={"steps": n_steps, "seed": settings.seed + index})
+        distil(student, lessons, own, task.device, clock.part(index / len(students), (index + 1) / len(students)))
+    return own.steps
+
+
+def _settings(task: Task, student: NiaqueModel, is_related: bool) -> TrainSettings:
+    """For a round of size 1."""
+    settings = hyperparameters.student_settings(len(task.training), len(task.data.table.columns), task.options.seed)
+    if task.options.learning_rate:
+        settings.learning_rate = task.options.learning_rate
+    elif is_related and (base := task.start.niaque):  # it only needs adapting, unless the head is new
+        settings.learning_rate *= hyperparameters.LIKE_STUDENT_RATE if base.model.has_head_of(student.config) else 1
+        settings = hyperparameters.for_trunk(settings, student.config)
     return settings
 
 
