@@ -92,7 +92,7 @@ class TokenEmbedding(nn.Module):
         return torch.cat([tokens, F.pad(values, (0, len(table_ids)))[order, None].to(tokens.dtype)], dim=1)
 
     def _through(self, layer: nn.Linear) -> torch.Tensor:
-        """The matrix after a layer. The bias goes to the tables and to each e, since a token holds one of those once."""
+        """The matrix after a layer. The bias goes to the tables and to each e: a token holds just one of those."""
         takes_bias = self.weight.new_zeros(len(self.weight), 1)
         takes_bias[: self.first_category] = takes_bias[self.first_variable :: self.span] = 1
         return torch.addcmul(F.linear(self.weight, layer.weight), takes_bias, layer.bias)
