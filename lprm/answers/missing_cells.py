@@ -9,12 +9,13 @@ from scipy.special import ndtri
 
 from lprm.answers.step import Evidence, Step
 from lprm.distributions.arrays import Array
+from lprm.distributions.levels import even_levels
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.tables.tokens import VARIABLE
 
 RARELY_MISSING = 0.05  # of the rows. Training itself teaches the answer without a column that is missing more often.
 N_ROWS, N_COLUMNS = 128, 24  # that are measured
-_Z = ndtri((np.arange(50) + 0.5) / 50)  # of evenly spaced levels, whose quantiles stand for draws
+_Z = ndtri(even_levels(50))
 
 
 class MissingCells(Step):

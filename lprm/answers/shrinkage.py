@@ -11,13 +11,14 @@ from scipy.special import ndtri
 
 from lprm.answers.step import Evidence, Step
 from lprm.distributions.arrays import Array, as_column
-from lprm.distributions.pinball import mean_pinball
+from lprm.distributions.levels import even_levels
+from lprm.distributions.pinball import mean_pinball, penalised_best
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.weights import effective_rows
 
 SHARES = np.linspace(0, 1, 21)
 USUAL_SHARE, PENALTY = 0.4, 10.0  # a share that is 1 away from the usual one must gain so many forecasts' loss
-_Z = ndtri((np.arange(20) + 0.5) / 20)  # of evenly spaced levels, whose quantiles stand for draws
+_Z = ndtri(even_levels(20))
 
 
 class Shrinkage(Step):
@@ -33,7 +34,7 @@ class Shrinkage(Step):
         losses = np.array([mean_pinball(answers.y - move[:, None], labels, weights) for move in moves.T])
         n_forecasts = effective_rows(weights, len(labels)) / panel.reach
         penalties = PENALTY / n_forecasts * (SHARES - USUAL_SHARE) ** 2
-        return {"share": float(SHARES[np.argmin(losses / max(losses.min(), 1e-30) + penalties)])}
+        return {"share": float(SHARES[penalised_best(losses, penalties)])}
 
     def apply(self, answers: QuantileFunction, cells: Array) -> QuantileFunction:
         return answers.with_y(answers.y - self._moves(answers, cells, self.stored["share"]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lprm.distributions.levels import even_levels
 from lprm.distributions.weights import effective_rows, fair_sample, normalised
 from lprm.tables.schema import Table
 
@@ -31,9 +32,7 @@ class Rows(NamedTuple):
         distances = np.abs(self.targets - np.median(self.targets))
         shares = weights * (1 + distances / (distances.mean() or 1.0))  # a row that moves the total more is likelier
         ends = shares[order].cumsum()
-        chosen, times = np.unique(
-            order[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])], return_counts=True
-        )
+        chosen, times = np.unique(order[np.searchsorted(ends, even_levels(size) * ends[-1])], return_counts=True)
         return self.take(chosen)._replace(weights=times * weights[chosen] / shares[chosen])
 
     def fair_sample(self, size: int, seed: int) -> "Rows":

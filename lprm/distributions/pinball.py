@@ -13,6 +13,11 @@ def pinball(residuals: Any, levels: Any) -> Any:
     return (levels - 0.5) * residuals + 0.5 * abs(residuals)
 
 
+def penalised_best(losses: np.ndarray, penalties: np.ndarray) -> int:
+    """The index of the least sum of a loss and its penalty, which is a share of the least loss."""
+    return int(np.argmin(losses / max(losses.min(), 1e-30) + penalties))
+
+
 def mean_pinball(quantiles: np.ndarray, observed: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Half the mean CRPS of quantiles at `grid.KNOTS`, (rows, knots), for one observed value in each row."""
     levels = ndtr(KNOTS)

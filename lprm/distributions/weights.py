@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from lprm.distributions.levels import even_levels
+
 
 def normalised(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
     """With a mean of 1."""
@@ -26,4 +28,4 @@ def fair_sample(weights: np.ndarray, size: int, random: np.random.Generator) -> 
     if np.ptp(weights) == 0:
         return order[:size]
     ends = weights[order].cumsum()
-    return random.permutation(order[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])])
+    return random.permutation(order[np.searchsorted(ends, even_levels(size) * ends[-1])])

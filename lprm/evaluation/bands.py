@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lprm.distributions.levels import even_levels
 from lprm.evaluation.samples import Sample
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
-DRAW_LEVELS = (np.arange(400) + 0.5) / 400  # a row's quantiles at these stand in for draws from its distribution
+DRAW_LEVELS = even_levels(400)
 LEAST_ROWS = 5  # of a group that is shown
 MOST_LABELS = 12
 MOST_BINS, BIN_ROWS = 16, 20  # a column of many numbers is cut into bins of about equally many rows, and at least these

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lprm.answers.predictor import Predictor
+from lprm.distributions.levels import even_levels
 from lprm.errors import listing
 from lprm.tables.schema import Table
 
@@ -20,7 +21,7 @@ N_VALUES = 32  # the most points at which a numeric column is evaluated, evenly 
 _GROUP_ROWS = 20  # about as many rows estimate the centre at one point
 _POOL_ROWS = 250  # about as many estimate the spread, which neighbouring points then share
 _OWN_SPREAD_ROWS = 100  # a label of this many rows has a spread of its own. The rarer ones share one.
-_LEVELS = (np.arange(100) + 0.5) / 100  # a row's quantiles at these levels stand in for draws from its distribution
+_LEVELS = even_levels(100)
 
 
 class Marginal(NamedTuple):

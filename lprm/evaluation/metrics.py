@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lprm.distributions.distribution import Distribution
+from lprm.distributions.levels import even_levels
 from lprm.distributions.pinball import pinball
 from lprm.distributions.ties import share_below
 from lprm.distributions.weights import normalised
 from lprm.tables.target_kinds import NEGATIVE_SHARE
 
-CRPS_LEVELS = (np.arange(200) + 0.5) / 200
+CRPS_LEVELS = even_levels(200)
 N_BINS = 20  # of the histogram of cdf(target), which gives the calibration plot
 _MEANS = ("crps", "aad", "rmse", "bias", "smape", "coverage95", "nll")
 BANDS = (50, 80, 95)  # central intervals, in per cent

@@ -8,6 +8,7 @@ import numpy as np
 from lprm.answers.predictor import Predictor
 from lprm.corpus.blocks import Rows
 from lprm.distributions.distribution import Distribution
+from lprm.distributions.levels import even_levels
 from lprm.hub.folders import Bundle
 from lprm.tables.processor import NiaqueProcessor
 from lprm.tables.schema import Table
@@ -26,7 +27,7 @@ def aligned_table(base: Bundle, processor: NiaqueProcessor, training_rows: Rows,
     sample = training_rows.fair_sample(ALIGNMENT_ROWS, seed=0)
     model = initialization.carry_over(base.model, base.processor, processor, 0, like=like)
     standardised = Distribution.of(Predictor(model, processor).network_answers(sample.cells))
-    predicted = standardised.quantiles((np.arange(20) + 0.5) / 20)  # (rows, levels)
+    predicted = standardised.quantiles(even_levels(20))  # (rows, levels)
     target, label_map = table.target, table.target.label_map()
     # The labels before standardising: the targets themselves, or their roots.
     targets = replace(label_map, center=0.0, scale=1.0).labels(sample.targets, table.exposure_of(sample.cells))

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from lprm.distributions.pinball import mean_pinball
+from lprm.distributions.pinball import mean_pinball, penalised_best
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.weights import effective_rows
 from lprm.fitting.clock import Clock
@@ -67,4 +67,4 @@ def best_weights(
     candidates, quantiles = np.array(counts[::-1]) / n_shares, np.array([own.on_grid().y for own in answers])
     losses = np.array([mean_pinball(np.tensordot(own, quantiles, 1), labels, row_weights) for own in candidates])
     penalties = PENALTY / effective_rows(row_weights, len(labels)) * np.square(candidates - usual).sum(axis=1) / 2
-    return candidates[np.argmin(losses / max(losses.min(), 1e-30) + penalties)]
+    return candidates[penalised_best(losses, penalties)]

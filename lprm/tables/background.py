@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc, rankdata
 
+from lprm.distributions.levels import even_levels
 from lprm.distributions.weights import fair_sample
 from lprm.tables.schema import Column, ColumnSummary, Table
 from lprm.tables.stand_ins import stand_ins
@@ -86,7 +87,7 @@ def _strata(ordered: np.ndarray) -> list[float | None]:
 def _rough_summary(column: Column) -> ColumnSummary:
     """For a table without a summary: independent columns, from their quantiles, with all labels equally common."""
     n_present = round(N_STRATA * (1 - column.missing))
-    levels = (np.arange(n_present) + 0.5) / max(n_present, 1)
+    levels = even_levels(n_present)
     if column.kind == "category":
         cells = np.floor(levels * len(column.categories))
     else:

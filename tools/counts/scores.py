@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import mean_tweedie_deviance
 
+from lprm.distributions.levels import even_levels
 from lprm.distributions.pinball import pinball
 from tools.counts.tables import Task
 
-LEVELS = (np.arange(200) + 0.5) / 200
+LEVELS = even_levels(200)
 LEAST_MEAN = 1e-3  # times the training mean. A deviance needs a positive mean.
 
 

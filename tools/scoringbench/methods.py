@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lprm import LprmWarning, NiaqueContextRegressor, NiaqueRegressor, locate
+from lprm.distributions.levels import even_levels
 from lprm.distributions.pinball import pinball
 from lprm.estimator_base import DistributionRegressor
 from lprm.evaluation.metrics import levels_of
@@ -16,7 +17,7 @@ from tools.results import Origin, Results
 from tools.scoringbench.tables import fold_of
 from tools.untrained import untrained
 
-LEVELS = (np.arange(100) + 0.5) / 100
+LEVELS = even_levels(100)
 IN_CONTEXT = "in context"
 METHODS: dict[str, Callable[[Path], DistributionRegressor]] = {  # each gets an empty folder
     IN_CONTEXT: lambda folder: NiaqueContextRegressor(),

@@ -15,6 +15,7 @@ from lprm.answers.predictor import Predictor
 from lprm.answers.totals.step import SharedErrors
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.label_map import MASS_REACH, LabelMap
+from lprm.distributions.levels import even_levels
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.errors import LprmError, warn
 from lprm.tables.schema import Target
@@ -22,7 +23,7 @@ from lprm.tables.schema import Target
 MOST_ROWS, MOST_TOTALS = 2_000_000, 100_000
 N_DRAWS, BLOCK_ROWS, CHUNK_ROWS = 3_000, 128, 4_096
 SCORES = np.linspace(-5, 5, 501)  # at which each row's target is tabulated
-DRAWS = ndtri((np.arange(N_DRAWS) + 0.5) / N_DRAWS)
+DRAWS = ndtri(even_levels(N_DRAWS))
 KNOTS = np.concatenate([[-6.0], np.linspace(-3.5, 3.5, 141), [6.0]])  # of a total
 
 

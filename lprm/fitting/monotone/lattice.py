@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from lprm.answers import monotone
 from lprm.answers.predictor import Predictor
+from lprm.distributions.levels import even_levels
 from lprm.distributions.pinball import pinball
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.distributions.weights import fair_sample
@@ -41,7 +42,7 @@ BEYOND = np.array([0.05, 0.15, 0.4, 1.0, 3.0])  # it is also taken this many ran
 OUTER_SHARE = 0.16  # of one vertex's share of the rows, that lie beyond each outer vertex
 LEAST_EFFECT = 1e-3  # over a column's range, in labels. Where the average effect is flat, rank places a row instead.
 CONTRADICTION = 0.5  # a curve that has to move by this many standard deviations of an answer gets a warning
-_LEVELS = (np.arange(20) + 0.5) / 20  # the quantiles at these stand for draws
+_LEVELS = even_levels(20)
 _Z = ndtri(_LEVELS)
 
 
