@@ -3,6 +3,8 @@
 It gives what `NiaqueNetwork` gives, up to rounding. A token is a weighted sum of three rows of a small matrix, so the
 encoder's first layers are applied to that matrix, and not to each token. Every row keeps a slot for each variable, so
 that nothing has to be sorted or scattered. An absent cell's slot has no weight in the means.
+
+A training step of the gated encoder takes only the first of these shortcuts, in `TokenEmbedding`.
 """
 
 from collections.abc import Sequence
