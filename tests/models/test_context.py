@@ -184,6 +184,17 @@ def test_a_left_skew_is_undone_as_well_as_a_right_one():
     assert best_correlation(-normal.exp()) > 0.995
 
 
+def test_an_untuned_rich_process_is_the_plain_one_that_pretraining_saw(network):
+    cells = torch.from_numpy(np.random.default_rng(0).random((250, 3)))
+    labels = cells[:, 0] * cells[:, 1] + cells[:, 2] ** 2
+    rows = ContextRows(cells[:50], labels[:50], torch.ones(50).double(), torch.zeros(3, dtype=torch.bool))
+    plain, rich = (
+        tables.SolvedTable(network, rows, tuned(network, rows, is_rich, n_steps=0)).predict(cells[50:])
+        for is_rich in (False, True)
+    )
+    assert float(error(rich, labels[50:]) / error(plain, labels[50:])) == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.slow
 def test_a_rich_process_follows_a_sum_of_columns(network):
     """To a plain process, a wave along the diagonal is rough in every column."""

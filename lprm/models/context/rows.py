@@ -47,6 +47,6 @@ def find_settings(
     encoder, order = rows.encoder(), torch.from_numpy(random.permutation(allowed)).to(rows.cells.device)
     sample = rows.context(network, encoder, order[:LEARNED_SEARCH_ROWS])
     found, priors = network.find_settings(sample, rough=len(order) > LEARNED_SEARCH_ROWS)
-    start, priors = enriched(found.settings, priors) if is_rich else (found.settings, priors)
+    start, priors = enriched(found.settings, priors, with_stairs=n_steps > 0) if is_rich else (found.settings, priors)
     whole = rows.context(network, encoder, order[:MOST_TUNED_ROWS])
     return found._replace(settings=tune(whole, start, priors, n_steps, random))

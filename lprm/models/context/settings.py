@@ -63,13 +63,18 @@ class Prior(NamedTuple):
         return self.precisions * (self.means - values)
 
 
-def enriched(plain: Settings, priors: Sequence[Prior]) -> tuple[Settings, list[Prior]]:
-    """A rich process that starts out close to this plain one, and the priors of its `tensors`."""
+def enriched(plain: Settings, priors: Sequence[Prior], with_stairs: bool) -> tuple[Settings, list[Prior]]:
+    """A rich process that starts out close to this plain one, and the priors of its `tensors`.
+
+    Only the stairs set the two apart. Tuning needs them to start at some height, but untuned they roughen the answer.
+    """
     values, rich_priors, (n_tables, n_columns, _) = [], [], plain.columns.shape
     for own, prior, pairs in zip(plain.tensors(), priors, (RICH_COLUMN_PRIOR, RICH_TABLE_PRIOR), strict=True):
         further = Prior(*constant(pairs, own).expand(*own.shape[:-1], -1, -1).unbind(-1))
         values.append(torch.cat([own, further.means], dim=-1))
         rich_priors.append(Prior(*(torch.cat(pair, dim=-1) for pair in zip(prior, further, strict=True))))
+    if not with_stairs:
+        values[0][..., [ROUGH_STAIRS, ADDITIVE_STAIRS]] = SETTING_RANGE[0]
     mixing = plain.table.new_zeros(n_tables, n_columns, n_columns)
     return Settings(values[0], values[1], mixing), [*rich_priors, Prior(mixing, mixing + MIXING_PRECISION * n_columns)]
 
