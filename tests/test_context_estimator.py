@@ -202,3 +202,11 @@ def test_a_gpu_answers_as_a_cpu_does():
     on_cpu, on_gpu = (NiaqueContextRegressor(device=device).fit(X, Y) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_gpu.predict(NEW), on_cpu.predict(NEW), rtol=5e-3)
     assert on_gpu.model_.device.type == "cpu"
+
+
+def test_on_few_rows_a_tuned_process_stands_beside_one_that_is_not():
+    """A quick fit of under 100 rows has only the untuned one."""
+    normal, quick = (NiaqueContextRegressor(effort=own).fit(X[:60], Y[:60]).model_.table for own in ("normal", "quick"))
+    (tuned, untuned), [alone] = normal.table_settings, quick.table_settings
+    torch.testing.assert_close(untuned, alone)
+    assert (tuned - untuned).abs().max() > 0.1

@@ -7,8 +7,9 @@ class Search(NamedTuple):
     """How the in-context model finds its settings."""
 
     n_processes: int
-    n_steps: int  # of tuning, for each
+    n_steps: int  # of tuning, for each that is tuned
     spares_held_out: bool  # whether each process is tuned without the held-out rows that it answers
+    is_hedged: bool = False  # whether only the first process is tuned
 
 
 class Effort(NamedTuple):

@@ -31,9 +31,12 @@ MOST_ROWS_FOR_SEVERAL = 300_000
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
 SMALL_MASS, WELL_EXPLAINED, FEWEST_ROWS_APART = 0.1, 0.35, 100
 MOSTLY_ONES, MOSTLY_ZEROS = 0.6, 0.5  # of the positive counts, and of all. Such counts follow a count law.
-# On so few rows, processes would all see the same batches and come out alike. And a long tuning would overfit.
-MOST_ROWS_ONE_PROCESS, ROWS_PER_TUNING_STEP = 300, 13
-FEWEST_TUNED_ROWS = 100  # on fewer, the settings that the network finds are better left as they are
+# On so few rows, tuned processes would all see the same batches and come out alike. And a long tuning would overfit.
+MOST_SMALL_ROWS, ROWS_PER_TUNING_STEP = 300, 13
+FEWEST_TUNED_ROWS = 100  # on fewer, the settings that the network finds are better than tuned ones
+# On small tables tuning helps where there is little noise, and hurts elsewhere. The mean of a tuned process and an
+# untuned one beats either. A student would learn their mixture, which is wider, so its teacher has only one.
+FEWEST_HEDGED_ROWS, ROWS_PER_HEDGED_STEP = 40, 7
 N_FOLDS = 4  # beside the in-context model
 ROWS_FOR_ALL_FOLDS = 1_000  # a larger table trains members on fewer folds, which hold out as many rows
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
@@ -171,10 +174,12 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
 
 def _plan_search(effort: Effort, n_rows: int, has_student: bool, is_stacked: bool) -> Search:
     """Sparing the held-out rows costs about half a percent, so it is done only where they weigh the learners."""
-    if n_rows <= MOST_ROWS_ONE_PROCESS:
+    n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
+    if n_rows <= MOST_SMALL_ROWS:
+        if n_rows >= FEWEST_HEDGED_ROWS and n_processes > 1 and not has_student:
+            return Search(2, n_rows // ROWS_PER_HEDGED_STEP, spares_held_out=False, is_hedged=True)
         n_steps = n_rows // ROWS_PER_TUNING_STEP if n_rows >= FEWEST_TUNED_ROWS else 0
         return Search(1, n_steps, spares_held_out=False)
-    n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
     return Search(max(1, n_processes), effort.tuning_steps, spares_held_out=is_stacked and n_processes > 1)
 
 

@@ -84,7 +84,8 @@ def solve(
     for index in range(search.n_processes):
         spared = held_out[index :: search.n_processes] if search.spares_held_out else held_out[:0]
         allowed = np.setdiff1d(order, spared)
-        found.append(find_settings(network, context, allowed, pretrained.config.rich_process, search.n_steps, random))
+        n_steps = 0 if index and search.is_hedged else search.n_steps
+        found.append(find_settings(network, context, allowed, pretrained.config.rich_process, n_steps, random))
     model = pretrained.with_table(places, context, found)
     return SolvedFit(model, Predictor(model, processor, device=str(device)), held_out, search)
 
