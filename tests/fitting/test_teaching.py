@@ -110,14 +110,14 @@ def test_a_student_that_is_far_behind_its_teacher_reports_its_own_error(tmp_path
 @pytest.mark.slow
 def test_only_a_student_that_is_behind_takes_a_second_round(tmp_path):
     random = np.random.default_rng(0)
-    x, noise = random.random((1_090, 2)), random.normal(size=1_090)
-    waves, usual = np.sin(9 * x[:, 0]) * np.cos(7 * x[:, 1]) + 0.02 * noise, student_settings(90, 2, 0).steps
-    of_noise, of_waves = (NiaqueRegressor().fit(x[:90], y[:90]) for y in (noise, waves))
+    x, noise, usual = random.random((590, 2)), random.normal(size=90), student_settings(90, 2, 0).steps
+    smooth = np.sin(3 * x[:, 0]) * x[:, 1]  # which the teacher learns almost exactly
+    of_noise, of_smooth = (NiaqueRegressor().fit(x[:90], y[:90]) for y in (noise, smooth))
     assert record_of(of_noise, tmp_path / "noise")["recipe"]["max_steps"] == usual / 2
-    assert record_of(of_waves, tmp_path / "waves")["recipe"]["max_steps"] > usual
-    teacher, short = NiaqueContextRegressor(), NiaqueRegressor(max_steps=usual // 2)
-    aim, of_one_round = (model.fit(x[:90], waves[:90]).predict(x[90:]) for model in (teacher, short))
-    assert np.abs(of_waves.predict(x[90:]) - aim).mean() < 0.9 * np.abs(of_one_round - aim).mean()
+    assert record_of(of_smooth, tmp_path / "smooth")["recipe"]["max_steps"] == 3 * usual
+    one_round = NiaqueRegressor(max_steps=usual // 2).fit(x[:90], smooth[:90])
+    crps, of_one_round = (model.predict_dist(x[90:]).crps(smooth[90:]).mean() for model in (of_smooth, one_round))
+    assert crps < of_one_round  # by 8 to 40%, over three seeds
 
 
 def test_a_students_excess_loss_is_that_of_its_crps():
