@@ -23,6 +23,7 @@ from lprm.corpus.sources.config import load_corpus
 from lprm.pretraining.recipe import load_recipe
 from lprm.pretraining.trainer import pretrain
 from tools.doc_tables import PAGE, write_table
+from tools.speed.effort import measure
 
 PRETRAINING_STEPS = 600  # of the recipe `small`
 NEW_ROWS, KNOWN_ROWS = 50, 4000
@@ -52,8 +53,7 @@ class Market(NamedTuple):
         return cls(name, frame[~is_new][:KNOWN_ROWS], frame[is_new][:NEW_ROWS], frame[is_new][NEW_ROWS:])
 
     def crps(self, model: NiaqueRegressor) -> float:
-        model.fit(self.train.drop(columns="target"), self.train.target)
-        return float(model.predict_dist(self.test).crps(self.test.target).mean())
+        return float(measure(model, self.train, self.test).crps)
 
 
 def pretrained_on(markets: list[Market], work: Path) -> Path:
