@@ -21,7 +21,7 @@ from lprm.tables.schema import Table
 BASE = "base"
 BACKGROUND_ROWS = (128, 64, 32, 16, 8)  # powers of two, at which the background's Sobol points are evenly spread
 MOST_PASSES = 4_000  # of a network for one explained row. The largest background that stays within them is used.
-IN_CONTEXT_PASSES = 4  # an answer of the in-context model costs at most about as much as this many passes
+IN_CONTEXT_PASSES = 4  # what an in-context answer counts as. It costs far more, but a smaller background is noisy.
 CHUNK_PASSES = 30_000  # between two reports of progress
 
 

@@ -6,10 +6,8 @@ from typing import NamedTuple
 class Search(NamedTuple):
     """How the in-context model finds its settings."""
 
-    n_processes: int
-    n_steps: int  # of tuning, for each that is tuned
-    spares_held_out: bool  # whether each process is tuned without the held-out rows that it answers
-    is_hedged: bool = False  # whether only the first process is tuned
+    tuning_steps: tuple[int, ...]  # of each process
+    spares_held_out: bool = False  # whether each process is tuned without the held-out rows that it answers
 
 
 class Effort(NamedTuple):

@@ -72,6 +72,7 @@ class Summary:
     n_ones: int | None = None  # if the target is a count that a Poisson's spread, or a wider one, may suit
     start: Start = "context"  # the kind of the pretrained model
     n_start_members: int = 1
+    is_start_alone: bool = False  # whether no other learner may join it
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         no_context = _first(
             {
                 "pretrained is None": table.start == "nothing",
-                "the pretrained model is measured alone": list(learners) == [OWN],
+                "the pretrained model is measured alone": table.is_start_alone and table.start == "niaque",
                 f"there are over {most_taught_rows:,} rows to learn from": n_rows > most_taught_rows,
                 "the table has no column to learn from": not table.n_columns,
                 f"time_budget is under {FEWEST_TAUGHT_SECONDS:g} seconds": (
@@ -177,10 +178,9 @@ def _plan_search(effort: Effort, n_rows: int, has_student: bool, is_stacked: boo
     n_processes = min(effort.n_teaching_processes if has_student else effort.n_processes, effort.solved_rows // n_rows)
     if n_rows <= MOST_SMALL_ROWS:
         if n_rows >= FEWEST_HEDGED_ROWS and n_processes > 1 and not has_student:
-            return Search(2, n_rows // ROWS_PER_HEDGED_STEP, spares_held_out=False, is_hedged=True)
-        n_steps = n_rows // ROWS_PER_TUNING_STEP if n_rows >= FEWEST_TUNED_ROWS else 0
-        return Search(1, n_steps, spares_held_out=False)
-    return Search(max(1, n_processes), effort.tuning_steps, spares_held_out=is_stacked and n_processes > 1)
+            return Search((n_rows // ROWS_PER_HEDGED_STEP, 0))
+        return Search((n_rows // ROWS_PER_TUNING_STEP if n_rows >= FEWEST_TUNED_ROWS else 0,))
+    return Search((effort.tuning_steps,) * max(1, n_processes), spares_held_out=is_stacked and n_processes > 1)
 
 
 def _row_choices(table: Summary) -> list[Choice]:

@@ -82,6 +82,7 @@ def summarise(data: TrainingData, start: Start) -> Summary:
         n_ones=_n_ones(np.abs(targets), data.table.target),
         start=start.kind,
         n_start_members=start.niaque.model.config.n_members if start.niaque else 1,
+        is_start_alone=start.is_alone,
     )
 
 

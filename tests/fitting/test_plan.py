@@ -109,7 +109,7 @@ def test_a_quick_fit_learns_and_its_folder_remembers_the_effort(estimator, tmp_p
 @given(st.integers(2, 20_000), st.sampled_from(["quick", "normal", "high"]))
 def test_no_effort_solves_more_rows_than_one_process_may_hold(n_rows, effort):
     search = make_plan(FitOptions(effort=effort, keeps_rows=True), Summary(n_rows, 5)).search
-    assert 1 <= search.n_processes <= 20_000 / n_rows
+    assert 1 <= len(search.tuning_steps) <= 20_000 / n_rows
 
 
 @pytest.mark.parametrize("n_rows", [500, 2_400, 3_500])

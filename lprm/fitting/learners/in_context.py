@@ -36,7 +36,7 @@ class InContext(Learner):
             return self._solved.answers(held_out.rows.cells)
         parts = []
         for fold in held_out.folds:
-            solved = self._solve(fold.train, search._replace(n_processes=1), own[:0])
+            solved = self._solve(fold.train, Search(search.tuning_steps[:1]), own[:0])
             parts.append(solved.answers(task.rows.cells[fold.validation]))
         return QuantileFunction.concatenate(parts)
 

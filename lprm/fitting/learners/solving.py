@@ -81,10 +81,9 @@ def solve(
     context = ContextRows(tensors[0], tensors[1], tensors[2], tensors[3], n_pooled=len(places) - len(own))
     network = pretrained.network if device == pretrained.device else copy.deepcopy(pretrained.network).to(device)
     held_out, found = order.argsort()[held_out], []
-    for index in range(search.n_processes):
-        spared = held_out[index :: search.n_processes] if search.spares_held_out else held_out[:0]
+    for index, n_steps in enumerate(search.tuning_steps):
+        spared = held_out[index :: len(search.tuning_steps)] if search.spares_held_out else held_out[:0]
         allowed = np.setdiff1d(order, spared)
-        n_steps = 0 if index and search.is_hedged else search.n_steps
         found.append(find_settings(network, context, allowed, pretrained.config.rich_process, n_steps, random))
     model = pretrained.with_table(places, context, found)
     return SolvedFit(model, Predictor(model, processor, device=str(device)), held_out, search)

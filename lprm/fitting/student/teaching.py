@@ -12,7 +12,6 @@ from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import INNER
 from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
-from lprm.fitting.effort import Effort
 from lprm.fitting.plan import RELATED
 from lprm.fitting.stacking import Stack
 from lprm.fitting.student.distillation import Lessons, distil, excess_loss
@@ -40,56 +39,75 @@ class Student(NamedTuple):
     recipe: dict[str, Any]
 
 
+class Round(NamedTuple):
+    number: int  # from 0
+    n_steps: int
+    n_lessons: int  # that are made for it
+    n_test_lessons: int = 0  # that are made too, and test the student afterwards
+
+
 def teach(task: Task, stack: Stack, clock: Clock) -> Student:
     """Train `n_members` networks, or one, and join them.
 
     A noisy table is learned in a short first round. Where that leaves the student behind, as on a table with little
     noise or fine detail, a second round adds lessons and steps, in proportion to the gap.
     """
-    options, effort, began = task.options, task.plan.effort, time.monotonic()
-    random, is_related = np.random.default_rng(options.seed), stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
-    students = [_new_student(task, options.seed + index, is_related) for index in range(options.n_members or 1)]
+    seed, effort, began = task.options.seed, task.plan.effort, time.monotonic()
+    random, is_related = np.random.default_rng(seed), stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
+    students = [_new_student(task, seed + index, is_related) for index in range(task.options.n_members or 1)]
     settings = _settings(task, students[0], is_related)
-    usual_lessons = np.clip(ROWS_PER_REAL_ROW * len(task.all_training_rows.cells), FEWEST_LESSONS, MOST_LESSONS)
-    n_steps, n_tests = round(effort.first_round * settings.steps), N_TEST_LESSONS * (effort.most_second_round > 0)
-    if options.max_steps is not None:
-        n_steps, n_tests = max(options.max_steps, hyperparameters.QUICK_STUDENT_STEPS), 0
-    count = min(int(max(effort.first_round * usual_lessons, FEWEST_LESSONS)), LESSONS_PER_STEP * n_steps)
-    cells, quantiles = make_lessons(task, stack, count + n_tests, random)
-    is_test = random.permutation(len(cells)) < n_tests
 
-    share = FIRST_ROUND_PROGRESS if n_tests else 1.0
+    first = _first_round(task, settings.steps)
+    cells, quantiles = make_lessons(task, stack, first.n_lessons + first.n_test_lessons, random)
+    is_test = random.permutation(len(cells)) < first.n_test_lessons
+    share = FIRST_ROUND_PROGRESS if first.n_test_lessons else 1.0
     lessons = Lessons.of(cells[~is_test], quantiles[~is_test], task.tokenizer)
     first_clock = replace(clock.part(0, share), deadline=clock.deadline)
-    steps_taken = _train(students, lessons, settings, n_steps, task, first_clock)
-    if n_tests:
+    steps_taken = _train(students, lessons, settings, first, task, first_clock)
+
+    if first.n_test_lessons:
         answers = Predictor(students[0], task.processor).network_answers(cells[is_test])
         now = time.monotonic()
         affordable = effort.first_round * (clock.deadline - now) / (now - began)
-        if size := _second_size(excess_loss(answers.at(INNER), quantiles[is_test]), effort, affordable):
-            more = make_lessons(task, stack, int(SECOND_ROUND_LESSONS * size * usual_lessons), random)
+        second = _second_round(task, settings.steps, excess_loss(answers.at(INNER), quantiles[is_test]), affordable)
+        if second.n_steps:
+            more = make_lessons(task, stack, second.n_lessons, random)
             lessons = Lessons.of(np.vstack([cells, more[0]]), np.vstack([quantiles, more[1]]), task.tokenizer)
-            settings.seed += len(students)
-            steps_taken += _train(students, lessons, settings, round(size * settings.steps), task, clock.part(share, 1))
+            steps_taken += _train(students, lessons, settings, second, task, clock.part(share, 1))
 
-    settings.steps = steps_taken
-    recipe = hyperparameters.recorded(settings) | {"best_step": steps_taken}
-    model = initialization.joined(students, options.seed).to(task.device)
+    recipe = hyperparameters.recorded(settings) | {"max_steps": steps_taken, "best_step": steps_taken}
+    model = initialization.joined(students, seed).to(task.device)
     return Student(model, steps_taken * settings.batch_size * len(students), recipe)
 
 
-def _second_size(excess: float, effort: Effort, affordable: float) -> float:
-    """In halves, so that rounding errors seldom change it. `affordable` is the size that the time budget leaves."""
+def _first_round(task: Task, usual_steps: int) -> Round:
+    """It keeps lessons for a test only if a second round may follow."""
+    effort, max_steps = task.plan.effort, task.options.max_steps
+    n_steps, n_test_lessons = round(effort.first_round * usual_steps), N_TEST_LESSONS * (effort.most_second_round > 0)
+    if max_steps is not None:
+        n_steps, n_test_lessons = max(max_steps, hyperparameters.QUICK_STUDENT_STEPS), 0
+    n_lessons = min(int(max(effort.first_round * _usual_lessons(task), FEWEST_LESSONS)), LESSONS_PER_STEP * n_steps)
+    return Round(0, n_steps, n_lessons, n_test_lessons)
+
+
+def _second_round(task: Task, usual_steps: int, excess: float, affordable: float) -> Round:
+    """Its size is in halves, so that rounding errors seldom change it. The time budget leaves the size `affordable`."""
     wanted = math.ceil(2 * excess / EXCESS_PER_SIZE) / 2 if excess > LEAST_EXCESS else 0.0
-    return math.floor(2 * max(0.0, min(wanted, effort.most_second_round, affordable))) / 2
+    size = math.floor(2 * max(0.0, min(wanted, task.plan.effort.most_second_round, affordable))) / 2
+    return Round(1, round(size * usual_steps), int(SECOND_ROUND_LESSONS * size * _usual_lessons(task)))
+
+
+def _usual_lessons(task: Task) -> int:
+    return int(np.clip(ROWS_PER_REAL_ROW * len(task.all_training_rows.cells), FEWEST_LESSONS, MOST_LESSONS))
 
 
 def _train(
-    students: Sequence[NiaqueModel], lessons: Lessons, settings: TrainSettings, n_steps: int, task: Task, clock: Clock
+    students: Sequence[NiaqueModel], lessons: Lessons, settings: TrainSettings, turn: Round, task: Task, clock: Clock
 ) -> int:
     """One round for each. Returns the steps that the last one took, which the deadline may have cut."""
     for index, student in enumerate(students):
-        own = settings.model_copy(update={"steps": n_steps, "seed": settings.seed + index})
+        seed = settings.seed + turn.number * len(students) + index
+        own = settings.model_copy(update={"steps": turn.n_steps, "seed": seed})
         distil(student, lessons, own, task.device, clock.part(index / len(students), (index + 1) / len(students)))
     return own.steps
 
