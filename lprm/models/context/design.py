@@ -45,9 +45,10 @@ class Design(NamedTuple):
             heights = of_numbers.norm(dim=2) * (columns[..., setting] / 2).exp()
             return (features.ramps * steps * heights[:, None, :, None]).flatten(2)
 
+        rough_stairs = stairs(rough[..., :ABSENT], place.ROUGH_STAIRS)
         places = (
             _place(features, terms, smooth, mixing),
-            torch.cat([_place(features, terms, rough), stairs(rough[..., :ABSENT], place.ROUGH_STAIRS)], dim=2),
+            torch.cat([_place(features, terms, rough, mixing), rough_stairs], dim=2),
             _place(features, terms, local),
         )
         own_kernels.append(stairs(of_terms[..., :ABSENT], place.ADDITIVE_STAIRS))

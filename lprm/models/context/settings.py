@@ -35,7 +35,8 @@ class Settings(NamedTuple):
     columns: torch.Tensor  # (tables, columns, settings)
     table: torch.Tensor  # (tables, settings)
     # Of a rich process, (tables, columns, columns): how much of each column is added to each other one in the smooth
-    # distance. With it, the answer can follow a sum or a difference of columns.
+    # and the rough distance. With it, the answer can follow a sum or a difference of columns. Both need it: to the
+    # plain process of pretraining they are much alike, so a network may switch either off.
     mixing: torch.Tensor | None = None
 
     @property
