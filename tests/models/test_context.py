@@ -17,7 +17,7 @@ from lprm.models.context.modeling import NiaqueContextModel
 from lprm.models.context.network import Context
 from lprm.models.context.process import Likelihood, Process
 from lprm.models.context.rows import ContextRows, find_settings
-from lprm.models.context.settings import NOISE, Settings, n_settings
+from lprm.models.context.settings import NOISE, ROUGH, SETTING_RANGE, SMOOTH, Settings, n_settings
 from lprm.models.context.variables import MOST_VARIABLES, with_own_settings
 from lprm.models.context.warps import Warps, n_warps
 
@@ -208,6 +208,18 @@ def test_a_rich_process_follows_a_sum_of_columns(network):
         for is_rich in (False, True)
     )
     assert rich < 0.8 * plain and rich < 0.095  # the noise alone gives 0.08
+
+
+@pytest.mark.parametrize("switched_off", [SMOOTH, ROUGH])
+def test_a_sum_of_columns_draws_the_mixing_whichever_distance_is_switched_off(switched_off):
+    cells = torch.rand(1, 150, 3, generator=torch.Generator().manual_seed(0)).double()
+    labels = (4 * (cells[..., 0] + cells[..., 1])).sin()
+    context = context_of(cells, torch.zeros(1, 3, dtype=torch.bool), labels, torch.ones_like(labels))
+    of_column, of_table = n_settings(is_rich=True)
+    settings = Settings(*(torch.zeros(shape).double() for shape in ((1, 3, of_column), (1, of_table), (1, 3, 3))))
+    settings.table[:, NOISE], settings.table[:, switched_off] = -3, SETTING_RANGE[0]
+    [pulls] = context.evidence(settings)[1].mixing
+    assert pulls[0, 1] > 0.1 and pulls[0, 1] > 3 * pulls[:2, 2].abs().max()
 
 
 def test_rows_that_the_search_may_not_see_have_no_say_in_the_settings(network):
