@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from lprm.forecasting.levels import RIDGE
 from lprm.forecasting.panels.detection import warns_of_panel
-from lprm.forecasting.terms import follows_time
+from lprm.forecasting.special_days import find_special_days, has_enough_days, spikes_of
+from lprm.forecasting.terms import additive_terms, follows_time
 from lprm.forecasting.time_gap import warn_of_time_gap
-from lprm.forecasting.trend import fit_timeline
+from lprm.forecasting.trend import MOST_CELLS, MOST_ROWS, fit_timeline
 from lprm.tables.cells.dates import DAY
 from lprm.tables.profiles import Profile
 from lprm.tables.schema import Column, Table
+from lprm.tables.special_days import SpecialDay
 from lprm.tables.stand_ins import coarse_times
 from lprm.tables.timeline import Timeline
 from lprm.tables.training_data import TrainingData
@@ -35,7 +38,22 @@ def with_timeline(data: TrainingData) -> TrainingData:
         support = (target.support[0], None) if target.sign > 0 else (None, target.support[1])
         target = target.model_copy(update={"support": support})  # the greatest count so far is then no ceiling
         table = table.model_copy(update={"target": target})
-    return replace(data, table=table.model_copy(update={"timeline": timeline}))
+    table = table.model_copy(update={"timeline": timeline})
+    return replace(data, table=table.model_copy(update={"special_days": _special_days(table, data)}))
+
+
+def _special_days(table: Table, data: TrainingData) -> list[SpecialDay]:
+    """In what the trend and the other columns leave. So a column that marks the holidays keeps its effect."""
+    index, rows = table.time_index(), np.random.default_rng(0).permutation(len(data.targets))
+    assert index is not None
+    rows = rows[: min(MOST_ROWS, MOST_CELLS // len(table.columns))]
+    cells, seconds = data.cells[rows], data.cells[rows, index]
+    if table.columns[index].kind != "date" or not has_enough_days(seconds):
+        return []
+    labels = table.detrended(table.target.label_map().labels(data.targets[rows], table.exposure_of(cells)), cells)
+    terms = additive_terms(table, cells, (seconds - seconds.min()) / np.ptp(seconds), labels)
+    effects = terms @ np.linalg.solve(terms.T @ terms + RIDGE * np.eye(terms.shape[1]), terms.T @ labels)
+    return find_special_days(spikes_of(seconds, (labels - effects)[None]))
 
 
 def with_time_described(data: TrainingData) -> Table:

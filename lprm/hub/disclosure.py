@@ -33,6 +33,7 @@ def _of_rows_and_columns(tables: Sequence[Table], n_stored_rows: int) -> list[st
         "a histogram of each column": any(table.profiles for table in tables),
         "typical cells of each column, and its correlations with the others": any(t.background for t in tables),
         "the span of the time column, and any trend of the target along it": any(t.timeline for t in tables),
+        "the mean effect of each special day, such as a holiday": any(t.special_days for t in tables),
         "the latest time of a recalibration": any(t.recalibration and t.recalibration.known_until for t in tables),
         "the curve of each monotone column": any(table.monotone for table in tables),
         "the values that many targets share, and how each column moves their chances": any(

@@ -122,6 +122,7 @@ class Panel(_Arrays):
     least_errors: Floats  # (series,), as rates
     states: States
     effects: dict[str, Effect]  # by column
+    special_shares: Floats  # (series,), each one's share of the effects of the table's special days
     newcomer: Newcomer
     quantiles: dict[str, list[float]]  # of each of `VARIABLES`, in the training rows
     # (series, periods up to 0, the fields of `Forecasts`): each training period as it was forecast from an earlier

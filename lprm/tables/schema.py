@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from lprm.distributions.arrays import take
 from lprm.distributions.label_map import Exposure, LabelMap
 from lprm.errors import LprmError
 from lprm.migrations import pickles
@@ -15,6 +16,7 @@ from lprm.tables.cells.text import name_key
 from lprm.tables.cells.zones import UTC
 from lprm.tables.panel import Forecasts, Panel, Places
 from lprm.tables.profiles import Profile
+from lprm.tables.special_days import SpecialDay, effect_of
 from lprm.tables.timeline import Timeline
 
 Kind = Literal["number", "boolean", "date", "category", "ordinal", "text"]
@@ -185,6 +187,7 @@ class Table(_Stored):
     profiles: dict[str, Profile] = {}  # by column. Only a fine-tuned model has any.
     timeline: Timeline | None = None
     panel: Panel | None = None  # of a table of many series. Its timeline then has no trend.
+    special_days: list[SpecialDay] = []  # of the timeline. Effects are in the trend's unit, or in a panel's logs.
     recalibration: Recalibration | None = None
     steps: dict[str, dict[str, Any]] = {}  # by name, the numbers of any answer step that has no field of its own
     hides_cells: bool = False  # whether rare values, labels and words were kept out of all this
@@ -211,7 +214,7 @@ class Table(_Stored):
 
     def has_trend(self) -> bool:
         """Whether the network learns only what a forecast of the level leaves."""
-        return bool(self.panel or (self.timeline and self.timeline.trend))
+        return bool(self.panel or self.special_days or (self.timeline and self.timeline.trend))
 
     def without_backtests(self) -> "Table":
         """As it is once its fit is over."""
@@ -238,20 +241,27 @@ class Table(_Stored):
 
     def level_and_unit(self, cells: np.ndarray) -> tuple[Any, Any]:
         """A row's label is `level + unit *` what the network learns. Without a trend, they are 0 and 1."""
+        special = self.special_effects(cells)
         if panel := self.panel:
             named = {own.name: cells[:, index] for index, own in enumerate(self.columns) if own.name in panel.effects}
             series, forecasts = self._forecasts(cells)
             forecasts = forecasts._replace(spread=np.hypot(forecasts.spread, panel.unknown_effect(named)))
-            rate, error = panel.rate_and_error(series, forecasts, panel.effect(named))
+            effect = panel.effect(named) + take(panel.special_shares, series) * special
+            rate, error = panel.rate_and_error(series, forecasts, effect)
             is_new, label_map = np.isnan(cells[:, self.series_index()]), self.target.label_map()
             rate, error = (
                 np.where(is_new, *pair) for pair in zip(panel.newcomer.rate_and_error(), (rate, error), strict=True)
             )
             return (rate - label_map.center) / label_map.scale, error / label_map.scale  # a panel's power is 1
         if self.timeline is None or self.timeline.trend is None:
-            return 0.0, 1.0
+            return special, 1.0
         times = np.nan_to_num(cells[:, self.time_index()], nan=self.timeline.last)
-        return self.timeline.trend.level(times), self.timeline.trend.unit(times)
+        unit = self.timeline.trend.unit(times)
+        return self.timeline.trend.level(times) + unit * special, unit
+
+    def special_effects(self, cells: np.ndarray) -> Any:
+        """What `special_days` add to each row."""
+        return effect_of(self.special_days, cells[:, self.time_index()]) if self.special_days else 0.0
 
     def detrended(self, labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """What the network learns in place of these rows' labels."""

@@ -19,7 +19,7 @@ from lprm.hub.folders import Bundle
 from lprm.tables.schema import Recalibration
 from lprm.training.niaque.initialization import new_model
 from lprm.training.recipe import default_shape
-from tests.forecasting.panels import shops
+from tests.forecasting.panels import daily_shops, shops
 from tests.helpers import assert_one_message, houses, succeed
 
 pytestmark = [pytest.mark.export, pytest.mark.usefixtures("small_learners")]
@@ -143,6 +143,15 @@ def test_a_panel_is_exported(tmp_path):
     assert regressor.processor_.table().panel.effects
     later.loc[later.index[::7], "shop"] = "a new one"
     assert_exported_alike(regressor, later.mask(np.random.default_rng(0).random(later.shape) < 0.1), tmp_path)
+
+
+@pytest.mark.slow
+def test_special_days_are_exported(tmp_path):
+    frame = daily_shops(drops=[0.6, 0.3])
+    history, later = frame[frame.day < "2019"], frame[frame.day >= "2020"][["shop", "day"]]
+    regressor = quick(time_column="day", series_column="shop").fit(history[["shop", "day"]], history.sales)
+    assert any(day.by_easter for day in regressor.processor_.table().special_days)
+    assert_exported_alike(regressor, later.mask(np.random.default_rng(0).random(later.shape) < 0.02), tmp_path)
 
 
 @pytest.mark.slow

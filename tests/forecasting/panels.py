@@ -21,3 +21,29 @@ def shops(n_shops=12, n_months=72, seed=0):
             "sales": (sizes * np.exp(logs)).ravel(),
         }
     )
+
+
+def holidays(days):
+    """Christmas Day, the fourth Thursday of November, the last Monday of May and Good Friday."""
+    good_fridays = [pd.Timestamp(year, 1, 1) + pd.offsets.Easter() - pd.Timedelta(days=2) for year in set(days.year)]
+    return (
+        ((days.month == 12) & (days.day == 25))
+        | ((days.month == 11) & (days.day_of_week == 3) & ((days.day - 1) // 7 == 3))
+        | ((days.month == 5) & (days.day_of_week == 0) & (days.day > 24))
+        | days.isin(good_fridays)
+    )
+
+
+def daily_shops(drops=(0.6, 0.6, 0.3, 0.0), seed=0):
+    """Daily sales from 2016 to 2020. On `holidays`, each shop loses its own share of them."""
+    random, days = np.random.default_rng(seed), pd.date_range("2016", "2020-12-31")
+    usual = 100 * np.exp(2e-4 * np.arange(len(days)) + 0.3 * (days.day_of_week == 5))
+    expected = usual * (1 - np.outer(drops, holidays(days)))
+    return pd.DataFrame(
+        {
+            "shop": np.repeat([f"shop {index}" for index in range(len(drops))], len(days)),
+            "day": np.tile(days, len(drops)),
+            "expected": expected.ravel(),
+            "sales": (expected * np.exp(NOISE * random.normal(size=expected.shape))).ravel(),
+        }
+    )

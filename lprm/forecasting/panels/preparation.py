@@ -13,6 +13,7 @@ from lprm.forecasting.panels.effects import fit_effects
 from lprm.forecasting.panels.shocks import unknown_shock_variance
 from lprm.forecasting.panels.smoothing import LEAST_SCALE, fit_states
 from lprm.forecasting.preparation import with_time_described
+from lprm.forecasting.special_days import find_special_days, has_enough_days, shares_of, spikes_of
 from lprm.tables.panel import VARIABLES, Newcomer, Panel
 from lprm.tables.schema import N_QUANTILES, Table
 from lprm.tables.target_kinds import fit_labels
@@ -53,6 +54,13 @@ def with_panel(data: TrainingData) -> TrainingData:
     for name, effect in effects.items():
         logs -= grid.means_by_period(*places, effect.at(cells[:, names.index(name)]), shape)
 
+    special_shares = np.zeros(shape[0])
+    if is_date and has_enough_days(times):
+        spikes = spikes_of(grid.means_by_period(0 * series, places[1], times, (1, shape[1]))[0], logs)
+        table = table.model_copy(update={"special_days": find_special_days(spikes)})
+        special_shares = shares_of(table.special_days, spikes)
+        logs -= grid.means_by_period(*places, special_shares[series] * table.special_effects(cells), shape)
+
     panel = Panel(
         column=names[of_series],
         step=step,
@@ -62,6 +70,7 @@ def with_panel(data: TrainingData) -> TrainingData:
         least_errors=grid.least_errors_of(rates, offsets),
         states=fit_states(logs, 0, cycles, reach),
         effects=effects,
+        special_shares=special_shares,
         newcomer=_newcomer(rates[:, -reach:], usual_size),
         quantiles={},
         backtests=(backtests := backtests_of(logs, cycles, reach)),

@@ -40,14 +40,16 @@ def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, tar
         least_errors = np.append(least_errors, grid.least_errors_of(history, offsets[-1:]))
     states = _with_new_series(panel.states, len(new_names))
     effect = panel.effect({own.name: values for own, values in zip(table.columns, cells.T, strict=True)})
+    special_shares = np.append(panel.special_shares, np.zeros(len(new_names)))
+    effect = effect + special_shares[series.astype(int)] * table.special_effects(cells)
     rows = pd.DataFrame({"rate": rates, "effect": effect, "period": panel.periods(times), "series": series.astype(int)})
     for period, own in rows.groupby(["period", "series"], as_index=False).mean().groupby("period"):
         codes = own.series.to_numpy()
         logs = grid.logs_of(own.rate.to_numpy(), offsets[codes]) - own.effect.to_numpy()
         take_in(states, codes, int(period), logs, panel.reach)
     columns = [column if place == index else own for place, own in enumerate(table.columns)]
-    panel = panel.model_copy(update={"states": states, "offsets": offsets, "least_errors": least_errors})
-    return table.model_copy(update={"columns": columns, "panel": panel})
+    changes = {"states": states, "offsets": offsets, "least_errors": least_errors, "special_shares": special_shares}
+    return table.model_copy(update={"columns": columns, "panel": panel.model_copy(update=changes)})
 
 
 def _with_new_series(states: States, count: int) -> States:
