@@ -4,6 +4,8 @@ A network sees the day of the year as a smooth curve, and so cannot learn a sing
 """
 
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +15,21 @@ from lprm.tables.cells.dates import DAY
 from lprm.tables.special_days import N_DATES, Calendar, SpecialDay, effect_of
 
 NEAR_WEEKS = (-3, -2, -1, 1, 2, 3)  # a day is compared with the same weekday of these
-LEAST_T = 4.0  # standard errors
+LEAST_T = 3.5  # standard errors
 MOST_SPECIAL_DAYS = 60
-N_SHUFFLES, LEAST_TRUST = 10, 0.7  # with less, the finds may all be chance
+N_SHUFFLES, FALSE_SHARE = 20, 0.1  # the second is the false discovery rate
 PRIOR_DAYS = 2  # the weight of the usual noise, in judging how much a special day varies between years
 SHARE_SPREAD = 0.25  # how much series are expected to differ in their shares of the effects
 CELLS_AT_ONCE = 500_000  # which bounds the memory
 EASTER_DAYS = range(-7, 62)  # from Palm Sunday to the day after Corpus Christi
 _WORKING_DAYS, _WEEKEND, _WEEK = (0, 1, 2, 3, 4), (5, 6), tuple(range(7))
 _MONTH_STARTS = np.cumsum([0, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28]).tolist()  # from March
+
+
+class _Find(NamedTuple):
+    candidate: int
+    effect: float
+    t: float  # the effect's size in standard errors
 
 
 def has_enough_days(seconds: np.ndarray) -> bool:
@@ -46,17 +54,17 @@ def spikes_of(seconds: np.ndarray, values: np.ndarray) -> pd.DataFrame:
 def find_special_days(spikes: pd.DataFrame) -> list[SpecialDay]:
     """The days on which the mean of the series stands out alike in every year.
 
-    Rare spikes also coincide by chance. So the effects shrink by the share of such finds, which shuffled days show.
+    Rare spikes also coincide by chance. So the weakest finds are dropped, while shuffled days give as strong ones.
     """
     if (common := spikes.mean(axis=1).dropna()).empty:
         return []
     calendar, random = Calendar.of(common.index.to_numpy()), np.random.default_rng(0)
     members = sparse.csr_array(np.array([day.holds(calendar) for day in _candidates()]), dtype=float)
-    effects = _clear_effects(members, common.to_numpy())
-    by_chance = np.mean([len(_clear_effects(members, random.permutation(common))) for _ in range(N_SHUFFLES)])
-    if (trust := 1 - by_chance / max(len(effects), 1)) < LEAST_TRUST:
-        return []
-    return [_candidates()[index].model_copy(update={"effect": trust * size}) for index, size in effects.items()]
+    finds = _finds(members, common.to_numpy())
+    by_chance = np.array([find.t for _ in range(N_SHUFFLES) for find in _finds(members, random.permutation(common))])
+    while finds and (1 + (by_chance >= finds[-1].t).sum()) / N_SHUFFLES > FALSE_SHARE * len(finds):
+        finds.pop()
+    return [_candidates()[find.candidate].model_copy(update={"effect": find.effect}) for find in finds]
 
 
 def shares_of(special_days: list[SpecialDay], spikes: pd.DataFrame) -> np.ndarray:
@@ -67,20 +75,20 @@ def shares_of(special_days: list[SpecialDay], spikes: pd.DataFrame) -> np.ndarra
     return np.asarray((shown + prior_weight * expected) / (weight + prior_weight), float)
 
 
-def _clear_effects(members: sparse.csr_array, spikes: np.ndarray) -> dict[int, float]:
-    """By candidate, whose days are a row of `members`. The clearest goes first, and a day counts for only one."""
+def _finds(members: sparse.csr_array, spikes: np.ndarray) -> list[_Find]:
+    """Each candidate's days are a row of `members`. The clearest goes first, and a day counts for only one."""
     noise = max(1.25 * float(np.abs(spikes).mean()), 1e-9)  # as a standard deviation, which wild days hardly move
-    moments, effects = spikes[:, None] ** np.arange(3), {}
+    moments, finds = spikes[:, None] ** np.arange(3), []
     for _ in range(MOST_SPECIAL_DAYS):
         counts, sums, squares = (members @ moments).T
         means = sums / counts.clip(min=1)
         variances = (squares - sums * means + PRIOR_DAYS * noise**2) / (counts - 1 + PRIOR_DAYS)
-        t_squared = (counts > 1) * sums * means / variances.clip(min=noise**2)
-        if t_squared[best := int(t_squared.argmax())] < LEAST_T**2:
+        t = (counts > 1) * np.abs(means) * np.sqrt(counts / variances.clip(min=noise**2))
+        if t[best := int(t.argmax())] < LEAST_T:
             break
-        effects[best] = float(means[best])
+        finds.append(_Find(best, float(means[best]), float(t[best])))
         moments[members[[best]].indices] = 0
-    return effects
+    return finds
 
 
 @cache
@@ -88,9 +96,7 @@ def _candidates() -> list[SpecialDay]:
     """Where several fit the history equally well, the earlier one is taken."""
     dates = [(date, date, weekdays) for weekdays in (_WORKING_DAYS, _WEEKEND, _WEEK) for date in range(N_DATES)]
     weeks = [
-        first
-        for start, end in zip(_MONTH_STARTS, _MONTH_STARTS[1:], strict=False)
-        for first in (start, start + 7, start + 14, start + 21, end - 7)
+        first for start, end in pairwise(_MONTH_STARTS) for first in (start, start + 7, start + 14, start + 21, end - 7)
     ]
     # A weekday in the first to fourth or the last week of a month, and then the days after and before such a day.
     moving = [(first + shift, first + shift + 6, (day,)) for shift in (0, 1, -1) for first in weeks for day in range(7)]

@@ -57,8 +57,8 @@ def test_fixed_and_moving_holidays_are_found_and_fall_on_the_right_days_of_later
     ids=["normal", "heavy tails", "rare events", "one storm", "constant"],
 )
 def test_noise_seldom_gets_a_special_day(draw):
-    counts = [len(found_in(draw(np.random.default_rng(seed), len(DAYS)))) for seed in range(10)]
-    assert np.mean(counts) <= 0.5  # among 2,400 candidates
+    """A false discovery rate of 10% lets one such series in ten have some. More than three would be rare."""
+    assert sum(bool(found_in(draw(np.random.default_rng(seed), len(DAYS)))) for seed in range(10)) <= 3
 
 
 def test_a_column_that_marks_the_holidays_keeps_their_effect():
