@@ -1,8 +1,8 @@
 """What a model stores of a table of many series, and the forecast of each row that follows from it.
 
 A series is modelled in *logs*: log(rate + offset), where the rate is the target for each unit of any exposure. The
-offset is small for a positive series, near its usual size for one with many zeros, and so large for one with negative
-values that the logs are all but linear. Time is counted in whole periods, and 0 is the last one of training.
+offset is small for a positive series, and near its usual size for one with many zeros. In a *signed* panel it is so
+large that the logs are all but linear. Time is counted in whole periods, and 0 is the last one of training.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -118,6 +118,7 @@ class Panel(_Arrays):
     step: float  # the length of a period, in the time column's numbers or in seconds
     anchor: float  # the time of period 0
     reach: int  # the longest horizon that the network was trained on
+    is_signed: bool  # whether many series go below 0
     offsets: Floats  # (series,)
     least_errors: Floats  # (series,), as rates
     states: States

@@ -133,3 +133,23 @@ def test_a_plain_panel_without_the_option_is_pointed_out(options):
         with_timeline(parsed(FRAME, **options))
     with warnings.catch_warnings(action="error"):
         with_timeline(parsed(FRAME.assign(shop=np.random.default_rng(0).permutation(FRAME.shop)), time_column="month"))
+
+
+def _with_refund(sales, size):
+    return sales.mask(np.arange(len(sales)) == 30, -size * sales.mean())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda sales: _with_refund(sales, 0.01), lambda sales: _with_refund(sales, 3), lambda sales: sales - sales.mean()],
+    ids=["a small refund", "a large refund", "a profit"],
+)
+def test_a_series_that_goes_below_zero_among_others_is_still_forecast_closely(change):
+    """They share the effect of an offer. In the logs of a signed panel, that would be many times this one's range."""
+    frame = shops(n_shops=8, n_months=60)
+    is_own = frame.shop == "shop 05"
+    size, frame.loc[is_own, "sales"] = frame.sales[is_own].mean(), change(frame.sales[is_own])
+    table, later = prepared(frame[frame.month < "2019"]).table, frame[is_own & (frame.month >= "2019")]
+    cells = np.column_stack([later.month.to_numpy("datetime64[s]").astype(float), later["on offer"], np.full(12, 5)])
+    forecasts = table.target.label_map().restore(table.level_and_unit(cells)[0])
+    assert np.abs(forecasts - later.sales).mean() < 0.15 * size

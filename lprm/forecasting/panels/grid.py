@@ -10,7 +10,10 @@ LONGEST_CYCLE = 700  # periods
 COUNTED_CYCLES = (4, 7, 12, 24, 52)  # that are looked for where time is a plain number
 LEAST_CORRELATION = 0.1  # of a change with that one cycle before
 LEAST_REACH, MOST_REACH = 6, 28
-SIGNED_OFFSET = 30.0  # in ranges of the series
+SIGNED_SHARE, SIGNED_OFFSET = 0.25, 30.0  # of the series, and in ranges of each
+# In any other panel, so few negative values of a series are refunds. More get room below, in multiples of their depth.
+REFUND_SHARE, ROOM_BELOW = 0.05, 3.0
+LEAST_HEIGHT = 0.25  # of a rate plus its offset, as a share of that offset
 LEAST_SPARSE_ERROR = 0.5  # of a series that is nearly always 0, as a share of its typical other value
 
 
@@ -32,19 +35,27 @@ def means_by_period(series: np.ndarray, columns: np.ndarray, values: np.ndarray,
     return (np.bincount(places, values, size) / np.where(counts > 0, counts, np.nan)).reshape(shape)
 
 
-def offsets_of(rates: np.ndarray, usual_size: float) -> np.ndarray:
+def is_signed(rates: np.ndarray) -> bool:
+    """Whether many series go below 0. That holds for all or none, since they share seasons and effects in logs."""
+    return bool((rates < 0).any(axis=1).mean() > SIGNED_SHARE)
+
+
+def offsets_of(rates: np.ndarray, usual_size: float, signed: bool) -> np.ndarray:
     """What is added to each series before its logs are taken. One that is always 0 is taken to be of `usual_size`."""
     sizes, n_seen = np.abs(np.nan_to_num(rates)), (~np.isnan(rates)).sum(axis=1).clip(min=1)
     n_nonzero = (sizes > 0).sum(axis=1)
     typical = np.exp(np.log(np.where(sizes > 0, sizes, 1)).sum(axis=1) / n_nonzero.clip(min=1))
     typical = np.where(n_nonzero > 0, typical, usual_size)
-    low, high = np.fmin.reduce(rates, axis=1, initial=np.inf), np.fmax.reduce(rates, axis=1, initial=-np.inf)
-    signed = SIGNED_OFFSET * np.where(high > low, high - low, typical) - np.where(np.isfinite(low), low, 0)
-    return np.where(_are_signed(rates), signed, typical * (0.02 + np.sqrt(1 - n_nonzero / n_seen)))
+    if signed:
+        low, high = np.fmin.reduce(rates, axis=1, initial=np.inf), np.fmax.reduce(rates, axis=1, initial=-np.inf)
+        return SIGNED_OFFSET * np.where(high > low, high - low, typical) - np.where(np.isfinite(low), low, 0)
+    ordered = np.sort(np.nan_to_num(rates).clip(max=0), axis=1)
+    depth = -ordered[np.arange(len(rates)), np.ceil(REFUND_SHARE * (n_seen - 1)).astype(int)]
+    return np.asarray(typical * (0.02 + np.sqrt(1 - (rates > 0).sum(axis=1) / n_seen)) + ROOM_BELOW * depth)
 
 
-def least_errors_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The least unit of each series' errors. It is 0 without zeros, and with negative values.
+def least_errors_of(rates: np.ndarray, offsets: np.ndarray, signed: bool) -> np.ndarray:
+    """The least unit of each series' errors. It is 0 without zeros, and in a signed panel.
 
     A series that is nearly always 0 has a tiny mean error. In that unit one event would be a label in the hundreds,
     and would lengthen the upper tail of every series. The fewer its events, the less of that tail it gets back.
@@ -52,18 +63,12 @@ def least_errors_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     zero_shares = (rates == 0).sum(axis=1) / (~np.isnan(rates)).sum(axis=1).clip(min=1)
     n_events = (rates > 0).sum(axis=1)
     shares = LEAST_SPARSE_ERROR * np.sqrt(zero_shares) * (n_events + 0.25) / (n_events + 2)
-    return np.where(_are_signed(rates), 0.0, shares * offsets)
-
-
-def _are_signed(rates: np.ndarray) -> np.ndarray:
-    """Whether each series may go below 0: it has, or many of the others have."""
-    has_been = (rates < 0).any(axis=1)
-    return np.asarray(has_been | (has_been.mean() > 0.25))
+    return np.zeros(len(rates)) if signed else np.asarray(shares * offsets)
 
 
 def logs_of(rates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """A later rate may lie below all that the offset allowed for, and then counts as very small."""
-    return np.asarray(np.log(np.maximum(rates + offsets, 1e-3 * np.abs(offsets))))
+    """A refund, or a later rate, may lie below all that the offset allowed for. It then counts as very small."""
+    return np.asarray(np.log(np.maximum(rates + offsets, LEAST_HEIGHT * np.abs(offsets))))
 
 
 def cycles_of(logs: np.ndarray, step: float, is_date: bool) -> list[int]:

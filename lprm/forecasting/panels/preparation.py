@@ -44,7 +44,8 @@ def with_panel(data: TrainingData) -> TrainingData:
 
     places = series, (periods - periods.min()).astype(int)
     rates = grid.means_by_period(*places, rates_of(table, cells, data.targets), shape)
-    offsets = grid.offsets_of(rates, usual_size := float(np.nanmean(np.abs(rates))) or 1.0)
+    usual_size, is_signed = float(np.nanmean(np.abs(rates))) or 1.0, grid.is_signed(rates)
+    offsets = grid.offsets_of(rates, usual_size, is_signed)
     logs = grid.logs_of(rates, offsets[:, None])
     cycles = grid.cycles_of(logs, step, is_date)
     reach = grid.reach_of(cycles, shape[1])
@@ -66,8 +67,9 @@ def with_panel(data: TrainingData) -> TrainingData:
         step=step,
         anchor=float(times.max()),
         reach=reach,
+        is_signed=is_signed,
         offsets=offsets,
-        least_errors=grid.least_errors_of(rates, offsets),
+        least_errors=grid.least_errors_of(rates, offsets, is_signed),
         states=fit_states(logs, 0, cycles, reach),
         effects=effects,
         special_shares=special_shares,
@@ -122,7 +124,7 @@ def _check_size(data: TrainingData, shape: tuple[int, int], n_seen: int) -> None
 
 def _newcomer(recent: np.ndarray, usual_size: float) -> Newcomer:
     rates = recent[~np.isnan(recent)]
-    [offset] = grid.offsets_of(rates[None], usual_size)
+    [offset] = grid.offsets_of(rates[None], usual_size, grid.is_signed(rates[None]))
     shares = np.linspace(0, 1, N_QUANTILES)
     logs = np.quantile(grid.logs_of(rates, offset), shares)
     # A new series may lie beyond them all, the more likely and the further the fewer they are.

@@ -36,8 +36,8 @@ def with_rows_taken_in(table: Table, frame: pd.DataFrame, cells: np.ndarray, tar
     usual_size = abs(panel.newcomer.rate_and_error()[0]) or 1.0
     offsets, least_errors = panel.offsets, panel.least_errors
     for _, own in pd.Series(rates[is_new]).groupby(codes):
-        offsets = np.append(offsets, grid.offsets_of(history := own.to_numpy()[None], usual_size))
-        least_errors = np.append(least_errors, grid.least_errors_of(history, offsets[-1:]))
+        offsets = np.append(offsets, grid.offsets_of(history := own.to_numpy()[None], usual_size, panel.is_signed))
+        least_errors = np.append(least_errors, grid.least_errors_of(history, offsets[-1:], panel.is_signed))
     states = _with_new_series(panel.states, len(new_names))
     effect = panel.effect({own.name: values for own, values in zip(table.columns, cells.T, strict=True)})
     special_shares = np.append(panel.special_shares, np.zeros(len(new_names)))
