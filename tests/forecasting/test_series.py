@@ -12,7 +12,7 @@ from lprm.fitting.inputs import FitInputs
 from lprm.forecasting.panels.backtests import backtests_of
 from lprm.forecasting.panels.preparation import with_panel
 from lprm.forecasting.panels.shocks import unknown_shock_variance
-from lprm.forecasting.panels.smoothing import fit_states
+from lprm.forecasting.panels.smoothing import fit_states, take_in
 from lprm.forecasting.preparation import with_timeline
 from lprm.tables.dataset import TableOptions
 from tests.forecasting.panels import OFFER, shops
@@ -153,3 +153,14 @@ def test_a_series_that_goes_below_zero_among_others_is_still_forecast_closely(ch
     cells = np.column_stack([later.month.to_numpy("datetime64[s]").astype(float), later["on offer"], np.full(12, 5)])
     forecasts = table.target.label_map().restore(table.level_and_unit(cells)[0])
     assert np.abs(forecasts - later.sales).mean() < 0.15 * size
+
+
+def test_one_wild_value_hardly_moves_a_level_and_a_lasting_jump_does():
+    walks = 0.03 * np.random.default_rng(0).normal(size=(2, 60)).cumsum(axis=1)
+    states = fit_states(walks, 0, [], reach=6)
+    before = states.level.copy()
+    take_in(states, np.arange(2), 1, before - 3, reach=6)
+    assert np.abs(states.level - before).max() < 0.2
+    for period in (2, 3):
+        take_in(states, np.arange(2), period, before - [0, 3], reach=6)
+    np.testing.assert_allclose(states.level - before, [0, -3], atol=0.4)

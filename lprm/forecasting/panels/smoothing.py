@@ -70,7 +70,10 @@ def fit_states(logs: np.ndarray, last: int, cycles: Sequence[int], reach: int) -
 
 
 def take_in(states: States, series: np.ndarray, period: int, logs: np.ndarray, reach: int) -> None:
-    """Update `states` in place with one period's logs of these series. Only a later period counts."""
+    """Update `states` in place with one period's logs of these series. Only a later period counts.
+
+    A wild value, such as a stock-out or a slip, moves the level only as far as the value before it lay that way too.
+    """
     is_new = np.isnan(states.level[series])
     starting, periods = series[is_new], np.full(len(series), float(period))
     states.level[starting] = (logs - states.season(series, periods))[is_new]
@@ -80,12 +83,14 @@ def take_in(states: States, series: np.ndarray, period: int, logs: np.ndarray, r
     series, forecasts = series[is_later], states.forecast(series[is_later], periods[is_later])
     errors, gaps = logs[is_later] - forecasts.center, forecasts.horizon
     gain = 1 - (1 - states.level_gain[series].clip(max=1)) ** gaps
-    states.level[series] += forecasts.trend + gain * errors
+    limits = ROBUST * forecasts.spread + (np.sign(errors) * forecasts.residual).clip(min=0)
+    trusted = errors.clip(-limits, limits)
+    states.level[series] += forecasts.trend + gain * trusted
     states.slope[series] *= states.damping[series] ** gaps
-    states.slope[series] += states.slope_gain[series] * errors / gaps
+    states.slope[series] += states.slope_gain[series] * trusted / gaps
     states.scale[series] *= 1 + (np.abs(errors) / forecasts.spread - 1) / memory_of(reach)
     states.scale[series] = states.scale[series].clip(min=LEAST_SCALE)
-    states.residual[series], states.origin[series] = (1 - gain) * errors, period
+    states.residual[series], states.origin[series] = errors - gain * trusted, period
 
 
 def _smoothed(logs: np.ndarray, horizons: np.ndarray, recency: np.ndarray) -> tuple[np.ndarray, ...]:
