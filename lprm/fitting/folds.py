@@ -47,7 +47,6 @@ def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) 
 
     Rows that the user set aside validate every member. Otherwise each member holds out rows of its own, so that every
     row is still trained on by the others. With times, the members train on all rows, and backtests follow their folds.
-    Without backtests, the members themselves hold out the latest rows.
     """
     random = np.random.default_rng(seed)
     n = len(data.targets)
@@ -55,9 +54,6 @@ def make_folds(data: TrainingData, n_members: int, seed: int, n_backtests: int) 
         held_out = random.permutation(np.flatnonzero(data.is_validation))
         return [Fold(np.flatnonzero(~data.is_validation), held_out)] * n_members
     if data.times is not None:
-        if not n_backtests:
-            [latest] = backtests(data.times, ORIGINS[:1], random)
-            return [latest._replace(is_backtest=False)] * n_members
         whole = Fold(np.arange(n), np.empty(0, int))
         return [*[whole] * n_members, *backtests(data.times, ORIGINS[:n_backtests], random)]
 

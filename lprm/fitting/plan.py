@@ -23,9 +23,7 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
-# On more rows, one member and one backtest are enough. A panel needs none: its network is not shown the time, so it can
-# spare the latest rows.
-MOST_ROWS_FOR_SEVERAL = 300_000
+MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enough
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
 # where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
@@ -65,7 +63,6 @@ class Summary:
     n_columns: int
     n_copies: int = 0  # of the user's rows, which repeated another
     n_censored: int = 0
-    is_panel: bool = False
     validation: Validation = "random"
     masses: tuple[Mass, ...] = ()
     can_leave_out_masses: bool = True  # whether enough other rows are left
@@ -160,7 +157,7 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         learners=chosen,
         n_folds=n_folds,
         n_validated=n_validated,
-        n_backtests=n_folds + 1 if n_rows <= MOST_ROWS_FOR_SEVERAL else 0 if table.is_panel else 1,
+        n_backtests=n_folds + 1 if n_rows <= MOST_ROWS_FOR_SEVERAL else 1,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
         masses_apart=tuple(mass.value for mass in apart),

@@ -75,7 +75,6 @@ def summarise(data: TrainingData, start: Start) -> Summary:
         n_columns=len(data.table.columns),
         n_copies=data.n_copies,
         n_censored=int(np.count_nonzero(data.censoring.sides[~data.is_validation])) if data.censoring else 0,
-        is_panel=data.table.panel is not None,
         validation="given" if data.is_validation.any() else validation,
         masses=masses.describe_masses(data),
         can_leave_out_masses=masses.can_leave_out_masses(data),

@@ -166,15 +166,15 @@ def test_a_clear_effect_that_only_the_network_can_learn_is_kept_whole():
 
 
 @pytest.mark.usefixtures("small_learners")
-def test_a_large_panel_trains_one_network_which_its_latest_rows_calibrate(monkeypatch):
+def test_a_large_panel_keeps_one_network_and_has_one_backtest(monkeypatch):
     monkeypatch.setattr(plan, "MOST_ROWS_FOR_SEVERAL", 100)
     frame = shops(n_shops=60)
     history, later = frame[frame.month < "2020"], frame[frame.month >= "2020"]
     with mock.patch.object(members, "train_ensemble", wraps=members.train_ensemble) as training:
         model = fitted(history, n_members=None)
-    networks, task = training.call_args.args[:2]
-    [(train, validation, _)] = task.folds
-    assert len(networks) == 1 and task.data.times[train].max() < task.data.times[validation].min()
+    task = training.call_args.args[1]
+    [_, (train, validation, _)] = task.folds
+    assert model.model_.config.n_members == 1 and task.data.times[train].max() < task.data.times[validation].min()
     low, high = model.predict_quantiles(later, [0.1, 0.9]).T
     assert errors_of(model, later).mean() < 1.7 * NOISE and 0.7 < later.sales.between(low, high).mean() < 0.9
 
