@@ -12,7 +12,7 @@ from lprm.fitting.options import FitOptions
 from lprm.hub.record import Choice
 
 CONTEXT, MEMBERS = "in-context model", "trained members"
-OWN_CONTEXT = "pretrained in-context model"
+OWN_CONTEXT = "your own in-context model"
 OWN, RELATED = "members from the pretrained model", "members from the related table"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB

@@ -149,7 +149,7 @@ def test_the_command_takes_a_teacher_and_prints_the_plan(cli, tmp_path):
     FRAME[:40].to_csv(file := tmp_path / "houses.csv", index=False)
     words = ["--target", "price", "--from", locate.DEFAULT_MODEL, "--max-steps", 2, "--out", tmp_path / "model"]
     status, _, said = cli("finetune", file, *words)
-    assert status == 0 and "Learners: in-context model, pretrained in-context model." in said
+    assert status == 0 and "Learners: in-context model, your own in-context model." in said
 
 
 @given(st.integers(0, 10**6), st.integers(2, 60))

@@ -19,7 +19,8 @@ def codes_of(by: Any, frame: pd.DataFrame) -> np.ndarray:
         by = frame[find_column(frame, by, "X")]
     if np.shape(by) != (len(frame),):
         raise LprmError(
-            f"`by` must name one column, or have a value for each of the {len(frame):,} rows. Got shape {np.shape(by)}."
+            f"`by` must name one column, or have a value for each of the {len(frame):,} rows. "
+            f"Got shape {np.shape(by)}. To sum by several columns, pass X.groupby(columns).ngroup()."
         )
     if isinstance(by, pd.Series) and not by.index.equals(frame.index) and by.index.isin(frame.index).all():
         raise LprmError("`by` has the rows of X in another order. Reindex it like X, or pass its values as an array.")
