@@ -83,6 +83,8 @@ def fit_table(
     processor = bundle.processor.with_changed([bundle.processor.table().without_backtests()])
     bundle = Bundle(bundle.model, processor, bundle.record)
     steps = steps_of(bundle.processor.tokenizer(data.table.name), bundle.model)
+    if days := data.table.special_days:
+        record.plan.append(Choice(topic="Special days", choice=", ".join(map(str, days))))
     record.plan.append(Choice(topic="Answer steps", choice=", ".join(step.name for step in steps)))
     return FitResult(bundle, like_report)
 

@@ -1,4 +1,4 @@
-"""Finding a table's special days in its own history, with no calendar of any country.
+"""Finding a table's special days in its own history, with no list of holidays.
 
 A network sees the day of the year as a smooth curve, and so cannot learn a single day.
 """
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from lprm.tables.cells.dates import DAY
-from lprm.tables.special_days import N_DATES, Calendar, SpecialDay, effect_of
+from lprm.tables.special_days import MONTH_STARTS, N_DATES, WEEK, Calendar, SpecialDay, effect_of
 
 NEAR_WEEKS = (-3, -2, -1, 1, 2, 3)  # a day is compared with the same weekday of these
 LEAST_T = 3.5  # standard errors
@@ -22,8 +22,9 @@ PRIOR_DAYS = 2  # the weight of the usual noise, in judging how much a special d
 SHARE_SPREAD = 0.25  # how much series are expected to differ in their shares of the effects
 CELLS_AT_ONCE = 500_000  # which bounds the memory
 EASTER_DAYS = range(-7, 62)  # from Palm Sunday to the day after Corpus Christi
-_WORKING_DAYS, _WEEKEND, _WEEK = (0, 1, 2, 3, 4), (5, 6), tuple(range(7))
-_MONTH_STARTS = np.cumsum([0, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28]).tolist()  # from March
+_MONDAY, _FRIDAY, _SUNDAY = 0, 4, 6
+_PARTS_OF_WEEK = WEEK[:5], WEEK[5:], WEEK
+_BLACK_FRIDAY_WEEK = 267  # it begins on 23 November
 
 
 class _Find(NamedTuple):
@@ -93,14 +94,18 @@ def _finds(members: sparse.csr_array, spikes: np.ndarray) -> list[_Find]:
 
 @cache
 def _candidates() -> list[SpecialDay]:
-    """Where several fit the history equally well, the earlier one is taken."""
-    dates = [(date, date, weekdays) for weekdays in (_WORKING_DAYS, _WEEKEND, _WEEK) for date in range(N_DATES)]
-    weeks = [
-        first for start, end in pairwise(_MONTH_STARTS) for first in (start, start + 7, start + 14, start + 21, end - 7)
-    ]
-    # A weekday in the first to fourth or the last week of a month, and then the days after and before such a day.
-    moving = [(first + shift, first + shift + 6, (day,)) for shift in (0, 1, -1) for first in weeks for day in range(7)]
+    """A few years can fit several alike, as the fourth Friday and the day after the fourth Thursday.
+
+    The earlier one is then taken, so those that are holidays more often come first.
+    """
+    months = pairwise(MONTH_STARTS)
+    weeks = [first for start, end in months for first in (start, start + 7, start + 14, start + 21, end - 7)]
+    long_weekend = [(_MONDAY, shift) for shift in (1, -1, -2, -3)]
+    weekdays = [(_MONDAY, 0), (_SUNDAY, 0), *long_weekend, *((day, 0) for day in range(_MONDAY + 1, _SUNDAY))]
+    moving = [(_BLACK_FRIDAY_WEEK, _FRIDAY, shift) for shift in range(-4, 4)]
+    moving += [(first, day, shift) for day, shift in weekdays for first in weeks]
     return [
-        *(SpecialDay(first=first, last=last, weekdays=weekdays) for first, last, weekdays in dates + moving),
-        *(SpecialDay(first=day, last=day, weekdays=_WEEK, by_easter=True) for day in EASTER_DAYS),
+        *(SpecialDay(first=date, last=date, weekdays=own) for own in _PARTS_OF_WEEK for date in range(N_DATES)),
+        *(SpecialDay(first=first + by, last=first + by + 6, weekdays=((day + by) % 7,)) for first, day, by in moving),
+        *(SpecialDay(first=day, last=day, weekdays=WEEK, by_easter=True) for day in EASTER_DAYS),
     ]

@@ -3,7 +3,9 @@
 Years begin on 1 March here, so that a leap day moves no other date. Export runs this arithmetic too.
 """
 
+from calendar import day_abbr
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from pydantic import BaseModel, ConfigDict
 from lprm.distributions.arrays import Array, take
 from lprm.tables.cells.dates import DAY, PARTS
 
-N_DATES = 366
+N_DATES, WEEK = 366, tuple(range(7))
+MONTH_STARTS = np.cumsum([0, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28]).tolist()  # from March to March
 _MARCH_OF_YEAR_0 = -719_468  # in days since 1970
 _DAYS_IN_400_YEARS = 146_097
 _FARTHEST_TIME = 1e15  # in seconds. Nearer ones leave the arithmetic exact.
@@ -31,8 +34,8 @@ class Calendar(NamedTuple):
         days = np.floor(seconds / DAY) - _MARCH_OF_YEAR_0
         year = np.floor((days + 2) * 400 / _DAYS_IN_400_YEARS)  # the right one, or the next
         year = np.where(days < _first_day(year), year - 1, year)
-        date = days - _first_day(year)
-        return cls(date, PARTS["weekday"](seconds), date - _easter(year))
+        since_march = days - _first_day(year)
+        return cls(since_march, PARTS["weekday"](seconds), since_march - _easter(year))
 
 
 class SpecialDay(BaseModel):
@@ -48,6 +51,15 @@ class SpecialDay(BaseModel):
     weekdays: tuple[int, ...]
     by_easter: bool = False
     effect: float = 0.0
+
+    def __str__(self) -> str:
+        if self.by_easter:
+            return f"Easter {self.first:+}"
+        first, last = (date(2003, 3, 1) + timedelta(days) for days in (self.first, self.last))  # up to a leap day
+        if first != last:
+            return f"{day_abbr[self.weekdays[0]]} of {first:%d %b} to {last:%d %b}"
+        weekdays = f" ({day_abbr[self.weekdays[0]]} to {day_abbr[self.weekdays[-1]]})"
+        return f"{first:%d %b}" + ("" if self.weekdays == WEEK else weekdays)
 
     def holds(self, days: Calendar) -> np.ndarray:
         places = days.after_easter if self.by_easter else days.date

@@ -45,6 +45,16 @@ def test_fixed_and_moving_holidays_are_found_and_fall_on_the_right_days_of_later
     assert effect_of(found, np.array([np.nan])) == 0
 
 
+def test_black_friday_is_not_taken_for_the_fourth_friday():
+    """They are the same day in 2022 and in 2023, and a week apart in 2024."""
+    days, november = pd.date_range("2022", "2023-12-31"), pd.date_range("2024-11-01", "2024-12-05")
+    peaks = days.isin(pd.to_datetime(["2022-11-25", "2022-11-28", "2023-11-24", "2023-11-27"]))
+    values = np.random.default_rng(0).normal(size=len(days)) + 20 * peaks
+    found = find_special_days(spikes_of(seconds_of(days), values[None]))
+    assert november[effect_of(found, seconds_of(november)) > 10].astype(str).tolist() == ["2024-11-29", "2024-12-02"]
+    assert {"Fri of 23 Nov to 29 Nov", "Mon of 26 Nov to 02 Dec"} <= set(map(str, found))
+
+
 @pytest.mark.parametrize(
     "draw",
     [
@@ -79,6 +89,7 @@ def test_one_series_is_forecast_on_its_holidays_also_after_it_is_saved(drop, tmp
     model = NiaqueRegressor(None, time_column="day", n_members=1, max_steps=60).fit(history[["day"]], history.sales)
     model.save_pretrained(tmp_path / "model")
     medians = NiaqueRegressor.from_pretrained(tmp_path / "model").predict_quantiles(later[["day"]], [0.5])[:, 0]
+    assert "Easter -2" in str(model.plan_)
     is_holiday = holidays(pd.DatetimeIndex(later.day))
     np.testing.assert_allclose(medians[is_holiday], later.expected[is_holiday], atol=15)  # of about 135
 
@@ -91,6 +102,14 @@ def test_each_series_of_a_panel_has_its_own_share_of_the_effect():
     usual, good_friday = table.target.label_map().restore(table.level_and_unit(cells)[0]).reshape(5, 2).T
     np.testing.assert_allclose(good_friday[:4] / usual[:4], [0.4, 0.4, 0.4, 0.7], atol=2 * NOISE)
     assert good_friday[4] == pytest.approx(usual[4], abs=5)
+
+
+def test_the_effect_of_a_column_is_right_on_days_that_follow_a_holiday():
+    frame = daily_shops(drops=[0.9] * 4)
+    is_fair = frame.day.isin(pd.to_datetime(["2016-12-26", "2017-08-09", "2018-05-29", "2019-02-12"]))
+    frame = frame.assign(fair=is_fair.astype(float), sales=frame.sales * (1 + is_fair))
+    effect = with_panel(parsed(frame, time_column="day", series_column="shop")).table.panel.effects["fair"]
+    assert np.diff(effect.at(np.array([0.0, 1.0]))) == pytest.approx(np.log(2), abs=0.1)
 
 
 def test_a_holiday_does_not_move_a_level_that_is_brought_up_to_date():

@@ -88,6 +88,14 @@ def cycles_of(logs: np.ndarray, step: float, is_date: bool) -> list[int]:
     return [length for length, own in found.items() if own > 0.7 * max(found.values())][:1]
 
 
+def lags_of(cycles: list[int], n_periods: int) -> list[int]:
+    """Changes over each of these in turn are free of the level and the season.
+
+    A day is compared with the week before, since the day before may be a holiday.
+    """
+    return [7] if cycles[:1] == [7] else [1, *(length for length in cycles[-1:] if n_periods >= 1.5 * length)]
+
+
 def reach_of(cycles: list[int], n_periods: int) -> int:
     """The longest horizon to train on: a cycle, if the history holds that four times."""
     return int(np.clip(n_periods // 4, 1, np.clip(max(cycles, default=0), LEAST_REACH, MOST_REACH)))

@@ -50,8 +50,7 @@ def with_panel(data: TrainingData) -> TrainingData:
     cycles = grid.cycles_of(logs, step, is_date)
     reach = grid.reach_of(cycles, shape[1])
     others = np.where(np.isin(np.arange(len(names)), [time, of_series]), np.nan, cells)
-    lags = [1, *(length for length in cycles[-1:] if shape[1] >= 1.5 * length)]
-    effects = fit_effects(table, others, places, logs, lags)
+    effects = fit_effects(table, others, places, logs, grid.lags_of(cycles, shape[1]))
     for name, effect in effects.items():
         logs -= grid.means_by_period(*places, effect.at(cells[:, names.index(name)]), shape)
 
