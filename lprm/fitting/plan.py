@@ -24,6 +24,7 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
 MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enough
+STEPS_BESIDE_BACKTEST = 0.7  # of the usual ones, on so many rows: a backtest doubles the cost of each step
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
 # where the other rows stop. Or if the columns explain more of its log loss than this, since networks find sharp rules.
 # Or if the table has fewer rows than this: they cannot show such a rule, and leave too few to learn the rest from.
@@ -83,6 +84,7 @@ class Plan:
     masses_apart: tuple[float, ...]  # the point masses whose rows the learners do not see
     has_count_law: bool
     member_encoder: str  # of members that start from nothing
+    member_steps: float  # multiplies the steps that suit the table's size
     effort: Effort
     search: Search
     prior_rows: float  # the weight of the answers as they are, when the answer steps are fitted
@@ -124,15 +126,16 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
     used = {CONTEXT: not no_context, MEMBERS: not no_members, OWN: has_own, RELATED: options.like is not None}
     chosen = tuple(name for name in learners if used.get(name, has_student))
 
-    is_gated = n_rows > MOST_PROTOTYPE_ROWS
+    is_gated, is_large = n_rows > MOST_PROTOTYPE_ROWS, n_rows > MOST_ROWS_FOR_SEVERAL
     if no_context:
-        usual = 1 if n_rows > MOST_ROWS_FOR_SEVERAL else 2 if is_gated else 4
+        usual = 1 if is_large else 2 if is_gated else 4
         n_related = table.n_start_members if options.like is not None else 1
         n_folds = n_validated = max(options.n_members or math.ceil(effort.members * usual), n_related)
     else:
         n_trained = min(effort.n_trained_folds, math.ceil(effort.n_trained_folds * ROWS_FOR_ALL_FOLDS / n_rows))
         n_folds, n_validated = N_FOLDS, N_FOLDS if no_members or options.like is not None else n_trained
     member_encoder = "gated" if is_gated else "prototype"
+    share_of_steps = STEPS_BESIDE_BACKTEST if is_large and table.validation == "time" else 1.0
 
     choices = [
         _choice("Table", f"{counted(table.n_rows, 'training row')} and {counted(table.n_columns, 'column')}"),
@@ -157,12 +160,13 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         learners=chosen,
         n_folds=n_folds,
         n_validated=n_validated,
-        n_backtests=n_folds + 1 if n_rows <= MOST_ROWS_FOR_SEVERAL else 1,
+        n_backtests=1 if is_large else n_folds + 1,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
         masses_apart=tuple(mass.value for mass in apart),
         has_count_law=has_count_law,
         member_encoder=member_encoder,
+        member_steps=1.0 if has_student else share_of_steps * effort.member_steps,
         effort=effort,
         search=_plan_search(effort, n_rows, has_student, len(chosen) > 1),
         prior_rows=PRIOR_ROWS if no_context else CONTEXT_PRIOR_ROWS,

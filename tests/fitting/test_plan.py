@@ -43,6 +43,12 @@ def test_the_number_of_steps_chooses_no_algorithm(n_rows, n_columns, max_steps):
     assert make_plan(FitOptions(max_steps=max_steps), table) == make_plan(FitOptions(), table)
 
 
+def test_a_time_column_does_not_double_the_training_of_a_large_table():
+    plain, timed = (make_plan(FitOptions(), Summary(10**6, 5, validation=own)) for own in ("random", "time"))
+    steps = (timed.n_folds + timed.n_backtests) * timed.member_steps
+    assert 1 < steps / (plain.n_folds * plain.member_steps) < 1.5
+
+
 @pytest.mark.parametrize("options", [{"max_steps": 0}, {"keeps_rows": True}])
 def test_too_many_rows_for_the_in_context_model_are_refused(options):
     with pytest.raises(LprmError, match="at most 20,000 training rows, and got 20,001"):

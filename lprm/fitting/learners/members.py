@@ -52,8 +52,7 @@ class Members(Learner):
         options, plan = self.task.options, self.task.plan
         choose = hyperparameters.gated if self._encoder == "gated" else hyperparameters.usual
         chosen = choose(len(self.task.training), len(self.task.data.table.columns), options.seed)
-        factor = 1 if plan.has_student else plan.effort.member_steps
-        chosen.settings.steps = options.max_steps or factor * chosen.settings.steps
+        chosen.settings.steps = options.max_steps or round(plan.member_steps * chosen.settings.steps)
         chosen.settings.learning_rate = options.learning_rate or chosen.settings.learning_rate
         return chosen
 
