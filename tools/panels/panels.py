@@ -141,7 +141,7 @@ REPORTED = (
     Panel("fpp3/us_employment", "monthly jobs in 50 industries", _employment, 12, 12),
     Panel("ggplot2/txhousing", "monthly house sales in 46 cities, with gaps", _housing, 12, 12),
     Panel("mosaicData/Birthdays", "daily births in 26 states", _births, 28, 7),
-    Panel("gt/pizzaplace", "daily sales of 91 pizzas, with many zeros", _pizzas, 14, 7),
+    Panel("gt/pizzaplace", "simulated daily sales of 91 pizzas, with many zeros", _pizzas, 14, 7),
     Panel("nycflights13/flights", "daily flights of 35 airlines and airports", _flights, 14, 7),
     Panel("fpp2/prisonLF", "quarterly prisoners in 32 groups", _prisoners, 4, 4),
     Panel("plm/Cigar", "yearly cigarette sales in 46 states, with prices", _CIGARETTES, 3, 1),
