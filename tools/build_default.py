@@ -19,11 +19,11 @@ from lprm.corpus.shards.writer import write_shards
 from lprm.corpus.sources.config import load_corpus
 from lprm.hub.folders import Bundle
 from tools import doc_tables, results
+from tools.default_shards import training_sources
 from tools.lprm101 import __main__ as lprm101
 from tools.lprm101 import few_rows
-from tools.lprm101.bench import DEVELOPMENT, Bench
+from tools.lprm101.bench import Bench
 from tools.lprm101.tasks import Task
-from tools.scoringbench.tables import TABLES, TWINS
 
 NAME = locate.DEFAULT_MODEL.name
 
@@ -45,9 +45,8 @@ def remarks(corpus: Path) -> str:
 
 def pretrain(corpus: Path, work: Path) -> Bundle:
     shards, run = work / "shards", work / "run"
-    if not shards.exists():  # without the tables that the defaults are tuned on, or that the model is scored on
-        left_out = {*DEVELOPMENT, *TABLES, *TWINS}
-        write_shards([own for own in load_corpus(corpus, "pretrain") if own.name not in left_out], shards)
+    if not shards.exists():
+        write_shards(training_sources(corpus), shards)
     subprocess.run([sys.executable, "-m", "lprm", "pretrain", "context", "--data", shards, "--out", run], check=True)
     return Bundle.load(run / "model")
 
