@@ -1,10 +1,11 @@
 """`training.json`: how a model came to be. Its card is made from this."""
 
+import math
 from collections import Counter
 from importlib import metadata
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, BeforeValidator, model_validator
 
 from lprm import __version__
 from lprm.evaluation.metrics import Scores, pooled
@@ -12,6 +13,9 @@ from lprm.migrations import pickles
 
 COLUMN_OPTIONS = "column_options"  # the key, in a fine-tuned model's recipe, of the options that name columns
 MOST_TABLES = 1_000  # that an abridged record lists. The shards' index has them all.
+
+# A measured number. One that is not finite, such as the NLL of an impossible target, is null in JSON.
+Figure = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
 
 class Choice(BaseModel, frozen=True):
@@ -50,9 +54,9 @@ class Compute(BaseModel):
 class Results(BaseModel):
     rows: str  # which rows were scored, in words
     unit: str
-    pooled: dict[str, float]
-    by_table: dict[str, dict[str, float]]
-    calibration_curve: list[float]
+    pooled: dict[str, Figure]
+    by_table: dict[str, dict[str, Figure]]
+    calibration_curve: list[Figure]
 
     @classmethod
     def of(cls, by_table: dict[str, Scores], rows: str, unit: str) -> "Results | None":
@@ -67,10 +71,10 @@ class Results(BaseModel):
 class HeldOut(BaseModel):
     """How well a pretrained model does on tables that it never saw."""
 
-    crps: float  # the geometric mean of the ratios
+    crps: Figure  # the geometric mean of the ratios
     baseline: str  # what each table's CRPS is divided by, in a few words
     rows: int  # that each table is fitted on
-    tables: dict[str, float] = {}  # each table's ratio. A trunk keeps only their number.
+    tables: dict[str, Figure] = {}  # each table's ratio. A trunk keeps only their number.
     n_tables: int = 0
 
     @model_validator(mode="after")
@@ -90,7 +94,7 @@ class Record(BaseModel):
     compute: Compute
     results: Results | None = None
     heldout: HeldOut | None = None
-    importance: dict[str, float] | None = None  # of a fine-tuned model's columns
+    importance: dict[str, Figure] | None = None  # of a fine-tuned model's columns
     versions: dict[str, str]
     remarks: str = ""  # Markdown by the model's maker, for the top of the card
 

@@ -32,16 +32,20 @@ def log_entries(
     `val_loss` can be compared with the training loss of rows: it is the NLL if `likelihood` is true, and otherwise
     half the CRPS, both for the target as the processor standardises it. A count or an amount may be trained on a
     root of the target. It is still scored as it is, in its standard deviations.
+
+    One row can make a table's NLL infinite, however good the model: a target that its training rows rule out, or a 0
+    among amounts of both signs. Such a table is left out of `val_loss`.
     """
     if not by_table:
         return {}
     crps = {name: scores.means()["crps"] for name, scores in by_table.items()}
-    loss = 0.0
+    loss, n_rows = 0.0, 0
     for name, scores in by_table.items():
         label_map = processor.tokenizer(name).label_map
         scale = label_map.scale if label_map.power == 1 else processor.tables[name].target.scale
         unit = unit_of(shards.entries[name].target_range) / scale
-        loss += scores.rows * (scores.means()["nll"] + math.log(unit) if likelihood else crps[name] / 2 * unit)
-    total = pooled(by_table)
-    means = {f"val_{key}": total.means()[key] for key in ("crps", "aad", "coverage95")}
-    return {"val_loss": loss / total.rows, **means, "val_crps_by_table": crps}
+        own = scores.means()["nll"] + math.log(unit) if likelihood else crps[name] / 2 * unit
+        if math.isfinite(own) or not math.isfinite(crps[name]):
+            loss, n_rows = loss + scores.rows * own, n_rows + scores.rows
+    means = {f"val_{key}": pooled(by_table).means()[key] for key in ("crps", "aad", "coverage95")}
+    return ({"val_loss": loss / n_rows} if n_rows else {}) | means | {"val_crps_by_table": crps}

@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
 
@@ -215,3 +216,18 @@ def test_a_deterministic_gpu_run_resumes_to_the_same_bits(precision, shards, tmp
         shutil.rmtree(tmp_path / made_later)
     succeed(pretrain_command(shards, tmp_path, *settings, python=sys.executable))
     assert about(tmp_path)["resumed_from"] == 10 and weights(tmp_path) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", ["quantile", "mixture"])
+@pytest.mark.filterwarnings("ignore:The target of .* is discrete")
+def test_a_table_with_an_infinite_nll_neither_stops_a_run_nor_spoils_its_model(head, tmp_path):
+    random, tables = np.random.default_rng(0), tmp_path / "tables"
+    refunded = np.append([-1.0] * 3, random.lognormal(size=397) * (random.random(397) < 0.5))
+    tables.mkdir()
+    for name, targets in {"refunded": refunded, "plain": random.normal(size=400)}.items():
+        pd.DataFrame({"x": random.random(400), "target": targets}).to_parquet(tables / f"{name}.parquet")
+    write_shards(load_corpus(tables), tmp_path / "shards", workers=1)
+    run = pretrain(tmp_path / "shards", tmp_path / "run", f"model.head={head}")
+    scores = Bundle.load(run / "model").record.results.by_table
+    assert np.isnan(scores["refunded"]["nll"]) and np.isfinite([scores["plain"]["nll"], log(run)[-1]["val_loss"]]).all()
