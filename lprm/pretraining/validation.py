@@ -47,5 +47,6 @@ def log_entries(
         own = scores.means()["nll"] + math.log(unit) if likelihood else crps[name] / 2 * unit
         if math.isfinite(own) or not math.isfinite(crps[name]):
             loss, n_rows = loss + scores.rows * own, n_rows + scores.rows
-    means = {f"val_{key}": pooled(by_table).means()[key] for key in ("crps", "aad", "coverage95")}
+    total = pooled(by_table).means()
+    means = {f"val_{key}": total[key] for key in ("crps", "aad", "coverage95")}
     return ({"val_loss": loss / n_rows} if n_rows else {}) | means | {"val_crps_by_table": crps}
