@@ -48,6 +48,14 @@ def shares(n, seed=0):
     return X, (0.8 + 0.2 * X.a + 0.1 * random.normal(size=n)).clip(0, 1).to_numpy()
 
 
+def run_times(n, seed=0):
+    """They span seven powers of ten up to a timeout, and three were too short to measure."""
+    X, random = table(n, seed)
+    y = np.exp(3 + 5 * X.a + random.normal(size=n)).clip(1e-3, 3600).to_numpy(copy=True)
+    y[y.argsort()[:3]] = 0
+    return X, y
+
+
 def fees(n, seed=0):
     """A third pay a flat 50, which lies among the others."""
     X, random = table(n, seed)
@@ -144,6 +152,13 @@ def test_a_capped_share_has_a_mass_on_its_cap(make):
     assert answers.quantile(1 - 1e-9).max() == 1 and "a point mass on 1" in model.columns_.details.iloc[-1]
     assert np.abs(answers.probability(1) - stats.norm.sf(2 - 2 * X_new.a)).mean() < 0.04
     assert answers.probability(1).mean() == pytest.approx((y_new == 1).mean(), abs=0.03)
+
+
+@every_estimator
+def test_a_few_zeros_do_not_lift_the_answers_off_the_targets_just_above_them(make):
+    (X, y), (X_new, y_new) = run_times(600), run_times(2000, seed=1)
+    answers = make().fit(X, y).predict_dist(X_new)
+    assert (y_new < answers.quantile(0.025)).mean() < 0.06 and answers.probability(0).mean() < 0.02
 
 
 def test_a_value_that_many_rows_share_has_a_mass_between_the_others():

@@ -121,3 +121,28 @@ def test_the_count_law_is_the_negative_binomial(rate, dispersion):
     expected = stats.nbinom.pmf([0, 1, 2], 1 / dispersion, 1 / (1 + dispersion * rate))
     assert [d.probability(count)[0] for count in range(3)] == pytest.approx(expected, rel=1e-4)
     assert d.mean()[0] == pytest.approx(rate, rel=1e-4)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_targets_that_crowd_an_end_keep_their_share_of_the_answer(end):
+    """The answers spill a third over the end, and there those targets lie that are within a hair of it."""
+    label_map, side = LabelMap(low=0, high=100), 1 - 2 * end
+    answers = normals(np.full(2_000, 100 * end + side * 0.43), np.ones(2_000))
+    draws = np.random.default_rng(0).normal(0.43, 1, 2_000)
+    y, spans = 100 * end + side * draws.clip(min=0.01), [mixture.Span.of(100 * end, label_map, 1.0)]
+    crowding = mixture.likeliest_crowding(answers, spans, y, np.ones(2_000))
+    assert crowding[end] > 0 == crowding[1 - end]
+    crowded, cut = (
+        Distribution.of_labels(mixture.between_ends(answers, spans, own), label_map) for own in (crowding, (0, 0))
+    )
+    for d, missed in ((crowded, (0, 0.01)), (cut, (0.3, 0.4))):
+        low, high = d.interval(0.95).T
+        assert missed[0] <= (y > high if end else y < low).mean() <= missed[1]
+    assert crowded.crps(y).mean() < 0.95 * cut.crps(y).mean() and crowded.probability(100 * end).max() < 0.001
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_targets_that_follow_the_cut_answers_show_no_crowding(seed):
+    y = stats.truncnorm(-0.4, 2.6, 0.4).rvs(2_000, random_state=seed)
+    spans = [mixture.Span.of(value, LabelMap(low=0, high=3), 1.0) for value in (0, 3)]
+    assert mixture.likeliest_crowding(normals(np.full(2_000, 0.4), np.ones(2_000)), spans, y, np.ones(2_000)) == (0, 0)

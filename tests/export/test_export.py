@@ -14,6 +14,7 @@ import pytest
 from scipy import special as exact
 
 from lprm import LprmError, LprmWarning, NiaqueContextRegressor, NiaqueProcessor, NiaqueRegressor
+from lprm.answers.masses.step import Masses
 from lprm.export import assembly, special
 from lprm.hub.folders import Bundle
 from lprm.tables.schema import Recalibration
@@ -133,6 +134,15 @@ def test_any_number_of_rows_gets_the_estimators_answers(fitted, exported, n_rows
 @pytest.mark.slow
 def test_every_head_and_kind_of_target_is_exported(y, parameters, tmp_path):
     assert_exported_alike(quick(**parameters).fit(X.assign(years=YEARS), y), queries(), tmp_path)
+
+
+@pytest.mark.slow
+def test_targets_that_crowd_an_end_are_exported(tmp_path):
+    regressor = quick().fit(X, AMOUNT.clip(max=8))
+    steps = regressor.processor_.table().steps
+    crowded = with_table(regressor, steps=steps | {Masses.name: steps[Masses.name] | {"crowding": (32.0, 4.0)}})
+    assert not np.allclose(expected_of(crowded, queries()), expected_of(regressor, queries()))
+    assert_exported_alike(crowded, queries(), tmp_path)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from lprm.distributions.arrays import Array, probit, side_by_side
 from lprm.distributions.grid import KNOTS
@@ -14,6 +14,8 @@ from lprm.tables.schema import Target
 
 N_COUNTS, MOST_RATE = 40, 10.0  # of a count law: the counts that it lists, and the greatest mean that they can hold
 _FARTHEST = 3.5  # in z. A network says nothing of what lies further out, however little is left before it.
+CROWDINGS, CROWDING_EVIDENCE = np.geomspace(0.25, 32, 22), 5.0  # those tried, and the log likelihood that one must add
+_NEAREST = 1e-6  # a target's level counts as at least this far from an end
 _ONE = np.ones((1, 1))
 
 
@@ -37,8 +39,15 @@ class Span(NamedTuple):
         return np.log(ndtr(z) / ndtr(-z))
 
 
-def between_ends(rest: QuantileFunction, spans: Iterable[Span]) -> QuantileFunction:
-    """The answers, given that they lie on none of the masses at the ends."""
+def between_ends(
+    rest: QuantileFunction, spans: Iterable[Span], crowding: tuple[float, float] = (0.0, 0.0)
+) -> QuantileFunction:
+    """The answers, given that they lie on none of the masses at the ends.
+
+    Without `crowding`, what an answer has beyond an end is shared out over all that is left. With it, it stays near
+    that end, as targets do that are nearer to it than a network can resolve. There is a number for the lower end, and
+    one for the upper. A level's distance from an end is raised to the power 1 + crowding * the chance beyond that end.
+    """
     least, most, first, last = -np.inf, np.inf, -np.inf * _ONE, np.inf * _ONE
     for span in spans:
         if span.side < 0:
@@ -46,9 +55,27 @@ def between_ends(rest: QuantileFunction, spans: Iterable[Span]) -> QuantileFunct
         if span.side > 0:
             most, last = span.low, rest.z_of(span.low).clip(min=-_FARTHEST)
     cut_below, cut_above = ndtr(first), ndtr(-last)
-    kept = (1 - cut_below - cut_above).clip(min=0)
-    y = rest.at(probit(cut_below + kept * ndtr(KNOTS), cut_above + kept * ndtr(-KNOTS))).clip(least, most)
+    kept, below, above = (1 - cut_below - cut_above).clip(min=0), ndtr(KNOTS), ndtr(-KNOTS)
+    if any(crowding):
+        above = (1 - below ** (1 + crowding[0] * cut_below)) ** (1 + crowding[1] * cut_above)
+        below = 1 - above
+    y = rest.at(probit(cut_below + kept * below, cut_above + kept * above)).clip(least, most)
     return QuantileFunction(y + 1e-13 * np.arange(len(KNOTS)))
+
+
+def likeliest_crowding(
+    answers: QuantileFunction, spans: Iterable[Span], labels: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """For `between_ends`, from held-out rows off the masses. It is 0 at an end unless they clearly show more."""
+    beyond = {-1: np.zeros((1, 1)), 1: np.zeros((1, 1))}
+    beyond |= {span.side: expit(span.log_odds(answers)) for span in spans if span.side}
+    z, kept, found = answers.z_of(labels[:, None]), (1 - beyond[-1] - beyond[1]).clip(min=1e-12), []
+    for side in (-1, 1):
+        from_end = ((ndtr(-side * z) - beyond[side]) / kept).clip(_NEAREST, 1)
+        powers = 1 + CROWDINGS * beyond[side]
+        gains = weights @ ((1 / powers - 1) * np.log(from_end) - np.log(powers))
+        found.append(float(CROWDINGS[gains.argmax()]) if gains.max() > CROWDING_EVIDENCE else 0.0)
+    return found[0], found[1]
 
 
 def with_masses(

@@ -32,6 +32,7 @@ NETWORK_SHARE, NETWORK_EVENTS = 0.5, 200  # its usual share in a score, of which
 class Stored(BaseModel):
     scores: list[Score | None]  # for each mass, or one for a count law. None if the mass takes all rows that are left.
     dispersion: float = 0.0  # of a count law
+    crowding: tuple[float, float] = (0.0, 0.0)  # of the other targets toward each end. See `mixture.between_ends`.
     size: float = 1.0  # the factor of all targets off the masses, which makes the total right
 
 
@@ -59,6 +60,8 @@ class Masses(Step):
         answers, stored = evidence.ask(rows.cells), Stored(scores=[])
         for place, mass in enumerate(target.masses):
             stored.scores.append(self._fitted_score(mass, target.masses[:place], evidence, rows, answers))
+        if target.masses and not self.tokenizer.label_map.integer:
+            stored.crowding = self._crowding(evidence)
         if target.has_count_law:
             stored.dispersion = self._dispersion(self._rates(stored, answers, rows.cells)[:, 0], rows)
         elif target.labels and all(stored.scores):
@@ -87,7 +90,7 @@ class Masses(Step):
         label_map, spans = self.tokenizer.label_map, [self._span(mass, cells) for mass in self.table.target.masses]
         origin = -label_map.center / label_map.scale  # the label of a root of 0
         answers = answers.with_y(origin + stored.size**label_map.power * (answers.y - origin))
-        return mixture.between_ends(answers, spans) if spans else answers
+        return mixture.between_ends(answers, spans, stored.crowding) if spans else answers
 
     def _rates(self, stored: Stored, answers: QuantileFunction, cells: Array) -> Array:
         [score] = stored.scores
@@ -137,6 +140,15 @@ class Masses(Step):
             values = self._score(score, mass, answers.take(kept), some.cells) - log_exposure(table, some.cells, mass)
             score.shift = some.best_shift(values[:, 0])
         return score
+
+    def _crowding(self, evidence: Evidence) -> tuple[float, float]:
+        masses, held_out = self.table.target.masses, evidence.held_out
+        if not len(kept := np.flatnonzero(~np.isin(held_out.targets, masses))):
+            return 0.0, 0.0
+        rows = held_out.take(kept)
+        spans, weights = [self._span(mass, rows.cells) for mass in masses], Events.of(self.table, rows, 0.0).weights
+        labels = self.tokenizer.label_map.labels(rows.targets, self.tokenizer.exposure_of(rows.cells))
+        return mixture.likeliest_crowding(evidence.answers.take(kept), spans, labels, weights)
 
     def _dispersion(self, rates: np.ndarray, rows: Rows) -> float:
         """The mean of its posterior. A few rows with two events then move it only a little."""
