@@ -23,6 +23,7 @@ from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import CONTEXT, make_plan
 from lprm.fitting.preparation import as_planned, prepare, summarise
 from lprm.fitting.recording import held_out_scores, record_of
+from lprm.fitting.related.limits import with_related_limits
 from lprm.fitting.stacking import Stack
 from lprm.fitting.start import Start
 from lprm.fitting.student.teaching import teach
@@ -71,6 +72,8 @@ def fit_table(
         )
         use_fewest_levels(result.model, task.processor, task.training_rows.cells)
         predictor = Predictor(result.model.to(task.device), task.processor)
+        if (related := start.related_table(options.like)) and stack.trusts_related():
+            predictor = predictor.with_table(with_related_limits(predictor.table, related))
         answers = _held_out_answers(task, stack, predictor)
         predictor = _with_answer_steps(task, predictor, answers)
         scores = held_out_scores(task, predictor, answers)

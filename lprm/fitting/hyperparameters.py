@@ -49,7 +49,7 @@ QUICK_STUDENT_STEPS = 150  # the fewest, whatever `max_steps` is
 _USUAL_WIDTH, _USUAL_DEPTH = 128, 4  # of the largest trunks that the rates above were chosen for
 
 LIKE_RATE = 0.1  # multiplies the rate, when the variables of a related table only need adapting
-LIKE_STUDENT_RATE = 0.2  # the same for a student
+LIKE_STUDENT_RATE = 0.1  # the same for a student
 
 
 @dataclass(frozen=True)

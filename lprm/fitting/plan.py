@@ -14,6 +14,7 @@ from lprm.hub.record import Choice
 CONTEXT, MEMBERS = "in-context model", "trained members"
 OWN_CONTEXT = "your own in-context model"
 OWN, RELATED = "members from the pretrained model", "members from the related table"
+CORRECTED = "the related model, corrected"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
 # The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds by itself on more rows.
@@ -23,6 +24,7 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
+MOST_CORRECTED_ROWS = 300
 MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enough
 STEPS_BESIDE_BACKTEST = 0.7  # of the usual ones, on so many rows: a backtest doubles the cost of each step
 # The learners also see the rows of a point mass at an end, if it has a smaller share than this: they then carry on
@@ -91,7 +93,9 @@ class Plan:
     choices: tuple[Choice, ...]  # the same in words
 
 
-def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, RELATED, MEMBERS, OWN)) -> Plan:
+def make_plan(
+    options: FitOptions, table: Summary, learners: Sequence[str] = (CONTEXT, CORRECTED, RELATED, MEMBERS, OWN)
+) -> Plan:
     """Choose among `learners`. One that is not named in this function joins every fit that has a student."""
     apart, has_count_law, target_choices = _plan_masses(table)
     n_rows, takes_steps = table.n_rows - sum(mass.n_rows for mass in apart), options.max_steps != 0
@@ -123,7 +127,10 @@ def make_plan(options: FitOptions, table: Summary, learners: Sequence[str] = (CO
         )
     has_student = not no_context and not options.keeps_rows
     has_own = table.start == "niaque" and options.like is None and not no_members
-    used = {CONTEXT: not no_context, MEMBERS: not no_members, OWN: has_own, RELATED: options.like is not None}
+    is_related = options.like is not None
+    is_corrected = is_related and has_student and n_rows <= MOST_CORRECTED_ROWS and options.time_column is None
+    used = {CONTEXT: not no_context, MEMBERS: not no_members, OWN: has_own}
+    used |= {CORRECTED: is_corrected, RELATED: is_related and not is_corrected}
     chosen = tuple(name for name in learners if used.get(name, has_student))
 
     is_gated, is_large = n_rows > MOST_PROTOTYPE_ROWS, n_rows > MOST_ROWS_FOR_SEVERAL

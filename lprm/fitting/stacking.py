@@ -12,10 +12,12 @@ from lprm.distributions.weights import effective_rows
 from lprm.fitting.clock import Clock
 from lprm.fitting.learners import LEARNERS
 from lprm.fitting.learners.base import Learner
+from lprm.fitting.plan import CORRECTED, RELATED
 from lprm.fitting.task import Task
 
 N_SHARES = 10  # the weights are multiples of one over this
 PENALTY = 6.0  # moving all the weight from one learner to another must gain this many rows' loss
+LEAST_RELATED_WEIGHT = 0.25  # with less, the related model is a worse start for a student than random weights
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Stack:
 
     def weight_of(self, learner: str) -> float:
         return dict(zip(self.learners, self.weights, strict=True)).get(learner, 0.0)
+
+    def trusts_related(self) -> bool:
+        """Whether the model is to start as the related table's."""
+        return self.weight_of(CORRECTED) + self.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
 
     def answers(self, cells: np.ndarray) -> QuantileFunction:
         pairs = zip(self.learners.values(), self.weights, strict=True)

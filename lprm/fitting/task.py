@@ -13,7 +13,7 @@ from lprm.corpus.blocks import Rows
 from lprm.fitting.folds import Fold, HeldOut, make_folds
 from lprm.fitting.options import FitOptions
 from lprm.fitting.plan import Plan
-from lprm.fitting.related import aligned_table
+from lprm.fitting.related.alignment import aligned_table
 from lprm.fitting.start import Start
 from lprm.models.heads import HEADS
 from lprm.models.modeling_niaque import NiaqueModel

@@ -12,7 +12,6 @@ from lprm.answers.predictor import Predictor
 from lprm.distributions.grid import INNER
 from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
-from lprm.fitting.plan import RELATED
 from lprm.fitting.stacking import Stack
 from lprm.fitting.student.distillation import Lessons, distil, excess_loss
 from lprm.fitting.student.lessons import make_lessons
@@ -30,7 +29,6 @@ N_TEST_LESSONS = 300  # that the first round does not see
 # size is its excess in units of `EXCESS_PER_SIZE`.
 LEAST_EXCESS, EXCESS_PER_SIZE = 0.025, 0.1
 FIRST_ROUND_PROGRESS = 0.4
-LEAST_RELATED_WEIGHT = 0.25  # in the stack. With less, the related model is a worse start than random weights.
 
 
 class Student(NamedTuple):
@@ -53,7 +51,7 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
     noise or fine detail, a second round adds lessons and steps, in proportion to the gap.
     """
     seed, effort, began = task.options.seed, task.plan.effort, time.monotonic()
-    random, is_related = np.random.default_rng(seed), stack.weight_of(RELATED) >= LEAST_RELATED_WEIGHT
+    random, is_related = np.random.default_rng(seed), stack.trusts_related()
     students = [_new_student(task, seed + index, is_related) for index in range(task.options.n_members or 1)]
     settings = _settings(task, students[0], is_related)
 

@@ -1,0 +1,1 @@
+"""What a fit with `like` takes from the related table."""
