@@ -24,6 +24,7 @@ FEWEST_MEMBER_ROWS = 100  # members that are trained on fewer add nothing to the
 # On more rows, two new members with the gated encoder are as accurate as four wider ones with the prototype encoder, in
 # a third of the time or less. On few rows they overfit sooner.
 MOST_PROTOTYPE_ROWS = 2_000
+# On more rows, training the related model does as well as correcting its answers, whose cost grows with their cube.
 MOST_CORRECTED_ROWS = 300
 MOST_ROWS_FOR_SEVERAL = 300_000  # on more, one member and one backtest are enough
 STEPS_BESIDE_BACKTEST = 0.7  # of the usual ones, on so many rows: a backtest doubles the cost of each step
@@ -153,6 +154,12 @@ def make_plan(
         _choice("Learners", ", ".join(chosen)),
         *(_choice("Left out", name, why) for name, why in ((CONTEXT, no_context), (MEMBERS, no_members)) if why),
     ]
+    if is_corrected:
+        why = f"there are at most {MOST_CORRECTED_ROWS} rows to learn from"
+        choices.append(_choice("Related table", "the answers of its model are corrected", why))
+    if share_of_steps < 1:
+        why = f"there are over {MOST_ROWS_FOR_SEVERAL:,} rows, and a backtest doubles the cost of each step"
+        choices.append(_choice("Steps", f"{share_of_steps:.0%} of the usual number", why))
     if has_student:
         what = "a student" if takes_steps else "a quick student"
         choices.append(_choice("Model", what, "it can give the learners' answers without holding any rows"))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lprm import LprmError, NiaqueContextRegressor, NiaqueRegressor
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, MEMBERS, OWN, RELATED, Mass, Summary, make_plan
+from lprm.fitting.plan import CONTEXT, CORRECTED, MEMBERS, OWN, RELATED, Mass, Summary, make_plan
 from tests.helpers import houses
 
 
@@ -23,6 +23,8 @@ from tests.helpers import houses
         ({}, {"validation": "time"}, {CONTEXT, MEMBERS}, ""),
         ({"time_budget": 1}, {}, {MEMBERS}, "time_budget"),
         ({"like": "t"}, {"start": "niaque"}, {CONTEXT, MEMBERS, RELATED}, ""),
+        ({"like": "t"}, {"start": "niaque", "n_rows": 50}, {CONTEXT, CORRECTED}, "under 100 rows"),
+        ({"like": "t", "time_column": "day"}, {"start": "niaque", "n_rows": 50}, {CONTEXT, RELATED}, "under 100 rows"),
         ({}, {"start": "niaque"}, {CONTEXT, MEMBERS, OWN}, ""),
         ({}, {"start": "niaque", "n_rows": 5_000}, {MEMBERS, OWN}, "over 3,500 rows"),
         ({"max_steps": 0}, {"n_rows": 5_000}, {CONTEXT}, "max_steps is 0"),

@@ -16,9 +16,8 @@ class ColumnFeatures:
         """A column counts by its share in the related model's answers."""
         self._tokenizer, variables = tokenizer, variables_of(training_cells, tokenizer)
         self._seen = [np.sort(own[~np.isnan(own)]) for own in variables.T]
-        shares = (column_shares / np.bincount(tokenizer.columns, minlength=len(column_shares)).clip(min=1))[
-            tokenizer.columns
-        ]
+        owners = tokenizer.columns  # a date has several variables, which split its share
+        shares = column_shares[owners] / np.bincount(owners)[owners] if len(owners) else np.ones(1)
         self._weights = np.sqrt(EVEN_SHARE / len(shares) + (1 - EVEN_SHARE) * shares)
         self._means = self._uncentred(training_cells).mean(axis=0)
 
