@@ -76,7 +76,8 @@ def test_the_related_model_is_asked_by_names_and_labels_and_not_by_their_places(
     new = NiaqueRegressor(None, n_members=1, max_steps=1).fit(theirs, np.arange(40.0) % 7)
     known, table = Predictor(fitted.model_, fitted.processor_), new.processor_.table()
     found = RelatedModel(known, table).embed(Predictor(new.model_, new.processor_).parse(theirs))
-    expected = known.embed(frame.assign(rooms=np.nan, City=frame.City.replace("New York", None)))
+    with pytest.warns(LprmWarning, match="Missing as a whole"):
+        expected = known.embed(frame.assign(rooms=np.nan, City=frame.City.replace("New York", None)))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
