@@ -182,7 +182,7 @@ def _summarise(result: "FitResult", like: str | None) -> None:
     if result.like_report:
         for what, names in result.like_report.items():
             console.say(f'Beside "{like}", {what.replace("_", " ")}: {listing(names, 20) or "none"}')
-        console.say(f'The ranges shown for matched columns are those of "{like}". Your units must be the same.')
+        console.say(f'Matched columns show the ranges of "{like}", unless a warning says that their units differ.')
     if n_copies := record.recipe["copied_rows"]:
         console.say(
             f"{n_copies:,} rows repeat another row's target, as after a join. None was used to validate its twin."

@@ -1,6 +1,7 @@
 """What the user asks of a fit: the parameters of `NiaqueRegressor`, which are also the flags of `lprm finetune`."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -59,6 +60,11 @@ class FitOptions:
 
     def checked(self) -> "FitOptions":
         """Refuse mistakes, and return a copy with plain Python numbers and a fixed seed."""
+        if not isinstance(self.pretrained, str | os.PathLike | None):
+            raise LprmError(
+                f"pretrained takes a folder or a Hub id, not a {type(self.pretrained).__name__}. "
+                "Save a fitted model with save_pretrained, and give its folder."
+            )
         if self.head not in HEADS:
             raise LprmError(f'There is no head "{self.head}". {suggestion(self.head, HEADS)}')
         if self.effort not in tuple(EFFORTS):

@@ -14,7 +14,7 @@ from lprm.hub.record import Choice
 CONTEXT, MEMBERS = "in-context model", "trained members"
 OWN_CONTEXT = "your own in-context model"
 OWN, RELATED = "members from the pretrained model", "members from the related table"
-CORRECTED = "the related model, corrected"
+CORRECTED = "corrected related model"
 
 MOST_CONTEXT_ROWS = 20_000  # whose solved process takes 1.5 GB
 # The teacher's quantiles blur separate peaks, which a head that is trained by likelihood finds by itself on more rows.

@@ -16,6 +16,7 @@ from lprm.tables.cells.numbers import infer_number_format, parse_numbers
 from lprm.tables.cells.raw import RawColumn
 from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names, name_key
+from lprm.tables.other_units import with_own_statistics
 from lprm.tables.rare_labels import without_rare_labels
 from lprm.tables.schema import Column, Table, check_width
 from lprm.tables.series import fit_series_column
@@ -141,9 +142,9 @@ def refine(data: TrainingData, options: TableOptions) -> TrainingData:
     named = [str(name) for name in found.values()]
     data = without_rare_labels(data, options.like, named)
     data = refining.with_target_kind(data, options.target_kind, options.like)
-    if not options.like:  # a related table had the rows to learn which columns matter
-        data = refining.without_idle_columns(data, named)
-    return refining.with_profiles(data)
+    if options.like:  # that table had the rows to learn which columns matter
+        return refining.with_profiles(with_own_statistics(data, options.like))
+    return refining.with_profiles(refining.without_idle_columns(data, named))
 
 
 def _known_columns(like: Table | None, exposure: str | None) -> list[Column]:

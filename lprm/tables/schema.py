@@ -55,6 +55,10 @@ class Column(_Stored):
     levels: list[str] = []  # of an ordinal, in order. Its cell is the index of its level.
     within_one: bool = False  # whether no number passed 1 in size, which the rounded quantiles may not show
 
+    def has_statistics_of(self, related: "Column") -> bool:
+        """Whether they were carried over from that column, which shows that the two are in the same units."""
+        return self.kind == related.kind and self.quantiles.get("value") == related.quantiles.get("value")
+
 
 class Labels(_Stored):
     """How a count or an amount becomes a label. See `LabelMap`."""

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lprm import LprmWarning, NiaqueRegressor
+from lprm import LprmError, LprmWarning, NiaqueRegressor
 from lprm.answers.predictor import Predictor
 from lprm.distributions.distribution import Distribution
 from lprm.distributions.grid import KNOTS
@@ -16,7 +16,7 @@ from lprm.fitting.related.asking import RelatedModel
 from lprm.fitting.related.correction import Correction, Inputs, View
 from tests.helpers import houses
 
-VIEWS = [View(0, 0.0), View(0, 0.0, floor=0.0, offset=0.01)]
+VIEWS = [View(0, False), View(0, False, floor=0.0, offset=0.01)]
 NOISE = 0.3
 
 
@@ -69,11 +69,11 @@ def test_any_rows_give_finite_and_rising_answers(n_rows, size, spread, seed):
     assert np.isfinite(quantiles).all() and (np.diff(quantiles) > 0).all()
 
 
-def test_the_related_model_is_asked_by_names_and_labels_and_not_by_their_places(fitted):
+def test_the_related_model_is_asked_by_names_and_labels_and_not_by_their_places(fitted, saved):
     frame = houses(40, 5).drop(columns="price")
     theirs = frame.rename(columns={"Living area": "living_area"}).drop(columns="rooms")
     theirs = theirs.assign(City=frame.City.replace("New York", "Aarhus"), age=np.arange(40) % 11)
-    new = NiaqueRegressor(None, n_members=1, max_steps=1).fit(theirs, np.arange(40.0) % 7)
+    new = NiaqueRegressor(saved, like="houses", max_steps=1).fit(theirs, np.arange(40.0) % 7)
     known, table = Predictor(fitted.model_, fitted.processor_), new.processor_.table()
     found = RelatedModel(known, table).embed(Predictor(new.model_, new.processor_).parse(theirs))
     with pytest.warns(LprmWarning, match="Missing as a whole"):
@@ -115,6 +115,23 @@ def test_every_kind_of_target_is_adapted(saved, target, options):
     few, many = (houses(n, n).assign(years=1 + np.arange(n) % 2 / 10, street=np.arange(n) % 9) for n in (60, 300))
     model = adapted(saved, few.drop(columns="price"), target(few), max_steps=150, **options)
     assert np.corrcoef(model.predict(many.drop(columns="price")), target(many))[0, 1] > 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [10.76, 1 / 100])
+def test_a_column_in_other_units_is_named_and_matched_by_rank(saved, factor):
+    few, many = houses(60, 1), houses(300, 2)
+    same = adapted(saved, few.drop(columns="price"), few.price, max_steps=150).predict_dist(many)
+    few, many = (frame.assign(**{"Living area": factor * frame["Living area"]}) for frame in (few, many))
+    with pytest.warns(LprmWarning, match='"Living area" lies far outside its range in "houses"'):
+        model = adapted(saved, few.drop(columns="price"), few.price, max_steps=150)
+    assert model.predict_dist(many).crps(many.price).mean() < 1.3 * same.crps(many.price).mean()
+
+
+def test_a_fitted_estimator_is_no_pretrained_model(fitted):
+    frame = houses(20)
+    with pytest.raises(LprmError, match=r"not a NiaqueRegressor\. Save a fitted model"):
+        NiaqueRegressor(fitted, like="houses").fit(frame.drop(columns="price"), frame.price)
 
 
 @pytest.mark.slow

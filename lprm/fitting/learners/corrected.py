@@ -10,7 +10,6 @@ from lprm.fitting.related.asking import RelatedModel
 from lprm.fitting.related.correction import Correction, Inputs, View
 from lprm.fitting.related.features import ColumnFeatures
 
-ALIGNED_LOG_PRIOR = -10.0  # aligning has spent the rows' mean and spread, and so flatters that reading
 LOG_OFFSET = 0.1  # of the mean target
 
 
@@ -41,9 +40,9 @@ class CorrectedRelated(Learner):
         (cells, targets, weights), label_map = self.task.independent(indices), self.task.tokenizer.label_map
         assert weights is not None
         inputs, labels = self._inputs(cells), self.task.tokenizer.labels(targets, cells)
-        views = [View(*pair) for pair in enumerate([ALIGNED_LOG_PRIOR, 0.0])]
+        views = [View(0, is_aligned=True), View(1, is_aligned=False)]
         if labels.min() > (floor := -label_map.center / label_map.scale):
-            views += [View(own.reading, own.log_prior, floor, LOG_OFFSET * (labels.mean() - floor)) for own in views]
+            views += [View(own.reading, own.is_aligned, floor, LOG_OFFSET * (labels.mean() - floor)) for own in views]
         return Correction(views, inputs, labels, weights)
 
     def _inputs(self, cells: np.ndarray) -> Inputs:

@@ -12,7 +12,10 @@ MOST_SHUFFLED_ROWS, MOST_SHUFFLED_CELLS = 100, 1_000_000  # for `column_shares`,
 
 
 class RelatedModel:
-    """Every method takes cells of the new `table`. A column or a label that the model does not know is left empty."""
+    """Every method takes cells of the new `table`. A column or a label that the model does not know is left empty.
+
+    A column in other units is matched by rank.
+    """
 
     def __init__(self, predictor: Predictor, table: Table) -> None:
         self.predictor, self.table = predictor, table
@@ -50,4 +53,6 @@ class RelatedModel:
                 codes = {label: code for code, label in enumerate(column.categories)}
                 recoded = np.array([*(codes.get(label, np.nan) for label in own.categories), np.nan])
                 known[:, index] = recoded[np.nan_to_num(known[:, index], nan=-1).astype(int)]
+            elif not own.has_statistics_of(column):
+                known[:, index] = np.interp(known[:, index], own.quantiles["value"], column.quantiles["value"])
         return known

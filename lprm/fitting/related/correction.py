@@ -25,17 +25,19 @@ from lprm.distributions.quantile_function import QuantileFunction
 PRIOR = np.array(
     [
         # The log variance of each term of the correction, in squared typical spreads of the related model's answers:
-        (-2.5, 2.3, 2.3),  # a constant
-        (-5.5, 2.6, 5.0),  # a multiple of the related model's centre
-        (-2.4, 0.4, 3.9),  # a straight line in each column
-        (-3.3, 0.5, 4.7),  # one in each of the network's own features
-        (-3.0, 1.4, 1.5),  # whatever near rows share
-        (-1.1, 0.1, -0.5),  # The log variance of the noise.
+        (-1.3, 2.3, 2.3),  # a constant
+        (-4.3, 2.6, 5.0),  # a multiple of the related model's centre
+        (-1.2, 0.4, 3.9),  # a straight line in each column
+        (-2.1, 0.5, 4.7),  # one in each of the network's own features
+        (-1.8, 1.4, 1.5),  # whatever near rows share
+        (0.1, 0.1, -0.5),  # The log variance of the noise.
         (2.4, 0.9, -2.4),  # The log odds of the power of a row's own spread that its noise follows.
         (2.4, 0.7, -6.5),  # The log odds of the share of the related model's centres that is believed.
     ]
 )
 N_TERMS, N_DRAWS = 5, 64
+# Aligning has used the labelled rows, so a constant and a multiple of the centre that are near 0 prove nothing there.
+ALIGNED_VARIANCES, ALIGNED_LOG_PRIOR = (12.0, 0.3, 0.0, 0.0, 0.0), -6.0
 NEARNESS = 6.0  # rows share exp(-NEARNESS * their squared distance)
 SCALE_ROWS = 6.0  # the weight of the related model's own spread, against that of the errors
 TAIL_DEGREES = 2.5  # of the Student's t by which a row with a large error is trusted less
@@ -57,7 +59,7 @@ class View:
     """One of the `Inputs.answers`, as it is or in logarithms."""
 
     reading: int
-    log_prior: float
+    is_aligned: bool  # whether those answers were shifted and scaled to suit the labelled rows
     floor: float | None = None  # of logarithms: the label of a target of 0
     offset: float = 0.0  # added before taking them
 
@@ -81,7 +83,7 @@ class View:
 class Correction:
     def __init__(self, views: Sequence[View], inputs: Inputs, labels: np.ndarray, weights: np.ndarray) -> None:
         processes = [_Process(view, inputs, labels, weights / weights.mean()) for view in views]
-        chances = softmax([[own.log_evidence(settings) for settings in _draws()] for own in processes])
+        chances = softmax([[own.log_evidence(settings) for settings in own.draws] for own in processes])
         least = max(np.sort(chances, axis=None)[-MOST_GUESSES], min(LEAST_WEIGHT, chances.max()))
         chances = np.where(chances >= least, chances, 0)
         self._guesses = [pair for pair in zip(processes, chances / chances.sum(), strict=True) if pair[1].any()]
@@ -99,10 +101,13 @@ class _Settings(NamedTuple):
 
 
 @cache
-def _draws() -> list[_Settings]:
+def _draws(is_aligned: bool) -> list[_Settings]:
     normal = ndtri(qmc.Sobol(len(PRIOR) + 1, seed=0).random(N_DRAWS).clip(0.005, 0.995))
     values = PRIOR[:, 0] + PRIOR[:, 1] * normal[:, 1:] + PRIOR[:, 2] * normal[:, :1]
-    return [_Settings(np.exp(own[:N_TERMS]), np.exp(own[-3]), expit(own[-2]), expit(-own[-1])) for own in values]
+    least = is_aligned * np.array(ALIGNED_VARIANCES)
+    return [
+        _Settings(least + np.exp(own[:N_TERMS]), np.exp(own[-3]), expit(own[-2]), expit(-own[-1])) for own in values
+    ]
 
 
 class _Process:
@@ -110,13 +115,13 @@ class _Process:
 
     def __init__(self, view: View, inputs: Inputs, labels: np.ndarray, weights: np.ndarray) -> None:
         self.view, self.inputs, self.weights, values = view, inputs, weights, view.of(labels)
-        centres, spreads = view.centres_and_spreads(inputs)
+        self.draws, (centres, spreads) = _draws(view.is_aligned), view.centres_and_spreads(inputs)
         self.unit = max(spreads.mean(), 1e-3 * centres.std(), 1e-3 * np.abs(values - centres).mean(), 1e-9)
         self.middle, self.highest = centres.mean(), max(values.max(), centres.max())
         self.errors = (values - centres) / self.unit
         self.centres, self.spreads = self._standardised(inputs)
         self.terms = self._terms(inputs, self.centres)
-        self.log_factor = view.log_prior + (view.log_slopes(labels) - np.log(self.unit)).sum()
+        self.log_factor = ALIGNED_LOG_PRIOR * view.is_aligned + (view.log_slopes(labels) - np.log(self.unit)).sum()
 
     def log_evidence(self, settings: _Settings) -> float:
         factor, errors = self._factor(settings, 1.0), self.errors + settings.doubt * self.centres
@@ -130,7 +135,7 @@ class _Process:
         (centres, spreads), kept = self._standardised(inputs), np.flatnonzero(chances)
         terms, norms = self._terms(inputs, centres), (np.square(own).sum(axis=1) for own in inputs[1:])
         own_terms = np.stack(np.broadcast_arrays(1.0, centres**2, *norms, 1.0))
-        moments = np.array([self._moments(_draws()[index], terms, own_terms, centres, spreads) for index in kept])
+        moments = np.array([self._moments(self.draws[index], terms, own_terms, centres, spreads) for index in kept])
         mean, variance, noise = np.average(moments, axis=0, weights=chances[kept])[..., None]
         total = noise + variance + np.average((moments[:, 0] - mean.T) ** 2, axis=0, weights=chances[kept])[:, None]
         known = (self.view.of(inputs.answers[self.view.reading].y) - self.middle) / self.unit - centres[:, None]

@@ -8,7 +8,7 @@ def with_related_limits(table: Table, related: Table) -> Table:
     known, profiles = dict(zip(related.column_keys(), related.columns, strict=True)), dict(table.profiles)
     for key, column in zip(table.column_keys(), table.columns, strict=True):
         own = profiles[column.name]
-        if own.limits is None or key not in known or known[key].kind != column.kind:
+        if own.limits is None or key not in known or not column.has_statistics_of(known[key]):
             continue
         least, *_, greatest = known[key].quantiles["value"]
         profile = related.profiles.get(known[key].name)  # a table of a pretraining run has none
