@@ -6,7 +6,7 @@ import numpy as np
 
 from lprm.errors import warn
 from lprm.tables.schema import N_QUANTILES, Column, Table
-from lprm.tables.stand_ins import stand_ins
+from lprm.tables.statistics import stored_quantiles
 from lprm.tables.training_data import TrainingData
 
 UNIT_FACTOR = 1.5  # between the two medians. A later year lies outside the known range too, but has the same size.
@@ -18,7 +18,7 @@ def with_own_statistics(data: TrainingData, like: Table) -> TrainingData:
     for index, (column, cells) in enumerate(zip(columns, data.cells[~data.is_validation].T, strict=True)):
         if column.kind != "number" or column.name == data.time_column or np.isnan(cells).all():
             continue
-        own = np.quantile(stand_ins(cells[~np.isnan(cells)]), np.linspace(0, 1, N_QUANTILES)).tolist()
+        own = stored_quantiles(cells[~np.isnan(cells)])
         if _differ(own, column):
             warn(
                 f'Column "{column.name}" lies far outside its range in "{like.name}". It is taken to be in other '

@@ -133,13 +133,14 @@ def _describe(
         return None
     stored["within_one"] = kind == "number" and bool(np.abs(values).max() <= 1) and (not known or known.within_one)
     parts = {part: take(values) for part, take in PARTS.items() if part == "value" or kind == "date"}
-    quantiles = {
-        part: np.quantile(stand_ins(x), np.linspace(0, 1, N_QUANTILES)).tolist()
-        for part, x in parts.items()
-        if part == "value" or np.ptp(x) > 0
-    }
+    quantiles = {part: stored_quantiles(x) for part, x in parts.items() if part == "value" or np.ptp(x) > 0}
     column = Column(name=raw.name, kind=kind, quantiles=quantiles, missing=1 - len(values) / len(raw))
     return column.model_copy(update=stored)
+
+
+def stored_quantiles(values: np.ndarray) -> list[float]:
+    """Of a column's present values. They are taken from stand-ins, so that a model holds no rare cell."""
+    return list(np.quantile(stand_ins(values), np.linspace(0, 1, N_QUANTILES)).tolist())
 
 
 def _describe_labels(raw: RawColumn, is_stated: bool) -> Column | None:
