@@ -16,7 +16,7 @@ from lprm.fitting.related.asking import RelatedModel
 from lprm.fitting.related.correction import Correction, Inputs, View
 from tests.helpers import houses
 
-VIEWS = [View(0, False), View(0, False, floor=0.0, offset=0.01)]
+VIEWS = [View(is_aligned=False), View(is_aligned=False, floor=0.0, offset=0.01)]
 NOISE = 0.3
 
 
@@ -25,7 +25,7 @@ def known_rows(n, seed):
     random = np.random.default_rng(seed)
     x = random.normal(size=(n, 4))
     centres = 10 + np.sin(3 * x).sum(axis=1)
-    inputs = Inputs([QuantileFunction(centres[:, None] + NOISE * KNOTS)], x / 2, np.zeros((n, 1)))
+    inputs = Inputs({False: QuantileFunction(centres[:, None] + NOISE * KNOTS)}, x / 2, np.zeros((n, 1)))
     return inputs, x, centres, NOISE * random.normal(size=n)
 
 
@@ -63,7 +63,7 @@ def test_one_wild_target_hardly_moves_the_centres():
 @given(st.integers(1, 12), st.sampled_from([0, 1e-9, 1, 1e6]), st.sampled_from([1e-12, 1, 1e3]), st.integers(0, 99))
 def test_any_rows_give_finite_and_rising_answers(n_rows, size, spread, seed):
     inputs, _, centres, noise = known_rows(n_rows, seed)
-    inputs = inputs._replace(answers=[QuantileFunction(centres[:, None] + spread * KNOTS)])
+    inputs = inputs._replace(answers={False: QuantileFunction(centres[:, None] + spread * KNOTS)})
     far = inputs._replace(columns=100 * inputs.columns)
     quantiles = Correction(VIEWS, inputs, 1 + size * (centres + noise), np.ones(n_rows)).answers(far).y
     assert np.isfinite(quantiles).all() and (np.diff(quantiles) > 0).all()

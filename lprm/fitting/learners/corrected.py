@@ -1,5 +1,7 @@
 """The related model as a learner: its own answers, corrected by what the new rows show."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lprm.answers.predictor import Predictor
@@ -40,12 +42,13 @@ class CorrectedRelated(Learner):
         (cells, targets, weights), label_map = self.task.independent(indices), self.task.tokenizer.label_map
         assert weights is not None
         inputs, labels = self._inputs(cells), self.task.tokenizer.labels(targets, cells)
-        views = [View(0, is_aligned=True), View(1, is_aligned=False)]
+        views = [View(is_aligned=True), View(is_aligned=False)]
         if labels.min() > (floor := -label_map.center / label_map.scale):
-            views += [View(own.reading, own.is_aligned, floor, LOG_OFFSET * (labels.mean() - floor)) for own in views]
+            views += [replace(own, floor=floor, offset=LOG_OFFSET * (labels.mean() - floor)) for own in views]
         return Correction(views, inputs, labels, weights)
 
     def _inputs(self, cells: np.ndarray) -> Inputs:
         """The related model's answers are read as aligned with the new target, and as being in its units."""
         aligned, embedding = self._related.answers(cells), (self._related.embed(cells) - self._centre) / self._norm
-        return Inputs([aligned, self._related.in_same_units(aligned, cells)], self._column_features(cells), embedding)
+        answers = {True: aligned, False: self._related.in_same_units(aligned, cells)}
+        return Inputs(answers, self._column_features(cells), embedding)

@@ -5,7 +5,7 @@ rows cannot choose between these, so the answer is the mean over many guesses, e
 is a *view* of the related model's answers, and one draw of the process's settings from their prior.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -49,7 +49,7 @@ _LEVEL_Z = ndtri(even_levels(40))
 class Inputs(NamedTuple):
     """What is known of some rows. The features are centred, and a row's have a squared norm of about 1."""
 
-    answers: Sequence[QuantileFunction]  # the related model's on `grid.KNOTS`: one for each way of reading them
+    answers: Mapping[bool, QuantileFunction]  # the related model's on `grid.KNOTS`, by `View.is_aligned`
     columns: np.ndarray  # (rows, features)
     embedding: np.ndarray  # (rows, features)
 
@@ -58,7 +58,6 @@ class Inputs(NamedTuple):
 class View:
     """One of the `Inputs.answers`, as it is or in logarithms."""
 
-    reading: int
     is_aligned: bool  # whether those answers were shifted and scaled to suit the labelled rows
     floor: float | None = None  # of logarithms: the label of a target of 0
     offset: float = 0.0  # added before taking them
@@ -76,7 +75,7 @@ class View:
         return 0 * labels if self.floor is None else -self.of(labels)
 
     def centres_and_spreads(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        quantiles = self.of(inputs.answers[self.reading].at(_LEVEL_Z))
+        quantiles = self.of(inputs.answers[self.is_aligned].at(_LEVEL_Z))
         return quantiles[:, np.abs(_LEVEL_Z) < ndtri(0.75)].mean(axis=1), quantiles @ _LEVEL_Z / (_LEVEL_Z @ _LEVEL_Z)
 
 
@@ -138,7 +137,7 @@ class _Process:
         moments = np.array([self._moments(self.draws[index], terms, own_terms, centres, spreads) for index in kept])
         mean, variance, noise = np.average(moments, axis=0, weights=chances[kept])[..., None]
         total = noise + variance + np.average((moments[:, 0] - mean.T) ** 2, axis=0, weights=chances[kept])[:, None]
-        known = (self.view.of(inputs.answers[self.view.reading].y) - self.middle) / self.unit - centres[:, None]
+        known = (self.view.of(inputs.answers[self.view.is_aligned].y) - self.middle) / self.unit - centres[:, None]
         shape = KNOTS + noise / total * (known / spreads[:, None] - KNOTS)  # the noise has the related model's shape
         values = self.middle + self.unit * (centres[:, None] + mean + np.sqrt(total) * shape)
         return self.view.labels(values, self.highest)
