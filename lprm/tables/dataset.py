@@ -142,8 +142,9 @@ def refine(data: TrainingData, options: TableOptions) -> TrainingData:
     named = [str(name) for name in found.values()]
     data = without_rare_labels(data, options.like, named)
     data = refining.with_target_kind(data, options.target_kind, options.like)
-    if options.like:  # that table had the rows to learn which columns matter
-        return refining.with_profiles(with_own_statistics(data, options.like))
+    if options.like:  # that table had the rows to learn that its columns matter
+        named += map(str, match_names([column.name for column in options.like.columns], data.table.inputs).values())
+        data = with_own_statistics(data, options.like)
     return refining.with_profiles(refining.without_idle_columns(data, named))
 
 
@@ -167,12 +168,12 @@ def _with_texts(
     report: ParseReport,
 ) -> tuple[list[Column], np.ndarray]:
     """The useful columns and their cells. Free text whose words tell nothing is read as any other column would be."""
-    stated, known = free_text.find_texts(features, training, kinds, known), [c for c in known if c.kind != "text"]
+    stated, plain = free_text.find_texts(features, training, kinds, known), [c for c in known if c.kind != "text"]
     if not stated:
-        return _fit_and_parse(features, training, kinds, known, locale, report)
+        return _fit_and_parse(features, training, kinds, plain, locale, report)
     kinds = {str(find_column(features, name)): kind for name, kind in kinds.items()} | dict.fromkeys(stated, "drop")
-    others = _fit_and_parse(features, training, kinds, known, locale, report)
-    texts = free_text.fit_texts(features[list(stated)], stated, others, targets, weights, training, blocks)
+    others = _fit_and_parse(features, training, kinds, plain, locale, report)
+    texts = free_text.fit_texts(features[list(stated)], stated, others, targets, weights, training, blocks, known)
     unused = [name for name in stated if name not in [column.name for column, _ in texts]]
     for name in filter(stated.get, unused):
         warn(f'Column "{name}" is left out: read as text, it has no word that repeats often enough.')

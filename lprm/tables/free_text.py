@@ -20,8 +20,10 @@ from scipy.stats import rankdata
 from lprm.tables import identifiers
 from lprm.tables.cells.dates import is_date
 from lprm.tables.cells.kinds import FEW_LABELS
+from lprm.tables.cells.matrix import parse_column
 from lprm.tables.cells.numbers import is_number
 from lprm.tables.cells.raw import RawColumn
+from lprm.tables.cells.report import ParseReport
 from lprm.tables.cells.text import find_column, match_names
 from lprm.tables.cells.words import split_words, words_of
 from lprm.tables.copies import linked, pairs_of
@@ -44,11 +46,11 @@ class _Bag(NamedTuple):
 def find_texts(
     features: pd.DataFrame, training: np.ndarray, kinds: Mapping[str, str], known: Sequence[Column]
 ) -> dict[str, bool]:
-    """The columns that may be free text, and whether the user said so. A related table's other columns are not."""
+    """The columns that may be free text, and whether the user said so. A related table's columns keep their kinds."""
     stated = {str(find_column(features, name)): kind for name, kind in kinds.items()}
     taken = {*stated, *match_names([c.name for c in known if c.kind != "text"], features.columns).values()}
-    seen = _rows_seen(training)
-    found = [name for name in features.columns if name not in taken and _is_wordy(features[name], seen)]
+    seen, related = _rows_seen(training), _related_texts(known, features)
+    found = [name for name in features if name not in taken and (name in related or _is_wordy(features[name], seen))]
     return dict.fromkeys(found, False) | {name: True for name, kind in stated.items() if kind == "text"}
 
 
@@ -60,19 +62,24 @@ def fit_texts(
     row_weights: np.ndarray,
     training: np.ndarray,
     blocks: np.ndarray | None,
+    known: Sequence[Column],
 ) -> list[tuple[Column, np.ndarray]]:
     """Describe each column of `texts` whose words are of use, and give its cells.
 
     `others` are the other columns with their cells. Rows that share a value of `blocks`, such as a group, or have
     values near each other, such as times, are left out together. Without blocks, so are rows with the same text and
-    target. A `stated` column is kept on any evidence.
+    target. A `stated` column is kept on any evidence. A `known` one keeps its words, unless new weights tell more.
     """
     seen = _rows_seen(training)
     raws, target_codes = {name: RawColumn(texts[name]) for name in texts}, pd.factorize(targets[seen])[0]
     copies = {name: pairs_of(raw.codes[seen], target_codes) for name, raw in raws.items()}
     bags = {name: bag for name, raw in raws.items() if (bag := _bag(raw, seen, copies[name])).words}
+    fitted = {}
+    for name, column in _related_texts(known, texts).items():
+        if not np.isnan(cells := parse_column(raws[name], column, ParseReport()))[training].all():
+            fitted[name] = column.model_copy(update={"name": name, "missing": np.isnan(cells[training]).mean()}), cells
     if not bags:
-        return []
+        return list(fitted.values())
     if blocks is None:  # a missing text gives nothing away
         alone = -1 - np.arange(len(seen))
         blocks = linked(*(np.where(bags[name].counts[seen].sum(axis=1), copies[name], alone) for name in bags))
@@ -97,14 +104,16 @@ def fit_texts(
     for left_out, own in by_fold:
         errors[left_out] -= design[left_out] @ own
 
-    fitted = []
     for (name, bag), end in zip(bags.items(), ends, strict=True):
         span = slice(end - len(bag.words), end)
         cells = _scores(bag.counts, weights[span])
         for left_out, own in by_fold:
             cells[seen[left_out]] = _scores(bag.counts[seen[left_out]], own[span])
         present = cells[training & ~np.isnan(cells)]
-        if len(present) and (stated[name] or _evidence(np.nan_to_num(cells[seen]), errors) > LEAST_EVIDENCE):
+        unexplained, least = errors + np.nan_to_num(cells[seen]), -np.inf if stated[name] else LEAST_EVIDENCE
+        if name in fitted:
+            least = max(LEAST_EVIDENCE, _evidence(fitted[name][1][seen], unexplained))
+        if len(present) and _evidence(cells[seen], unexplained) > least:
             column = Column(
                 name=name,
                 kind="text",
@@ -112,8 +121,14 @@ def fit_texts(
                 missing=1 - len(present) / training.sum(),
                 words=dict(zip(bag.words, weights[span].tolist(), strict=True)),
             )
-            fitted.append((column, cells))
-    return fitted
+            fitted[name] = column, cells
+    return list(fitted.values())
+
+
+def _related_texts(known: Sequence[Column], features: pd.DataFrame) -> dict[str, Column]:
+    """The known columns of text, by their names in `features`."""
+    names = match_names([column.name for column in known], features.columns)
+    return {str(names[own.name]): own for own in known if own.kind == "text" and own.name in names}
 
 
 def _rows_seen(training: np.ndarray) -> np.ndarray:
@@ -168,8 +183,8 @@ def _scores(counts: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
     return np.where(counts @ (weights != 0) > 0, counts @ weights, np.nan)
 
 
-def _evidence(scores: np.ndarray, errors: np.ndarray) -> float:
+def _evidence(scores: np.ndarray, unexplained: np.ndarray) -> float:
     """The correlation of the scores with what is left to explain without them, in standard errors."""
-    if not scores.std() or not (errors + scores).std():
+    if not (scores := np.nan_to_num(scores)).std() or not unexplained.std():
         return 0.0
-    return float(np.corrcoef(scores, errors + scores)[0, 1] * np.sqrt(len(scores)))
+    return float(np.corrcoef(scores, unexplained)[0, 1] * np.sqrt(len(scores)))

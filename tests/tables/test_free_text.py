@@ -60,6 +60,22 @@ def test_words_that_tell_nothing_or_never_repeat_are_left_out():
         parsed(frame.assign(name=[f"a{i} b{i}" for i in range(200)]), cars(200)[2], kinds={"NAME": "text"})
 
 
+@pytest.mark.parametrize("n_rows", [8, 50])
+def test_a_few_rows_keep_the_words_of_a_related_table(n_rows):
+    (frame, _, y), (few, _, own), (new, effect, _) = cars(400), cars(n_rows, seed=3), cars(200, seed=2)
+    table = parsed(few.rename(columns=str.title), 5 + 2 * own, like=parsed(frame, y).table).table
+    assert [column.name for column in table.columns] == ["Age", "Name"]
+    assert np.corrcoef(parse_cells(new, table, ParseReport())[:, 1], effect)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("prefix", ["", "new"], ids=["other effects", "other words"])
+def test_many_rows_learn_words_that_a_related_table_has_wrong(prefix):
+    (frame, _, y), (own, effect, _) = cars(400), cars(400, seed=3)
+    own["name"] = own.name.str.replace(r"\b(?=\w)", prefix, regex=True)
+    table = parsed(own, -effect - own.age, like=parsed(frame, y).table).table
+    assert np.corrcoef(parse_cells(own, table, ParseReport())[:, 1], -effect)[0, 1] > 0.97
+
+
 def test_labels_numbers_and_dates_with_spaces_are_not_text():
     frame, effect, y = cars(200)
     sizes = [f"{1000 + round(100 * value)} cc" for value in effect]

@@ -1,6 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from lprm import LprmWarning
+from lprm.fitting.inputs import FitInputs
+from lprm.tables.dataset import TableOptions
 from lprm.tables.screening import screen
 
 X = np.random.default_rng(0).normal(size=(500, 120))
@@ -38,3 +42,13 @@ def test_a_category_and_the_absence_of_a_cell_can_matter():
 
 def test_a_narrow_table_is_left_alone():
     assert screen(X[:, :40], NUMBERS[:40], X[:, 0]).all()
+
+
+def test_a_related_tables_columns_stay_and_the_others_are_screened_again():
+    def table(y, like=None):
+        with pytest.warns(LprmWarning, match="show no relation"):
+            return FitInputs.of(pd.DataFrame(X).add_prefix("c"), y).parse(TableOptions("t", like=like)).table
+
+    known = table(X[:, 0] + X[:, 1] + 0.3 * NOISE)
+    names = {column.name for column in table(X[:, 0] + X[:, 2] + 0.3 * NOISE, known).columns}
+    assert {"c0", "c1", "c2"} <= names and len(names) <= 6
