@@ -59,6 +59,16 @@ def test_one_wild_target_hardly_moves_the_centres():
     assert np.abs(medians - truth).mean() < 30 / 50 / 2  # half of what it adds to the mean
 
 
+def test_a_row_far_dearer_than_the_labelled_ones_keeps_its_known_price_times_their_factor():
+    def rows(centres):
+        answers = QuantileFunction(centres[:, None] * np.exp(0.1 * KNOTS))
+        return Inputs({False: answers}, np.zeros((len(centres), 1)), np.zeros((len(centres), 1)))
+
+    centres, noise = np.exp(np.random.default_rng(0).normal(0, [[0.7], [0.1]], (2, 50)))
+    correction = Correction(VIEWS, rows(centres), 0.8 * centres * noise, np.ones(50))
+    assert correction.answers(rows(np.array([100.0]))).at(0.0)[0, 0] == pytest.approx(80, rel=0.15)
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 12), st.sampled_from([0, 1e-9, 1, 1e6]), st.sampled_from([1e-12, 1, 1e3]), st.integers(0, 99))
 def test_any_rows_give_finite_and_rising_answers(n_rows, size, spread, seed):

@@ -42,6 +42,7 @@ NEARNESS = 6.0  # rows share exp(-NEARNESS * their squared distance)
 SCALE_ROWS = 6.0  # the weight of the related model's own spread, against that of the errors
 TAIL_DEGREES = 2.5  # of the Student's t by which a row with a large error is trusted less
 LEAST_SPREAD = 0.05  # added to each row's spread, as a share of the typical one
+HIGH_Z = 2.0  # up to this quantile of the related model's answer, a row is not far, however small the labelled ones are
 MOST_GUESSES, LEAST_WEIGHT = 24, 0.005  # of those that answer
 _LEVEL_Z = ndtri(even_levels(40))
 
@@ -65,11 +66,11 @@ class View:
     def of(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.floor is None else np.log((labels - self.floor).clip(min=0) + self.offset)
 
-    def labels(self, values: np.ndarray, highest: float) -> np.ndarray:
+    def labels(self, values: np.ndarray, highest: np.ndarray) -> np.ndarray:
         """The inverse of `of`. Above `highest` it goes on straight, so that a far row's doubt cannot explode."""
         if self.floor is None:
             return values
-        return self.floor - self.offset + np.exp(values.clip(max=highest)) * (1 + (values - highest).clip(min=0))
+        return self.floor - self.offset + np.exp(np.minimum(values, highest)) * (1 + (values - highest).clip(min=0))
 
     def log_slopes(self, labels: np.ndarray) -> np.ndarray:
         return 0 * labels if self.floor is None else -self.of(labels)
@@ -140,7 +141,8 @@ class _Process:
         known = (self.view.of(inputs.answers[self.view.is_aligned].y) - self.middle) / self.unit - centres[:, None]
         shape = KNOTS + noise / total * (known / spreads[:, None] - KNOTS)  # the noise has the related model's shape
         values = self.middle + self.unit * (centres[:, None] + mean + np.sqrt(total) * shape)
-        return self.view.labels(values, self.highest)
+        highest = np.maximum(self.highest, self.view.of(inputs.answers[self.view.is_aligned].at(HIGH_Z)))
+        return self.view.labels(values, highest)
 
     def _moments(
         self, settings: _Settings, terms: np.ndarray, own_terms: np.ndarray, centres: np.ndarray, spreads: np.ndarray
