@@ -17,7 +17,7 @@ from lprm.fitting.effort import EFFORTS
 from lprm.fitting.hyperparameters import student_settings
 from lprm.fitting.stacking import best_weights
 from lprm.fitting.student.distillation import excess_loss
-from lprm.fitting.student.synthetic_rows import synthetic_rows
+from lprm.fitting.student.synthetic_rows import far_rows, synthetic_rows
 from lprm.models.heads import HEADS
 from lprm.tables.cells.dates import DAY
 from lprm.tables.schema import Column, Table
@@ -152,15 +152,34 @@ def test_the_command_takes_a_teacher_and_prints_the_plan(cli, tmp_path):
     assert status == 0 and "Learners: in-context model, your own in-context model." in said
 
 
-@given(st.integers(0, 10**6), st.integers(2, 60))
-def test_made_up_rows_keep_each_columns_nature(seed, n_rows):
+@given(st.integers(0, 10**6), st.integers(2, 60), st.sampled_from([synthetic_rows, far_rows]))
+def test_made_up_rows_keep_each_columns_nature(seed, n_rows, make):
     random = np.random.default_rng(seed)
     sometimes = np.where(random.random(n_rows) < 0.3, np.nan, random.normal(size=n_rows))
     cells = np.column_stack([random.integers(5, size=n_rows), random.lognormal(size=n_rows), sometimes])
     columns = [Column(name=kind, kind=kind) for kind in ("category", "number", "number")]
-    rows = synthetic_rows(cells, Table.model_construct(columns=columns), 200, random)
+    rows = make(cells, Table.model_construct(columns=columns), 200, random)
     assert rows.shape == (200, 3) and np.isin(rows[:, 0], cells[:, 0]).all() and (rows[:, 1] >= 0).all()
     assert not np.isinf(rows).any() and np.isnan(rows[:, 2]).any() == np.isnan(sometimes).any()
+
+
+def test_far_rows_pass_the_real_ones_and_keep_their_straight_lines_and_signs():
+    random = np.random.default_rng(0)
+    x = random.normal(size=30)
+    cells = np.column_stack([x, 1 - 2 * x, np.exp(40 * x), x > 0])
+    rows = far_rows(cells, Table.model_construct(columns=[Column(name="x", kind="number")] * 4), 2_000, random)
+    assert (rows[:, 0] < x.min()).mean() > 0.1 and (rows[:, 0] > x.max()).mean() > 0.1
+    np.testing.assert_allclose(rows[:, 1], 1 - 2 * rows[:, 0], atol=1e-9)
+    assert (rows[:, 2] > 0).all() and set(rows[:, 3]) == {0, 1}
+
+
+@pytest.mark.slow
+def test_the_student_of_few_rows_follows_a_line_past_them():
+    random = np.random.default_rng(0)
+    few = pd.DataFrame(random.uniform(-1, 1, (40, 2)), columns=["a", "b"])
+    model = NiaqueRegressor().fit(few, 3 * few.a + few.b + random.normal(0, 0.05, 40))
+    beyond = pd.DataFrame({"a": [-1.6, 1.6], "b": 0.0})
+    np.testing.assert_allclose(model.predict(beyond), [-4.8, 4.8], atol=0.4)
 
 
 @pytest.mark.parametrize(("n_days", "kind"), [(1_000, "date"), (40, "date"), (1_000, "number")])

@@ -5,7 +5,7 @@ import numpy as np
 from lprm.distributions.grid import INNER
 from lprm.distributions.quantile_function import QuantileFunction
 from lprm.fitting.stacking import Stack
-from lprm.fitting.student.synthetic_rows import synthetic_rows
+from lprm.fitting.student.synthetic_rows import far_rows, synthetic_rows
 from lprm.fitting.task import Task
 
 MOST_STRETCH = 1.5
@@ -16,10 +16,11 @@ def make_lessons(task: Task, stack: Stack, count: int, random: np.random.Generat
     """Their cells, and their quantiles at `grid.INNER`. Real rows are not among them: the stack repeats their noise.
 
     Where columns are closely tied, mixing their cells gives stray rows, whose wild answers would drown the others.
-    Those are made again, nearer to the real ones.
+    Those are made again, nearer to the real ones. The plan's share of far rows stays as it is.
     """
     (real, _, weights), table, real_widths = task.all_training_rows, task.data.table, stack.held_out.widths()
-    cells = synthetic_rows(real, table, count, random, weights)
+    n_far = round(task.plan.far_lessons * count)
+    cells = synthetic_rows(real, table, count - n_far, random, weights)
     answers = stack.answers(cells)
     if (is_stray := (widths := answers.widths()) > STRAY_WIDTH * real_widths.max()).any():
         reach = float(np.median(real_widths) / np.median(widths[is_stray]))
@@ -28,4 +29,8 @@ def make_lessons(task: Task, stack: Stack, count: int, random: np.random.Generat
         answers = QuantileFunction.concatenate([answers.take(~is_stray), stack.answers(nearer)])
     # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
     factor = np.clip(np.median(real_widths) / np.median(answers.widths()), 1, MOST_STRETCH)
-    return cells, answers.stretched(factor, factor).at(INNER)
+    quantiles = answers.stretched(factor, factor).at(INNER)
+    if not n_far:
+        return cells, quantiles
+    far = far_rows(real, table, n_far, random)
+    return np.vstack([cells, far]), np.vstack([quantiles, stack.answers(far).at(INNER)])

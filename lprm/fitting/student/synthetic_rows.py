@@ -16,6 +16,7 @@ MOST_REAL_ROWS = 5_000  # that the rows are made from, since each is compared wi
 DISCRETE_SHARE = 0.5  # a column with fewer distinct values than this share of its rows is given no new values
 OVERSHOOT = 0.25  # how far a row may lie beyond its two neighbours, as a share of the way between them
 LATER_SHARE = 0.4  # of the rows of a table with a time column, which lie after its history
+FAR_REACH = 1.25  # the mean distance of a far row from a real one, in distances between two real rows
 CYCLES = (364 * DAY, 7 * DAY, DAY)  # a date that moves by the first keeps its weekday, and nearly its day of the year
 
 
@@ -72,6 +73,24 @@ def synthetic_rows(
             rows[:, column] += (1 - reach) * np.nan_to_num(on_line - rows[:, column])
     if table.timeline and not table.panel:  # a panel's network is not shown the time
         rows[random.random(count) < LATER_SHARE] += _one_span_later(cells, table)
+    return rows
+
+
+def far_rows(cells: np.ndarray, table: Table, count: int, random: np.random.Generator) -> np.ndarray:
+    """Rows beyond the real ones, (count, columns). Each goes on along the line from one real row through another.
+
+    Only numbers with more than two values move. A positive one falls by factors, and none turns negative.
+    """
+    start, other = (cells[random.integers(len(cells), size=count)] for _ in range(2))
+    rows, reach = start.copy(), random.exponential(FAR_REACH, count)
+    for index, column in enumerate(table.columns):
+        values = np.unique(cells[~np.isnan(cells[:, index]), index])
+        if column.kind in ("number", "text") and len(values) > 2:
+            own, away = start[:, index], np.nan_to_num(start[:, index] - other[:, index])
+            moved = (own + reach * away).clip(min=0 if values[0] >= 0 else -np.inf)
+            if values[0] > 0:
+                moved = np.where(away < 0, own * (own / np.fmax(own, other[:, index])).clip(min=0.01) ** reach, moved)
+            rows[:, index] = moved
     return rows
 
 
