@@ -27,10 +27,9 @@ def make_lessons(task: Task, stack: Stack, count: int, random: np.random.Generat
         nearer = synthetic_rows(real, table, int(is_stray.sum()), random, weights, reach)
         cells = np.vstack([cells[~is_stray], nearer])
         answers = QuantileFunction.concatenate([answers.take(~is_stray), stack.answers(nearer)])
+    if n_far:  # Calibration on so few rows errs on the wide side, so the stretch below would only add to that.
+        far = far_rows(real, table, n_far, random)
+        return np.vstack([cells, far]), np.vstack([answers.at(INNER), stack.answers(far).at(INNER)])
     # In many dimensions, a made-up row is nearer to a real one than a new row is. The stack is too sure there.
     factor = np.clip(np.median(real_widths) / np.median(answers.widths()), 1, MOST_STRETCH)
-    quantiles = answers.stretched(factor, factor).at(INNER)
-    if not n_far:
-        return cells, quantiles
-    far = far_rows(real, table, n_far, random)
-    return np.vstack([cells, far]), np.vstack([quantiles, stack.answers(far).at(INNER)])
+    return cells, answers.stretched(factor, factor).at(INNER)
