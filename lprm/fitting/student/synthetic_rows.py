@@ -79,18 +79,21 @@ def synthetic_rows(
 def far_rows(cells: np.ndarray, table: Table, count: int, random: np.random.Generator) -> np.ndarray:
     """Rows beyond the real ones, (count, columns). Each goes on along the line from one real row through another.
 
-    Only numbers with more than two values move. A positive one falls by factors, and none turns negative.
+    Labels stay, and so do columns of two values. A positive number falls by factors, and none turns negative.
     """
     start, other = (cells[random.integers(len(cells), size=count)] for _ in range(2))
     rows, reach = start.copy(), random.exponential(FAR_REACH, count)
     for index, column in enumerate(table.columns):
         values = np.unique(cells[~np.isnan(cells[:, index]), index])
-        if column.kind in ("number", "text") and len(values) > 2:
-            own, away = start[:, index], np.nan_to_num(start[:, index] - other[:, index])
-            moved = (own + reach * away).clip(min=0 if values[0] >= 0 else -np.inf)
-            if values[0] > 0:
-                moved = np.where(away < 0, own * (own / np.fmax(own, other[:, index])).clip(min=0.01) ** reach, moved)
-            rows[:, index] = moved
+        if column.kind in ("category", "ordinal") or len(values) <= 2:
+            continue
+        own, away = start[:, index], np.nan_to_num(start[:, index] - other[:, index])
+        moved = own + reach * away
+        if values[0] > 0 and column.kind != "date":
+            moved = np.where(away < 0, own * (own / np.fmax(own, other[:, index])).clip(min=0.01) ** reach, moved)
+        elif values[0] == 0:
+            moved = moved.clip(min=0)
+        rows[:, index] = moved
     return rows
 
 
