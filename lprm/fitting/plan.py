@@ -39,8 +39,11 @@ FEWEST_TUNED_ROWS = 100  # on fewer, the settings that the network finds are bet
 # On small tables tuning helps where there is little noise, and hurts elsewhere. The mean of a tuned process and an
 # untuned one beats either. A student would learn their mixture, which is wider, so its teacher has only one.
 FEWEST_HEDGED_ROWS, ROWS_PER_HEDGED_STEP = 40, 7
-# New rows often lie beyond so few, where a student would level off unless this share of its lessons lay there too.
-FEWEST_SPANNING_ROWS, FAR_LESSONS = 100, 0.25
+# A student's far lessons, for each near one, are this many over the number of rows, within these bounds. The fewer the
+# rows, the more often a new one lies beyond them.
+FAR_LESSON_ROWS, FAR_LESSONS = 16, (0.04, 0.33)
+# The most by which near lessons are widened, from so many rows on. On fewer, calibration errs on the wide side already.
+MOST_STRETCH, FEWEST_STRETCHED_ROWS = 1.5, 100
 N_FOLDS = 4  # beside the in-context model
 ROWS_FOR_ALL_FOLDS = 1_000  # a larger table trains members on fewer folds, which hold out as many rows
 MOST_HELD_OUT, MOST_HELD_OUT_IN_CONTEXT = 8_000, 2_000  # rows. The in-context model takes longer to answer.
@@ -86,7 +89,8 @@ class Plan:
     n_backtests: int  # with a time column: the most origins, each with a member that only stops and calibrates
     most_held_out: int  # rows, over all folds
     has_student: bool  # or else the best learner is the model
-    far_lessons: float  # the share of its lessons that lie beyond the real rows
+    far_lessons: float  # that lie beyond the real rows, for each of the student's other lessons
+    most_stretch: float  # of those others
     masses_apart: tuple[float, ...]  # the point masses whose rows the learners do not see
     has_count_law: bool
     member_encoder: str  # of members that start from nothing
@@ -146,7 +150,7 @@ def make_plan(
         n_trained = min(effort.n_trained_folds, math.ceil(effort.n_trained_folds * ROWS_FOR_ALL_FOLDS / n_rows))
         n_folds, n_validated = N_FOLDS, N_FOLDS if no_members or options.like is not None else n_trained
     member_encoder = "gated" if is_gated else "prototype"
-    has_far_lessons = has_student and table.n_rows < FEWEST_SPANNING_ROWS and options.time_column is None
+    far_lessons = min(max(FAR_LESSON_ROWS / table.n_rows, FAR_LESSONS[0]), FAR_LESSONS[1])
     share_of_steps = STEPS_BESIDE_BACKTEST if is_large and table.validation == "time" else 1.0
 
     choices = [
@@ -161,9 +165,6 @@ def make_plan(
     if is_corrected:
         why = f"there are at most {MOST_CORRECTED_ROWS} rows to learn from"
         choices.append(_choice("Related table", "the answers of its model are corrected", why))
-    if has_far_lessons:
-        why = f"new rows often lie outside the range of under {FEWEST_SPANNING_ROWS}"
-        choices.append(_choice("Lessons", f"{FAR_LESSONS:.0%} lie beyond the training rows", why))
     if share_of_steps < 1:
         why = f"there are over {MOST_ROWS_FOR_SEVERAL:,} rows, and a backtest doubles the cost of each step"
         choices.append(_choice("Steps", f"{share_of_steps:.0%} of the usual number", why))
@@ -184,7 +185,8 @@ def make_plan(
         n_backtests=1 if is_large else n_folds + 1,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
-        far_lessons=FAR_LESSONS if has_far_lessons else 0.0,
+        far_lessons=far_lessons if options.time_column is None else 0.0,  # the trend says what lies beyond
+        most_stretch=MOST_STRETCH if table.n_rows >= FEWEST_STRETCHED_ROWS else 1.0,
         masses_apart=tuple(mass.value for mass in apart),
         has_count_law=has_count_law,
         member_encoder=member_encoder,

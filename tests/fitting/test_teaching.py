@@ -174,12 +174,15 @@ def test_far_rows_pass_the_real_ones_and_keep_their_straight_lines_and_signs():
 
 
 @pytest.mark.slow
-def test_the_student_of_few_rows_follows_a_line_past_them():
-    random = np.random.default_rng(0)
-    few = pd.DataFrame(random.uniform(-1, 1, (40, 2)), columns=["a", "b"])
-    model = NiaqueRegressor().fit(few, 3 * few.a + few.b + random.normal(0, 0.05, 40))
-    beyond = pd.DataFrame({"a": [-1.6, 1.6], "b": 0.0})
-    np.testing.assert_allclose(model.predict(beyond), [-4.8, 4.8], atol=0.4)
+@pytest.mark.filterwarnings("ignore:Outside what training saw")
+@pytest.mark.parametrize(("n_rows", "is_date"), [(40, True), (400, False)])
+def test_the_student_follows_a_line_past_the_training_rows(n_rows, is_date):
+    def frame(a, b):
+        return pd.DataFrame({"a": pd.to_datetime((15_000 + 500 * a).round(), unit="D") if is_date else a, "b": b})
+
+    a, b, noise = np.random.default_rng(0).uniform(-1, 1, (3, n_rows))
+    model = NiaqueRegressor().fit(frame(a, b), 3 * a + b + 0.1 * noise)
+    np.testing.assert_allclose(model.predict(frame(np.array([-1.6, 1.6]), 0.0)), [-4.8, 4.8], atol=0.4)
 
 
 @pytest.mark.parametrize(("n_days", "kind"), [(1_000, "date"), (40, "date"), (1_000, "number")])

@@ -14,7 +14,7 @@ from lprm.fitting import hyperparameters
 from lprm.fitting.clock import Clock
 from lprm.fitting.stacking import Stack
 from lprm.fitting.student.distillation import Lessons, distil, excess_loss
-from lprm.fitting.student.lessons import make_lessons
+from lprm.fitting.student.lessons import make_lessons, with_far_lessons
 from lprm.fitting.task import Task
 from lprm.models.modeling_niaque import NiaqueModel
 from lprm.training.niaque import initialization, resolution
@@ -59,7 +59,7 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
     cells, quantiles = make_lessons(task, stack, first.n_lessons + first.n_test_lessons, random)
     is_test = random.permutation(len(cells)) < first.n_test_lessons
     share = FIRST_ROUND_PROGRESS if first.n_test_lessons else 1.0
-    lessons = Lessons.of(cells[~is_test], quantiles[~is_test], task.tokenizer)
+    lessons = Lessons.of(*with_far_lessons(task, stack, cells[~is_test], quantiles[~is_test], random), task.tokenizer)
     first_clock = replace(clock.part(0, share), deadline=clock.deadline)
     steps_taken = _train(students, lessons, settings, first, task, first_clock)
 
@@ -70,7 +70,8 @@ def teach(task: Task, stack: Stack, clock: Clock) -> Student:
         second = _second_round(task, settings.steps, excess_loss(answers.at(INNER), quantiles[is_test]), affordable)
         if second.n_steps:
             more = make_lessons(task, stack, second.n_lessons, random)
-            lessons = Lessons.of(np.vstack([cells, more[0]]), np.vstack([quantiles, more[1]]), task.tokenizer)
+            cells, quantiles = np.vstack([cells, more[0]]), np.vstack([quantiles, more[1]])
+            lessons = Lessons.of(*with_far_lessons(task, stack, cells, quantiles, random), task.tokenizer)
             steps_taken += _train(students, lessons, settings, second, task, clock.part(share, 1))
 
     recipe = hyperparameters.recorded(settings) | {"max_steps": steps_taken, "best_step": steps_taken}
