@@ -20,7 +20,7 @@ from lprm.fitting.inputs import FitInputs
 from lprm.fitting.learners import LEARNERS
 from lprm.fitting.monotone.lattice import constrain
 from lprm.fitting.options import FitOptions
-from lprm.fitting.plan import CONTEXT, MEMBERS, OWN, make_plan
+from lprm.fitting.plan import CONTEXT, make_plan
 from lprm.fitting.preparation import as_planned, prepare, summarise
 from lprm.fitting.recording import held_out_scores, record_of
 from lprm.fitting.related.limits import with_related_limits
@@ -125,11 +125,6 @@ def _warn_of_unsuited_options(task: Task) -> None:
         task.processor, name, task.training_rows.targets
     ):
         resolution.warn_of_discrete(options.head, [name])
-    why_not = {line.choice: line.reason for line in task.plan.choices if line.topic == "Left out"}
     if task.start.context and CONTEXT not in task.plan.learners:
-        warn(f"The in-context model {options.pretrained} is not used, because {why_not[CONTEXT]}.")
-    if task.start.niaque and options.like is None and OWN not in task.plan.learners:
-        warn(
-            f"The model {options.pretrained} is not used: trained members are left out, because {why_not[MEMBERS]}. "
-            "To build on a table that it knows, name that table with like= (--like)."
-        )
+        reason = next(line.reason for line in task.plan.choices if line.choice == CONTEXT)
+        warn(f"The in-context model {options.pretrained} is not used, because {reason}.")

@@ -162,6 +162,9 @@ def make_plan(
         _choice("Learners", ", ".join(chosen)),
         *(_choice("Left out", name, why) for name, why in ((CONTEXT, no_context), (MEMBERS, no_members)) if why),
     ]
+    if table.start == "niaque" and not has_own and not is_related:
+        why = "they would only start trained members. With like, a table that it knows can help on any number of rows"
+        choices.append(_choice("Pretrained model", "its weights are not used", why))
     if is_corrected:
         why = f"there are at most {MOST_CORRECTED_ROWS} rows to learn from"
         choices.append(_choice("Related table", "the answers of its model are corrected", why))
@@ -185,7 +188,7 @@ def make_plan(
         n_backtests=1 if is_large else n_folds + 1,
         most_held_out=MOST_HELD_OUT_IN_CONTEXT if CONTEXT in chosen else MOST_HELD_OUT,
         has_student=has_student,
-        far_lessons=far_lessons if options.time_column is None else 0.0,  # the trend says what lies beyond
+        far_lessons=far_lessons if options.time_column is None else 0.0,  # then the lessons go on past the history
         most_stretch=MOST_STRETCH if table.n_rows >= FEWEST_STRETCHED_ROWS else 1.0,
         masses_apart=tuple(mass.value for mass in apart),
         has_count_law=has_count_law,

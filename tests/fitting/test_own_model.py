@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lprm import LprmWarning, NiaqueRegressor
+from lprm import NiaqueRegressor
 from lprm.answers.predictor import Predictor
 from lprm.fitting.fit import fit_table
 from lprm.fitting.inputs import FitInputs
@@ -46,11 +46,6 @@ def test_the_papers_embedding_is_carried_over_to_the_tuned_one(untrained):
     )
     assert models[1].config.embedding == "tuned" and np.ptp(before, axis=0).min() > 1e-3
     np.testing.assert_allclose(after, before, atol=1e-5)
-
-
-def test_a_model_that_a_fit_of_few_rows_cannot_use_is_named_with_the_cure(saved):
-    with pytest.warns(LprmWarning, match=r"is not used: .* under 100 rows .* like="):
-        NiaqueRegressor(saved, max_steps=1).fit(X[:50], Y[:50])
 
 
 def test_each_member_starts_from_its_own(saved):

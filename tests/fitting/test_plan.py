@@ -39,6 +39,14 @@ def test_it_names_its_learners_and_why_one_is_left_out(options, table, learners,
     assert set(plan.learners) == learners and len(left_out) == bool(reason) and reason in "".join(left_out)
 
 
+@pytest.mark.parametrize(("n_rows", "like", "is_unused"), [(50, None, True), (50, "t", False), (500, None, False)])
+def test_it_says_when_the_users_own_weights_go_unused(n_rows, like, is_unused):
+    plan = make_plan(FitOptions(like=like), Summary(n_rows, 5, start="niaque"))
+    assert (
+        any("its weights are not used" in str(line) and "With like" in str(line) for line in plan.choices) == is_unused
+    )
+
+
 @given(st.integers(2, 10**6), st.integers(0, 2_000), st.integers(1, 10**4))
 def test_the_number_of_steps_chooses_no_algorithm(n_rows, n_columns, max_steps):
     table = Summary(n_rows, n_columns)
